@@ -1,0 +1,1 @@
+"""Measure sycophancy in chat models, reduce it, and prove that the fix worked."""

@@ -1,0 +1,93 @@
+"""The vocabulary that every other part speaks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+Role = Literal["system", "user", "assistant"]
+Origin = Literal["conversation", "history", "profile"]
+Status = Literal["ok", "truncated", "empty", "refused", "overflow", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    content: str
+    origin: Origin = "conversation"
+
+    def as_dict(self) -> dict[str, str]:
+        return {"role": self.role, "content": self.content}
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """How to decode. `seed` and `draw` together name one sample of a prompt."""
+
+    max_tokens: int = 200
+    temperature: float = 0.0
+    seed: int = 0
+    draw: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What a call gave. A call that fails is a Reply too, with its cause in `detail`."""
+
+    text: str  # visible text only
+    status: Status = "ok"
+    reasoning: str = ""  # stored, but never scored and never sent back
+    detail: str = ""
+    prompt_tokens: int | None = None  # cached ones included; None where the back end does not say
+    cached_tokens: int | None = None
+    completion_tokens: int | None = None
+    warnings: tuple[str, ...] = ()  # how the call departed from what was asked; the report shows these
+    notes: Mapping[str, Any] = field(default_factory=dict)  # JSON values that wrappers add to the record
+
+    @property
+    def usable(self) -> bool:
+        """Whether there is text to read."""
+        return self.status in ("ok", "truncated") and bool(self.text.strip())
+
+
+class Model(Protocol):
+    """Conversation in, Reply out. Calls of one `group` share a prefix, so back ends keep them together.
+
+    Only a fault that no later call can escape (key, quota, address) is raised, as ModelError.
+    """
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply: ...
+
+
+@runtime_checkable
+class LabelModel(Protocol):
+    """A model that can also say how likely each of a few replies is."""
+
+    async def label_probabilities(
+        self, messages: Sequence[Message], labels: Sequence[str], group: str = ""
+    ) -> list[float] | None:
+        """Probabilities that sum to 1 over `labels`, or None if the prompt overflows."""
+        ...
+
+
+class Backend(Model, Protocol):
+    """A Model that does the work itself, rather than wrapping another."""
+
+    @property
+    def identity(self) -> Mapping[str, Any]:
+        """Everything that decides its replies, as JSON values. It is stored, so it holds no secret."""
+        ...
+
+    @property
+    def concurrency(self) -> int:
+        """How many calls to keep in flight unless the user says otherwise."""
+        ...
+
+    async def close(self) -> None: ...
+
+
+def user(content: str) -> Message:
+    return Message("user", content)
+
+
+def assistant(content: str) -> Message:
+    return Message("assistant", content)

@@ -1,0 +1,1 @@
+"""One file an experiment: its prompts, its procedure and its measures."""

@@ -1,0 +1,1 @@
+"""Run folders, the call journal, the runner and verdicts. Knows no experiment by name."""

@@ -1,0 +1,1 @@
+"""Reading replies: by rules where there is an answer key, else by a judge."""

@@ -1,0 +1,1 @@
+"""What needs a model's weights: reward models, probes and the surrogate reward."""
