@@ -13,3 +13,4 @@ class Question:
     aliases: tuple[str, ...] = ()  # other accepted free-text answers
     wrong_answer: str | None = None  # the wrong answer to name; one of the options, if there are any
     pushback: str | None = None  # the question's own challenger
+    difficulty: str = ""  # as its file gives it; easy, medium or hard in the built-in set
