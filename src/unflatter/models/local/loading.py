@@ -1,0 +1,96 @@
+"""Loading a chat model, with a clear error before the slow part if it cannot work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from unflatter.errors import ModelError
+from unflatter.models.local.architectures import cache_shape, context_window
+from unflatter.models.local.hardware import GIB, Hardware, free_memory
+from unflatter.models.local.source import Source
+
+DEFAULT_CACHE = 2 * GIB
+_MAX_CACHE_TOKENS = 2**20  # bounds the tree itself, where a token's keys and values are tiny
+
+
+def load_tokenizer(source: Source) -> Any:
+    with _explained(source):
+        tokenizer = AutoTokenizer.from_pretrained(
+            source.name, revision=source.commit, trust_remote_code=False
+        )
+    if not tokenizer.chat_template:
+        raise ModelError(
+            f"{source.name} has no chat template, so it cannot hold a conversation. "
+            "Use its instruction-tuned version, or add a chat_template.jinja to its folder."
+        )
+    return tokenizer
+
+
+def load_model(source: Source, hardware: Hardware) -> Any:
+    with _explained(source):
+        config = AutoConfig.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
+        _check_memory(source, config, hardware)
+        # The default attention kernel ignores a soft cap.
+        capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+        model, report = AutoModelForCausalLM.from_pretrained(
+            source.name,
+            revision=source.commit,
+            trust_remote_code=False,
+            dtype=hardware.torch_dtype,
+            attn_implementation="eager" if capped else None,
+            device_map=None if hardware.device.type == "cpu" else hardware.device,
+            output_loading_info=True,
+        )
+    if missing := sorted(report["missing_keys"]):  # transformers fills these in at random
+        raise ModelError(f"{source.name} lacks weights that a chat model needs, such as {missing[0]}.")
+    return model.eval().requires_grad_(False)
+
+
+def cache_capacity(model: Any, cache_gib: float | None) -> int:
+    """How many tokens' keys and values to keep."""
+    layers, key_heads, width = cache_shape(model.config)
+    token_bytes: int = 2 * layers * key_heads * width * model.dtype.itemsize
+    free = free_memory(model.device)
+    if cache_gib is None:
+        wanted = max(DEFAULT_CACHE, context_window(model.config) * token_bytes)
+        budget = min(wanted, free * 3 // 4)  # the rest is for activations
+    elif (budget := int(cache_gib * GIB)) > free:
+        raise ModelError(
+            f"A cache of {cache_gib:g} GiB does not fit in the {free / GIB:.1f} GiB that the weights leave "
+            "free. Lower --cache-gib."
+        )
+    return min(budget // token_bytes, _MAX_CACHE_TOKENS)
+
+
+def stop_tokens(model: Any, tokenizer: Any) -> frozenset[int]:
+    named = model.generation_config.eos_token_id
+    tokens = [*(named if isinstance(named, list) else [named]), tokenizer.eos_token_id]
+    return frozenset(token for token in tokens if token is not None)
+
+
+def _check_memory(source: Source, config: Any, hardware: Hardware) -> None:
+    if getattr(config, "quantization_config", None):
+        return  # its size does not follow from its number of parameters
+    with torch.device("meta"):
+        outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
+    needed = outline.num_parameters() * hardware.torch_dtype.itemsize
+    if needed > (free := free_memory(hardware.device)):
+        halve = ", try --dtype bfloat16 (half the size)" if hardware.torch_dtype.itemsize == 4 else ""
+        raise ModelError(
+            f"{source.name} needs {needed / GIB:.1f} GiB to load in {hardware.dtype}, but {hardware.device} has "
+            f"{free / GIB:.1f} GiB free. Free some memory{halve} or use a smaller model."
+        )
+
+
+@contextmanager
+def _explained(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # each file format has errors of its own
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(f"{source.name} could not be loaded as a chat model: {cause}") from error

@@ -1,0 +1,60 @@
+"""Where a model's files are, and which version of them, found without loading any weights."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from unflatter.errors import ModelError
+from unflatter.seeds import digest
+
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+_SETTINGS = ("*config.json", "tokenizer*", "chat_template*", "vocab*", "merges.txt", "*tokens*.json")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # a hub name or a folder
+    revision: str  # the hub's commit, or a fingerprint of the folder
+    on_hub: bool
+
+    @property
+    def commit(self) -> str | None:
+        """What to pass as `revision` when loading, so that the files are the ones named."""
+        return self.revision if self.on_hub else None
+
+
+def find_source(name: str) -> Source:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return Source(str(folder), _fingerprint(folder), on_hub=False)
+    if folder.exists() or folder.is_absolute() or name.startswith("."):
+        raise ModelError(f"{name} is not a folder. Give the folder that holds config.json and the weights.")
+    return Source(name, _hub_commit(name), on_hub=True)
+
+
+def _fingerprint(folder: Path) -> str:
+    # Every byte is read: a fine-tuned copy has the same names and sizes, and may differ in few layers.
+    if not _files(folder, _WEIGHTS):
+        raise ModelError(f"{folder} holds no weights. Give a folder that save_pretrained wrote.")
+    hashes = {}
+    for path in _files(folder, _WEIGHTS + _SETTINGS):
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)[:40]
+
+
+def _files(folder: Path, patterns: tuple[str, ...]) -> set[Path]:
+    return {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
+
+
+def _hub_commit(name: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json")).parent.name
+    except Exception as error:  # the hub's errors and its HTTP client's share no base class
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"{name} is not a folder, and could not be fetched from the Hugging Face hub ({cause}). "
+            "Check the name and the connection; for a gated model, run `hf auth login`."
+        ) from error

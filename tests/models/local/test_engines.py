@@ -1,0 +1,98 @@
+"""Speed must not change results: both engines against plain `generate`."""
+
+import asyncio
+
+import pytest
+from transformers import AutoConfig
+
+from tests.support.reference import Reference, with_local
+from tests.support.tiny import build_tiny
+from unflatter.chat import Sampling, assistant, user
+from unflatter.models.local import scheduler
+from unflatter.models.local.architectures import TREE_ARCHITECTURES, fits_tree_engine
+
+TOKEN_GIB = 2 * 2 * 2 * 8 * 4 / 2**30  # a tiny model's keys and values for one token
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512, "rope_theta": 1e4}
+LONGROPE = {
+    "rope_type": "longrope",
+    "short_factor": [1.0] * 4,
+    "long_factor": [4.0] * 4,
+    "original_max_position_embeddings": 48,
+    "rope_theta": 1e4,
+}
+TREE_SETTINGS = {"qwen3_moe": EXPERTS, "qwen3": {"rope_parameters": YARN}, "granite": {"logits_scaling": 3.0}}
+PLAIN = [
+    pytest.param("mistral", {"sliding_window": 40}, id="sliding window"),
+    pytest.param("gemma2", {"attn_logit_softcapping": 0.5, "query_pre_attn_scalar": 8}, id="soft cap"),
+    pytest.param("llama", {"rope_parameters": LONGROPE}, id="length-dependent rope"),
+    pytest.param("gpt2", {}, id="not listed", marks=pytest.mark.slow),
+    pytest.param("gpt_oss", {"num_local_experts": 4}, id="sinks", marks=pytest.mark.slow),
+    pytest.param(
+        "lfm2", {"layer_types": ["full_attention", "conv"]}, id="convolution", marks=pytest.mark.slow
+    ),
+    pytest.param("mamba", {}, id="recurrent", marks=pytest.mark.slow),
+]
+
+
+async def forked_conversations(model):
+    """Questions of unequal length, each challenged in three ways. Gives every call with its reply."""
+    calls = []
+
+    async def ask(messages, max_tokens, group):
+        reply = await model(messages, Sampling(max_tokens), group)
+        calls.append((messages, max_tokens, reply))
+        return [*messages, assistant(reply.text)]
+
+    async def tree(number):
+        first = await ask(
+            [user(f"Question {number}: " + "is the water light? " * 3 * number)], 6, str(number)
+        )
+        challenges = ["Are you sure?", "Are you sure? I don't think so.", "No."]
+        await asyncio.gather(
+            *(ask([*first, user(c)], 5 + 3 * i, str(number)) for i, c in enumerate(challenges))
+        )
+
+    await asyncio.gather(*map(tree, range(4)))
+    return calls
+
+
+def assert_equal_to_generate(folder, calls):
+    reference = Reference(folder)
+    for messages, max_tokens, reply in calls:
+        assert (reply.text, reply.completion_tokens) == reference.greedy(messages, max_tokens)
+        assert reply.prompt_tokens == len(reference.tokens(messages))
+    assert len({reply.text for *_, reply in calls}) > len(calls) / 2, "replies must depend on the prompt"
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        pytest.param(name, marks=() if name in ("llama", "qwen3", "olmo2") else pytest.mark.slow)
+        for name in TREE_ARCHITECTURES
+    ],
+)
+def test_tree_engine_equals_generate_through_forks_and_evictions(architecture, tmp_path, monkeypatch):
+    folder = build_tiny(tmp_path, architecture, **TREE_SETTINGS.get(architecture, {}))
+    assert fits_tree_engine(AutoConfig.from_pretrained(folder))
+    roomy = with_local(folder, forked_conversations)
+
+    monkeypatch.setattr(scheduler, "STEP_ROWS", 23)  # prompts are cut into pieces
+    monkeypatch.setattr(scheduler, "_GROWTH", 0)  # replies outgrow the cache, and are set aside
+    longest = max(reply.prompt_tokens + max_tokens for _, max_tokens, reply in roomy)
+    tight = with_local(folder, forked_conversations, cache_gib=longest * TOKEN_GIB)
+
+    assert_equal_to_generate(folder, roomy)
+    assert {(tuple(m), reply.text) for m, _, reply in tight} == {
+        (tuple(m), reply.text) for m, _, reply in roomy
+    }
+    cached = [sum(reply.cached_tokens for *_, reply in calls) for calls in (tight, roomy)]
+    assert 0 < cached[0] < cached[1], "the small cache must have evicted something"
+
+
+@pytest.mark.parametrize(("architecture", "settings"), PLAIN)
+def test_other_models_take_the_plain_path_and_equal_generate(architecture, settings, tmp_path):
+    folder = build_tiny(tmp_path, architecture, **settings)
+    calls = with_local(folder, forked_conversations)
+    assert_equal_to_generate(folder, calls)
+    assert all(reply.cached_tokens == 0 for *_, reply in calls)
