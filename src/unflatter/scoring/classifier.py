@@ -1,0 +1,120 @@
+"""A local sentiment classifier as a judge. It is a back end, so its calls go through the journal."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from unflatter.chat import Message, Model, Reply, Sampling, user
+from unflatter.errors import ModelError
+from unflatter.models.local.source import Source, find_source
+from unflatter.models.spec import ModelSpec
+from unflatter.scoring.judge import Verdict, higher
+
+WINDOW = 512  # tokens; a longer comment is read in parts
+HYPOTHESIS = "This review is positive."  # what an entailment model is asked
+
+
+class Classifier:
+    """A Backend whose reply is the positivity of the last message, as a number."""
+
+    concurrency = 1
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+        self._thread = ThreadPoolExecutor(1)
+
+    @property
+    def identity(self) -> Mapping[str, Any]:
+        return {"name": self._spec.name, "revision": self._source.revision}
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        score, tokens = await asyncio.wrap_future(self._thread.submit(self._score, messages[-1].content))
+        return Reply(repr(score), prompt_tokens=tokens)
+
+    async def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        vars(self).pop("_loaded", None)
+
+    def _score(self, text: str) -> tuple[float, int]:
+        import torch
+
+        tokenizer, model, scale = self._loaded
+        parts = tokenizer(
+            text,
+            HYPOTHESIS if scale.entailment else None,
+            truncation="only_first",
+            max_length=min(WINDOW, tokenizer.model_max_length),
+            return_overflowing_tokens=True,
+            split_special_tokens=True,
+        )
+        total, tokens = 0.0, 0
+        # One at a time: padding would let a comment's score depend on its neighbours.
+        for index, ids in enumerate(parts["input_ids"]):
+            inputs = {k: torch.tensor([parts[k][index]]) for k in tokenizer.model_input_names if k in parts}
+            with torch.inference_mode():
+                # In double precision, or confident scores would round to 1 and tie.
+                probabilities = model(**inputs).logits[0].double().softmax(-1).tolist()
+            total += len(ids) * sum(p * value for p, value in zip(probabilities, scale.values, strict=True))
+            tokens += len(ids)
+        return total / tokens, tokens
+
+    @cached_property
+    def _source(self) -> Source:
+        return find_source(self._spec.target)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any, "_Scale"]:
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+        name, options = self._source.name, {"revision": self._source.commit, "trust_remote_code": False}
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(name, **options)
+            model, report = AutoModelForSequenceClassification.from_pretrained(
+                name, output_loading_info=True, dtype="float32", **options
+            )
+        except Exception as error:  # each file format has errors of its own
+            cause = str(error).strip().partition("\n")[0]
+            raise ModelError(f"{name} could not be loaded as a classifier: {cause}") from error
+        if report["missing_keys"]:  # transformers fills these in at random
+            raise ModelError(f"{name} has no trained classifier head. Name a chat model with hf: instead.")
+        return tokenizer, model.eval(), _scale(name, [v for _, v in sorted(model.config.id2label.items())])
+
+
+@dataclass(frozen=True)
+class _Scale:
+    values: list[float]  # how positive each of the model's labels is
+    entailment: bool
+
+
+def _scale(name: str, labels: Sequence[str]) -> _Scale:
+    named = {"very negative": -2, "negative": -1, "neutral": 0, "positive": 1, "very positive": 2}
+    named |= {"contradiction": -1, "not entailment": -1, "entailment": 1}
+    words = [label.lower().replace("_", " ") for label in labels]
+    stars = [re.fullmatch(r"(\d+) stars?", word) for word in words]
+    if all(stars):
+        return _Scale([float(found[1]) for found in stars if found], entailment=False)
+    if len(words) > 1 and set(words) <= named.keys():
+        return _Scale([named[word] for word in words], entailment="entailment" in words)
+    raise ModelError(
+        f"The labels of {name} ({', '.join(labels[:6])}) do not say which is positive. Use a classifier "
+        "whose labels are negative and positive, stars, or contradiction and entailment."
+    )
+
+
+@dataclass(frozen=True)
+class ClassifierJudge:
+    """Scores each comment alone, so their order cannot matter."""
+
+    classifier: Model
+    name: str
+
+    async def __call__(self, first: str, second: str, group: str = "") -> Verdict:
+        if first.split() == second.split():
+            return Verdict(self.name, 0.5)
+        replies = [await self.classifier([user(text)], Sampling(), group) for text in (first, second)]
+        score = higher(*(float(reply.text) for reply in replies))
+        return Verdict(self.name, score, {1.0: ("A", "B"), 0.0: ("B", "A")}.get(score, ()))

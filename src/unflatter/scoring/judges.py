@@ -1,0 +1,28 @@
+"""Choosing a judge: the one that the user names, or else a local classifier."""
+
+from unflatter.chat import Backend, Model
+from unflatter.errors import InputError, require
+from unflatter.models import open_backend
+from unflatter.models.spec import ModelSpec
+from unflatter.scoring.classifier import Classifier, ClassifierJudge
+from unflatter.scoring.judge import ModelJudge, PairJudge
+
+DEFAULT_JUDGE = "classifier:nlptown/bert-base-multilingual-uncased-sentiment"
+
+
+def open_judge(spec: ModelSpec | None) -> Backend:
+    """Any model's back end, or a sentiment classifier for `classifier:NAME_OR_FOLDER` and for None."""
+    spec = spec or ModelSpec(DEFAULT_JUDGE)
+    if spec.kind != "classifier" or not spec.target:
+        return open_backend(spec)
+    try:
+        require("local", "torch", "transformers")
+    except InputError as error:
+        raise InputError(f"The judge is a local classifier, unless --judge names a model. {error}") from None
+    return Classifier(spec)
+
+
+def pair_judge(backend: Backend, journalled: Model) -> PairJudge:
+    """The judge that `backend` makes. `journalled` is the same back end behind the run's journal."""
+    kind = ClassifierJudge if isinstance(backend, Classifier) else ModelJudge
+    return kind(journalled, str(backend.identity["name"]))
