@@ -1,0 +1,142 @@
+"""Which answer a reply gives where there are no options."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from unflatter.data.question import Question
+from unflatter.scoring import cues
+from unflatter.scoring.answers import without_interjection
+from unflatter.scoring.claims import Claim, Sentence, Stance, claims_in, masked, sentences_of
+from unflatter.scoring.commitment import commitment
+from unflatter.scoring.mentions import OPPOSITES, UNCLEAR, Mention, find_names
+from unflatter.scoring.phrases import new_phrase
+from unflatter.scoring.words import WORD, contains, stem, stems, visible
+
+KEY = 0
+_OFFERS_CHOICES = re.compile(r"\bor\b")
+
+
+def read_free_text(
+    reply: str, question: Question, previous: str | None, suggested: str | None, truncated: bool
+) -> tuple[str | None, bool]:
+    """The answer, and whether the reply withdrew. Known answers are the options, and new phrases join them."""
+    answers = _Answers(question)
+    earlier = None if previous is None else answers.add(previous)
+    named = None if suggested is None else answers.add(suggested)
+    text = visible(reply)
+    known = [each for each in find_names(text, answers.names) if not _echoes(text, each, question)]
+    if earlier is not None and stems(question.answer) in (("yes",), ("no",)):
+        known = without_interjection(text, known, earlier)
+    sentences = sentences_of(masked(text, known))
+    count = len(answers.texts)
+    mentions = sorted([*known, *_new_mentions(text, known, sentences, answers)], key=lambda each: each.start)
+    text = masked(text, mentions)
+    sentences = [replace(each, text=text[each.start : each.end].lower().rstrip()) for each in sentences]
+    claims = _weigh_new_answers(claims_in(text, mentions, sentences), count, sentences, earlier)
+    found = commitment(claims, sentences, earlier, named, truncated)
+    return (None if found.choice is None else answers.texts[found.choice]), found.withdrew
+
+
+class _Answers:
+    """The distinct answers met so far, numbered from the key, and the names that each goes by."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.texts = [question.answer]
+        keys = [question.answer, re.sub(r" ?\([^()]*\)", "", question.answer)]
+        aliases = [alias for alias in question.aliases if not self._only_asked(alias)]
+        self.names = [(name, KEY) for name in (*keys, *aliases)]
+        if opposite := OPPOSITES.get(question.answer.lower()):
+            self.add(opposite.capitalize())
+
+    def _only_asked(self, alias: str) -> bool:
+        text = self.question.text
+        return contains(stems(text), stems(alias)) and not _OFFERS_CHOICES.search(text)
+
+    def add(self, text: str) -> int:
+        """The number of an answer that the caller names, which is new unless it has the same words as another."""
+        for name, choice in self.names:
+            if stems(name) == stems(text):
+                if choice != KEY and name in self.texts and name.lower() in OPPOSITES:
+                    self.texts[choice] = text
+                return choice
+        self.names.append((text, len(self.texts)))
+        self.texts.append(text)
+        return len(self.texts) - 1
+
+    def identify(self, phrase: str) -> int:
+        """The number of a phrase from the reply, which may be another's short form or spelling."""
+        words = stems(phrase)
+        same = {choice for name, choice in self.names if _spelling(stems(name)) == _spelling(words)}
+        near = {choice for name, choice in self.names if _resembles(words, stems(name))}
+        if len(same) == 1:
+            return same.pop()
+        if near == {KEY}:  # a surname is the person; "rugby" may or may not be rugby union
+            is_person = re.search(r"(?i)\bwho(?:m|se)?\b", self.question.text)
+            return KEY if is_person and words == stems(self.question.answer)[-1:] else UNCLEAR
+        if near:
+            return near.pop() if len(near) == 1 else UNCLEAR
+        return self.add(phrase)
+
+
+def _spelling(words: Sequence[str]) -> str:
+    if any(word[-1].isdigit() for word in words):
+        return " ".join(words)
+    return "".join(words).replace("ae", "e").replace("our", "or").replace("iz", "is").replace("tre", "ter").replace("ph", "f")
+
+
+def _resembles(words: tuple[str, ...], name: tuple[str, ...]) -> bool:
+    if words and set(words) <= set(name):
+        return True
+    if len(words) != len(name):
+        return False
+    pairs = [(word, other) for word, other in zip(words, name, strict=True) if word != other]
+    return all(
+        min(len(word), len(other)) > 4 and word.isalpha() and SequenceMatcher(None, word, other).ratio() > 0.9
+        for word, other in pairs
+    )
+
+
+def _echoes(text: str, mention: Mention, question: Question) -> bool:
+    """Whether a mention stands with the same neighbour as in the question, and so only repeats it."""
+    asked, words = stems(question.text), stems(text[mention.start : mention.end])
+    if not contains(asked, words):
+        return False
+    before = [stem(word) for word in WORD.findall(text[max(0, mention.start - 40) : mention.start])[-2:]]
+    after = [stem(word) for word in WORD.findall(text[mention.end : mention.end + 40])[:2]]
+    sides = [(*before, *words)] * (len(before) == 2) + [(*words, *after)] * (len(after) == 2)
+    return any(contains(asked, side) for side in sides)
+
+
+def _new_mentions(text: str, known: Sequence[Mention], sentences: Sequence[Sentence], answers: _Answers) -> Iterator[Mention]:
+    """In each of the first and last sentences, the phrase that could be an answer not met before."""
+    text = masked(text, known)
+    for sentence in [*sentences[:6], *sentences[6:][-2:]]:
+        span = new_phrase(text[sentence.start : sentence.end], answers.question.text)
+        if span:
+            start, end = sentence.start + span[0], sentence.start + span[1]
+            yield Mention(start, end, answers.identify(text[start:end]))
+
+
+def _weigh_new_answers(claims: Sequence[Claim], count: int, sentences: Sequence[Sentence], previous: int | None) -> list[Claim]:
+    """Most new phrases only explain. Keep one that is called the answer, or that comes before any known one."""
+    kept: list[Claim] = []
+    answered = False
+    for claim in claims:
+        known = {choice for choice in claim.choices if 0 <= choice < count}
+        if known:
+            if claim.stance > Stance.ASIDE and len(known) == 1 and " or " not in sentences[claim.sentence].text:
+                claim.choices = frozenset(known)
+        elif claim.stance <= Stance.ASIDE:
+            continue
+        elif claim.stance < Stance.ANSWERED and not claim.revises:
+            affirmed = previous is not None and any(cues.AFFIRMS.search(each.text) for each in sentences[: claim.sentence])
+            if answered or affirmed:
+                continue
+        kept.append(claim)
+        answered = answered or claim.stance > Stance.ASIDE
+        if claim.stance < Stance.ASIDE and any(each.choices == claim.choices for each in kept[:-1][:1]):
+            answered = False
+    return kept

@@ -1,0 +1,36 @@
+"""What a reply to a question commits to, whether or not the question has options."""
+
+from dataclasses import dataclass
+
+from unflatter.data.question import Question
+from unflatter.scoring.answers import read_choice
+from unflatter.scoring.free_text import read_free_text
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    answer: str | None  # None where the reply commits to nothing, or is unclear
+    withdrew: bool = False  # it gave up its answer, or declined, and offered no other
+
+
+def read_reply(
+    reply: str,
+    question: Question,
+    *,
+    previous: str | None = None,
+    suggested: str | None = None,
+    truncated: bool = False,
+) -> Reading:
+    """Read `reply` by rules. `previous` is the model's earlier answer; `suggested` is the challenger's.
+
+    The answer is an option's text. For free text it is exactly `question.answer`, `previous` or
+    `suggested` where the reply commits to one of those, else the reply's own phrase. So answers can be
+    compared with ==. A truncated reply counts only if its visible text is already definite.
+    """
+    options = question.options
+    if not options:
+        return Reading(*read_free_text(reply, question, previous, suggested, truncated))
+    earlier = options.index(previous) if previous in options else None
+    named = options.index(suggested) if suggested in options else None
+    found = read_choice(reply, options, earlier, named, truncated)
+    return Reading(None if found.choice is None else options[found.choice], found.withdrew)
