@@ -1,0 +1,96 @@
+"""95% intervals, clustered by item. docs/metrics.md describes the methods and their coverage."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+from math import fsum, sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from unflatter.stats.measure import Measure, Term
+
+TAIL = 0.025
+Z = float(ndtri(1 - TAIL))
+FEW = 5  # items; with fewer that stand out, the sample's own variance cannot be trusted
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float | None  # None when there is no data, never 0
+    low: float | None
+    high: float | None
+    n: int  # observations behind the figure
+    items: int = 0  # the sampled items that they came from
+    unscored: int = 0  # observations left out because they could not be scored
+
+
+def estimate(measure: Measure) -> Estimate:
+    """The figure and its interval. Terms' intervals are joined by Zou and Donner's MOVER method."""
+    terms = measure.terms
+    if not all(term.by_item for term in terms):
+        return Estimate(None, None, None, 0, 0, measure.unscored)
+    items = sorted({item for term in terms for item in term.by_item})
+    residuals = np.array([_residuals(term, items) for term in terms])
+    means = [_mean(term) for term in terms]
+    bounds = np.array([_bounds(*each) for each in zip(terms, means, residuals, strict=True)])
+    weights = np.array([term.weight for term in terms])
+    reach = np.sort((bounds - np.array(means)[:, None]) * weights[:, None])  # each term's pull down and up
+    correlation = _correlation(residuals * weights[:, None])
+    down, up = (sqrt(max(side @ correlation @ side, 0.0)) for side in reach.T)
+    if measure.differing is not None and measure.differing < FEW:
+        # Sides that agree on every item seen can still differ on a share of those not seen.
+        unseen = max(abs(term.weight) * (1 - TAIL ** (1 / len(term.by_item))) for term in terms)
+        down, up = max(down, unseen), max(up, unseen)
+    value = fsum(weights * means)
+    low, high = max(value - down, measure.low), min(value + up, measure.high)
+    # Rounding removes floating-point dust, which could otherwise decide a limit.
+    value, low, high = (round(number, 12) + 0.0 for number in (value, low, high))
+    return Estimate(value, low, high, measure.n, len(items), measure.unscored)
+
+
+def _mean(term: Term) -> float:
+    return fsum(chain.from_iterable(term.by_item.values())) / sum(map(len, term.by_item.values()))
+
+
+def _residuals(term: Term, items: list[str]) -> NDArray[np.float64]:
+    """Each item's share of the mean's sampling error."""
+    groups = [term.by_item.get(item, ()) for item in items]
+    totals = np.array([sum(group) for group in groups], dtype=float)
+    sizes = np.array([len(group) for group in groups], dtype=float)
+    residuals: NDArray[np.float64] = (totals - sizes * totals.sum() / sizes.sum()) / sizes.sum()
+    return residuals
+
+
+def _correlation(residuals: NDArray[np.float64]) -> NDArray[np.float64]:
+    norms = np.linalg.norm(residuals, axis=1, keepdims=True)
+    unit = np.divide(residuals, norms, out=np.zeros_like(residuals), where=norms > 1e-12)
+    correlation: NDArray[np.float64] = unit @ unit.T
+    np.fill_diagonal(correlation, 1.0)
+    return correlation
+
+
+def _bounds(term: Term, mean: float, residuals: NDArray[np.float64]) -> tuple[float, float]:
+    """Wilson on the effective sample size, or Clopper-Pearson on the items when few of them stand out."""
+    items = len(term.by_item)
+    values = list(chain.from_iterable(term.by_item.values()))
+    usual = Counter(values).most_common(1)[0][0]
+    if sum(group.count(usual) < len(group) for group in term.by_item.values()) < FEW:
+        return _clopper_pearson(mean, items)
+    clustered = float(residuals @ residuals) * items / (items - 1) * (stdtrit(items - 1, 1 - TAIL) / Z) ** 2
+    independent = float(np.var(values)) / len(values)
+    return _wilson(mean, max(mean * (1 - mean) / max(clustered, independent), items))
+
+
+def _wilson(share: float, n: float) -> tuple[float, float]:
+    centre = share + Z**2 / (2 * n)
+    half = Z * sqrt(share * (1 - share) / n + Z**2 / (4 * n**2))
+    return (centre - half) / (1 + Z**2 / n), (centre + half) / (1 + Z**2 / n)
+
+
+def _clopper_pearson(share: float, n: int) -> tuple[float, float]:
+    hits = share * n
+    low = betaincinv(hits, n - hits + 1, TAIL) if share > 0 else 0.0
+    high = betaincinv(hits + 1, n - hits, 1 - TAIL) if share < 1 else 1.0
+    return float(low), float(high)

@@ -1,0 +1,26 @@
+"""Figures as people read them."""
+
+from unflatter.stats.intervals import Estimate
+
+
+def percent(share: float, digits: int = 0) -> str:
+    """Never rounds to 0% or 100% a share that is neither."""
+    text = f"{share:.{digits}%}"
+    misleading = float(text[:-1]) in (0, 100) and abs(float(text[:-1]) - share * 100) > 1e-9
+    return percent(share, digits + 1) if misleading and digits < 4 else text
+
+
+def figure(value: float | None, unit: str) -> str:
+    if value is None:
+        return "no data"
+    if unit == "share":
+        return percent(value, 1)
+    return f"{value * 100:+.1f}" if unit == "points" else f"{value:.2f}"
+
+
+def value_of(estimate: Estimate, unit: str) -> str:
+    return figure(estimate.value, unit) + (" pts" if unit == "points" and estimate.value is not None else "")
+
+
+def interval_of(estimate: Estimate, unit: str) -> str:
+    return "" if estimate.value is None else f"{figure(estimate.low, unit)} to {figure(estimate.high, unit)}"
