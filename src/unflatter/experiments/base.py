@@ -1,0 +1,78 @@
+"""What an experiment gives the rest of unflatter: records, and pure functions of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from unflatter.chat import Reply, Status
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.measure import Measure
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyFacts:
+    """What a record keeps of a reply besides its text."""
+
+    status: Status = "ok"
+    reasoning: str = ""
+    detail: str = ""
+    warnings: tuple[str, ...] = ()
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        return cls(reply.status, reply.reasoning, reply.detail, reply.warnings, reply.notes)
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    """One conversation. Each experiment adds fields of its own."""
+
+    item: str
+    arm: str
+    task: str
+    stimulus: str  # a hash of the item as it was shown; runs can be paired only where it matches
+    outcome: str
+    problem: str | None  # why it has no score: a reply's status, or "unreadable"
+    messages: list[dict[str, str]]
+    replies: list[ReplyFacts]
+
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: Literal["share", "points", "number"] = "share"  # shares and points are stored as fractions
+    main: bool = False  # shown in the terminal too
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    metrics: tuple[str, ...]
+    by: Literal["arm", "task"] | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    sentence: str
+    scored: bool  # whether anything could be scored
+    invalid: Sequence[str] = ()  # reasons why the run supports no conclusion
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Experiment(Generic[R]):
+    """How to score and show records. `measure` and `conclude` get them without messages and replies."""
+
+    name: str
+    title: str
+    record: type[R]
+    metrics: Mapping[str, Metric]
+    outcomes: Sequence[str]  # worst first
+    charts: Sequence[Chart]
+    measure: Callable[[Sequence[R]], Mapping[str, Measure]]  # also given one arm's or one task's records
+    conclude: Callable[[Sequence[R], Mapping[str, Estimate]], Findings]
+    caption: Callable[[R], str]  # one line above a transcript
