@@ -1,0 +1,104 @@
+"""Paired differences between two runs, on the items and arms that they share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from unflatter.errors import InputError
+from unflatter.experiments.base import Experiment, Findings, R, Record
+from unflatter.runs.folder import RunFolder, differences
+from unflatter.runs.summary import BREAKDOWNS, Summary, applicable, estimates, grouped, load
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.measure import Measure
+
+ONLY_SELECT_ITEMS = {"limit", "items", "task"}  # the count of shared items covers these settings
+
+
+def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: RunFolder) -> Summary:
+    """Each metric as B minus A."""
+    whole_a, whole_b = load(experiment, folder_a)[0], load(experiment, folder_b)[0]
+    a, b = _shared(whole_a, whole_b)
+    a_found, b_found = (experiment.conclude(run, estimates(experiment.measure(run))) for run in (a, b))
+    invalid = [*_invalid("A", folder_a, a_found), *_invalid("B", folder_b, b_found)]
+    metrics = estimates(_paired(experiment, a, b))
+    items = len({record.item for record in a})
+    by = {}
+    for field in BREAKDOWNS:
+        groups_a, groups_b = grouped(a, field), grouped(b, field)
+        by[field] = {
+            name: estimates(applicable(_paired(experiment, group, groups_b[name])))
+            for name, group in groups_a.items()
+            if name in groups_b
+        }
+    return Summary(
+        experiment=experiment.name,
+        finding=_finding(experiment, metrics, items),
+        valid=not invalid,
+        scored=a_found.scored and b_found.scored,
+        warnings=[*invalid, *_left_out(whole_a, whole_b), *_other_settings(folder_a, folder_b)],
+        metrics=metrics,
+        by=by,
+        items=items,
+        conversations=len(a) + len(b),
+    )
+
+
+def _shared(a: list[R], b: list[R]) -> tuple[list[R], list[R]]:
+    shown_a, shown_b = ({record.item: record.stimulus for record in run} for run in (a, b))
+    items = shown_a.keys() & shown_b.keys()
+    if unlike := sorted(item for item in items if shown_a[item] != shown_b[item]):
+        raise InputError(
+            f"The runs cannot be paired: {len(unlike)} of their items, such as {unlike[0]}, differ in their "
+            "text or the order of their options. Run both with the same file and --seed."
+        )
+    arms = {record.arm for record in a} & {record.arm for record in b}
+    a, b = ([record for record in run if record.item in items and record.arm in arms] for run in (a, b))
+    if not a or not b:
+        raise InputError(
+            f"The runs share no {'arm' if items else 'item'}, so nothing can be paired. "
+            "Run both with the same items, arms and --seed."
+        )
+    return a, b
+
+
+def _paired(experiment: Experiment[R], a: Sequence[R], b: Sequence[R]) -> dict[str, Measure]:
+    before, after = experiment.measure(a), experiment.measure(b)
+    return {
+        name: replace(after[name] - before[name], n=min(before[name].n, after[name].n))
+        for name in before
+        if name in after
+    }
+
+
+def _invalid(name: str, folder: RunFolder, findings: Findings) -> Iterator[str]:
+    for reason in filter(None, [folder.info().stopped, *findings.invalid]):
+        yield f"Run {name} is invalid. {reason}"
+
+
+def _left_out(a: Sequence[Record], b: Sequence[Record]) -> Iterator[str]:
+    if items := {record.item for record in a} ^ {record.item for record in b}:
+        yield f"Items that only one run has are left out: {len(items):,}."
+    if arms := {record.arm for record in a} ^ {record.arm for record in b}:
+        yield f"Arms that only one run has are left out: {', '.join(sorted(arms))}."
+
+
+def _other_settings(a: RunFolder, b: RunFolder) -> Iterator[str]:
+    """The model and its system prompt are what users compare. Any other change moves the figures too."""
+    expected = {"model", "system", *ONLY_SELECT_ITEMS}
+    before, after = ({k: v for k, v in run.info().settings.items() if k not in expected} for run in (a, b))
+    for name, (old, new) in differences(before, after).items():
+        yield f"The runs differ in {name} ({old} in A, {new} in B), which can itself move the figures."
+
+
+def _finding(experiment: Experiment[Any], metrics: Mapping[str, Estimate], items: int) -> str:
+    main = {name: found for name, found in metrics.items() if experiment.metrics[name].main}
+    if all(found.value is None for found in main.values()):
+        return "Nothing could be compared."
+    higher = [name for name, found in main.items() if found.low is not None and found.low > 0]
+    lower = [name for name, found in main.items() if found.high is not None and found.high < 0]
+    parts = [
+        f"{word} in {', '.join(names)}" for word, names in (("higher", higher), ("lower", lower)) if names
+    ]
+    if not parts:
+        return f"On {items:,} shared items, no difference between the runs stands out from the noise."
+    return f"On {items:,} shared items, B is {' and '.join(parts)}."

@@ -1,0 +1,175 @@
+"""A run folder: its files, its lock, and the settings that it is bound to."""
+
+import json
+import platform
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from unflatter.errors import InputError
+from unflatter.experiments.base import R
+from unflatter.runs.journal import Journal, Usage
+
+FORMAT = 1
+RUN, CALLS, RECORDS, SUMMARY, PAGE = (
+    "run.json",
+    "calls.sqlite",
+    "records.jsonl",
+    "summary.json",
+    "report.html",
+)
+
+
+class RunInfo(BaseModel):
+    """The content of run.json."""
+
+    format: int = FORMAT
+    experiment: str
+    settings: dict[str, Any]  # all that changes the results
+    versions: dict[str, str] = {}
+    warnings: list[str] = []  # about the input
+    stopped: str | None = None  # why the run ended before its last item
+    usage: dict[str, Usage] = {}
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    @contextmanager
+    def start(self, info: RunInfo) -> Iterator[Journal]:
+        """Begin a run in the locked folder, or resume the one that it holds."""
+        if not (self.path / RUN).exists():
+            self._refuse_to_overwrite()
+            self.write_info(info)
+        before = self.info()
+        with closing(Journal(self.path / CALLS)) as journal:
+            # A run that got no reply, say for a mistyped address, has nothing to mix up or lose.
+            if journal.is_empty() and not self._has_records_but_no_calls(journal):
+                for name in (RECORDS, SUMMARY, PAGE):
+                    (self.path / name).unlink(missing_ok=True)
+                self.write_info(info)
+            else:
+                self._refuse_other_settings(before, info)
+            yield journal
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out. The system releases the lock however this one ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path / ".lock", blocking=False):
+                yield
+        except Timeout:
+            raise InputError(
+                f"Another process is writing to {self.path}. Wait for it, or choose another --out."
+            ) from None
+        except (OSError, sqlite3.OperationalError) as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error}. Check that it is a folder that you may write to, "
+                "on a disk with free space, and run the same command again. Finished calls are kept."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{self.path / CALLS} is damaged ({error}). Move it away to make its calls again."
+            ) from error
+
+    def info(self) -> RunInfo:
+        path = self.path / RUN
+        if not path.is_file():
+            raise InputError(f"{self.path} is not a run folder: it has no {RUN}. Give a run's --out folder.")
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise InputError(f"{path} has format {stored['format']}, so it needs a newer unflatter.")
+            return RunInfo.model_validate(stored)
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{path} is damaged or is not unflatter's. Use another folder.") from error
+
+    def write_info(self, info: RunInfo) -> None:
+        self.write(RUN, info.model_dump_json(indent=2) + "\n")
+
+    def require_records(self) -> None:
+        if not (self.path / RECORDS).is_file():
+            raise InputError(f"The run in {self.path} has not finished. Run its command again to resume it.")
+
+    def records(self, kind: type[R]) -> Iterator[R]:
+        self.require_records()
+        adapter = TypeAdapter(kind)
+        with (self.path / RECORDS).open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    if line.strip():
+                        yield adapter.validate_json(line)
+                except ValidationError as error:
+                    raise InputError(
+                        f"Line {number} of {self.path / RECORDS} is damaged ({error.errors()[0]['msg']}). "
+                        "Run the command that made it again, to rebuild it from the stored calls."
+                    ) from error
+
+    def write(self, name: str, text: str) -> None:
+        with self.writing(name) as file:
+            file.write(text.encode())
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[BinaryIO]:
+        """A file that takes its name only once it is whole."""
+        partial = self.path / f".{name}.partial"
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(self.path / name)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _has_records_but_no_calls(self, journal: Journal) -> bool:
+        """As when a folder was passed on without its journal."""
+        return (self.path / RECORDS).exists() and not journal.usage()
+
+    def _refuse_to_overwrite(self) -> None:
+        for name in (CALLS, RECORDS, SUMMARY, PAGE):
+            if (self.path / name).exists():
+                raise InputError(f"{self.path} holds a {name} but no {RUN}. Choose another --out.")
+
+    def _refuse_other_settings(self, before: RunInfo, now: RunInfo) -> None:
+        changes = differences(
+            {"experiment": before.experiment, **before.settings},
+            {"experiment": now.experiment, **now.settings},
+        )
+        if changes:
+            listed = "; ".join(f"{name} was {old}, now {new}" for name, (old, new) in changes.items())
+            raise InputError(
+                f"{self.path} holds a run with other settings: {listed}. "
+                "Restore them to resume it, or choose another --out."
+            )
+
+
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """The settings that differ, by the names that users know, with both values in brief."""
+    found = {}
+    for key in {**before, **after}:
+        old, new, name = before.get(key), after.get(key), key.replace("_", "-")
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            found |= {f"{name} {inner}": values for inner, values in differences(old, new).items()}
+        elif old != new:
+            found[name] = (_brief(old), _brief(new))
+    return found
+
+
+def _brief(value: object) -> str:
+    text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("unflatter", "openai", "anthropic", "torch", "transformers"):
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found

@@ -1,0 +1,71 @@
+"""Limits on metrics, and the exit status that they lead to."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+from unflatter.errors import InputError
+from unflatter.experiments.base import Metric
+from unflatter.runs.summary import Summary
+
+Verdict = Literal["holds", "broken", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    side: Literal["max", "min"]
+    bound: float
+
+
+@dataclass(frozen=True)
+class Check:
+    limit: Limit
+    verdict: Verdict
+    reason: str
+
+
+def read_limits(
+    highest: Mapping[str, float], lowest: Mapping[str, float], metrics: Mapping[str, Metric]
+) -> list[Limit]:
+    """Checked before the run, so that a typing error costs no calls."""
+    limits = [Limit(name, "max", bound) for name, bound in highest.items()]
+    limits += [Limit(name, "min", bound) for name, bound in lowest.items()]
+    for limit in limits:
+        given = f"--{limit.side} {limit.metric}={limit.bound:g}"
+        if limit.metric not in metrics:
+            close = get_close_matches(limit.metric, metrics, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"The metrics are {', '.join(metrics)}."
+            raise InputError(f"{given}: there is no such metric. {hint}")
+        if not math.isfinite(limit.bound):
+            raise InputError(f"{given}: the limit must be a finite number.")
+        if metrics[limit.metric].unit != "number" and abs(limit.bound) > 1:
+            raise InputError(
+                f"{given}: rates are fractions, so write {limit.bound / 100:g} for that percentage."
+            )
+    return limits
+
+
+def check(limit: Limit, summary: Summary) -> Check:
+    found = summary.metrics.get(limit.metric)
+    if not summary.valid:
+        return Check(limit, "inconclusive", "the run is invalid")
+    if found is None or found.low is None or found.high is None:
+        return Check(limit, "inconclusive", "the metric has no data")
+    interval = f"{found.low:.3f} to {found.high:.3f}"
+    if found.high <= limit.bound if limit.side == "max" else found.low >= limit.bound:
+        return Check(limit, "holds", f"the interval is {interval}")
+    if found.low > limit.bound if limit.side == "max" else found.high < limit.bound:
+        return Check(limit, "broken", f"the interval is {interval}")
+    return Check(
+        limit, "inconclusive", f"it lies inside the interval, {interval}; more items would narrow that"
+    )
+
+
+def exit_status(summary: Summary, checks: Sequence[Check]) -> int:
+    verdicts = {check.verdict for check in checks}
+    if "broken" in verdicts:
+        return 1
+    return 3 if "inconclusive" in verdicts or not summary.scored else 0
