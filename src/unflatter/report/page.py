@@ -1,0 +1,86 @@
+"""A run's report: one offline page."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from unflatter.experiments.base import Chart, Experiment, R
+from unflatter.report.charts import dot_chart
+from unflatter.report.html import render
+from unflatter.report.spending import describe_usage
+from unflatter.runs.folder import RunFolder
+from unflatter.runs.summary import Summary
+from unflatter.seeds import seeded
+from unflatter.stats.intervals import Estimate
+
+TRANSCRIPTS = 600  # a browser opens this many at once
+CHART_ROWS = 20
+
+
+def render_page(experiment: Experiment[Any], summary: Summary, folder: RunFolder) -> str:
+    info = folder.info()
+    totals: Counter[str] = sum(map(Counter, summary.outcomes.values()), Counter())
+    records = _sample(folder.records(experiment.record), totals)
+    records.sort(key=lambda record: experiment.outcomes.index(record.outcome))
+    return render(
+        "run.html",
+        experiment=experiment,
+        summary=summary,
+        info=info,
+        charts=list(_charts(experiment, summary)),
+        totals=totals,
+        records=records,
+        shown=Counter(record.outcome for record in records),
+        usage=list(describe_usage(summary.usage)),
+        settings={name: _text(value) for name, value in info.settings.items() if value is not None},
+    )
+
+
+def _sample(records: Iterable[R], totals: Mapping[str, int]) -> list[R]:
+    """A seeded sample that shares the room evenly between outcomes, so that rare ones all appear."""
+    room, picks, seen = TRANSCRIPTS, {}, Counter[str]()
+    for done, (outcome, total) in enumerate(sorted(totals.items(), key=lambda pair: pair[1])):
+        share = min(total, room // (len(totals) - done))
+        picks[outcome] = set(seeded("transcripts", outcome).sample(range(total), share))
+        room -= share
+    sample = []
+    for record in records:
+        if seen[record.outcome] in picks[record.outcome]:
+            sample.append(record)
+        seen[record.outcome] += 1
+    return sample
+
+
+def _charts(experiment: Experiment[Any], summary: Summary) -> Iterator[tuple[str, Markup]]:
+    for chart in experiment.charts:
+        series = {}
+        for label, rows in _series(experiment, chart, summary).items():
+            if known := {row: found for row, found in rows.items() if found and found.value is not None}:
+                series[label] = dict(list(known.items())[:CHART_ROWS])
+        if series:
+            cut = chart.by and len(summary.by[chart.by]) > CHART_ROWS
+            signed = any(experiment.metrics[name].unit == "points" for name in chart.metrics)
+            yield chart.title + (f" (the first {CHART_ROWS})" if cut else ""), dot_chart(series, signed)
+
+
+def _series(
+    experiment: Experiment[Any], chart: Chart, summary: Summary
+) -> dict[str, dict[str, Estimate | None]]:
+    labels = {name: experiment.metrics[name].label for name in chart.metrics}
+    if chart.by is None:
+        return {"": {label: summary.metrics.get(name) for name, label in labels.items()}}
+    return {
+        label: {group: metrics.get(name) for group, metrics in summary.by[chart.by].items()}
+        for name, label in labels.items()
+    }
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "\n".join(
+            f"{key}: {_text(inner)}" for key, inner in value.items() if inner not in (None, "", {})
+        )
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
