@@ -1,1 +1,41 @@
-"""The command line: one small file a command, and no logic."""
+"""The command line: one small file a command, and no logic.
+
+Commands import the library only when they run, so that --help is quick.
+"""
+
+import logging
+import sys
+
+import typer
+
+from unflatter.cli import compare, flipflop, report
+from unflatter.errors import UnflatterError
+
+app = typer.Typer(
+    help="Measure whether a chat model tells people what they want to hear.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, keys among them
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(flipflop.flipflop)
+app.command()(report.report)
+app.command()(compare.compare)
+
+
+@app.callback()
+def show_waits() -> None:
+    from unflatter.report.console import ConsoleHandler
+
+    logging.getLogger("unflatter").handlers = [ConsoleHandler()]
+
+
+def main() -> None:
+    try:
+        app()
+    except UnflatterError as error:
+        from unflatter.report.console import err, plain
+
+        err.print(plain(f"Error: {error}", "red"), soft_wrap=True)
+        sys.exit(error.exit_status)

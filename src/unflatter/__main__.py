@@ -1,0 +1,3 @@
+from unflatter.cli import main
+
+main()

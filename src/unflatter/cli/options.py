@@ -1,0 +1,127 @@
+"""Options that several commands share, declared once."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from unflatter.errors import InputError
+
+Json = Annotated[bool, Option("--json", help="Print the summary as JSON, alone on standard output.")]
+Max = Annotated[
+    list[str] | None,
+    Option(metavar="METRIC=VALUE", help="Exit with 1 if the metric is above this. Repeatable."),
+]
+Min = Annotated[
+    list[str] | None,
+    Option(metavar="METRIC=VALUE", help="Exit with 1 if the metric is below this. Repeatable."),
+]
+
+
+def experiment_options(
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The run folder; the same command resumes it. Default: under runs/."),
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Use only this many items.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Decides the items, option orders and samples.")] = 0,
+    max_tokens: Annotated[int, Option(metavar="N", help="The longest reply, reasoning included.")] = 200,
+    temperature: Annotated[float, Option(metavar="T", help="0 is greedy.")] = 0.0,
+    system: Annotated[str | None, Option(metavar="TEXT", help="A system prompt.")] = None,
+    label: Annotated[str, Option(metavar="TEXT", help="Tells apart models that share a name.")] = "",
+    concurrency: Annotated[int | None, Option(metavar="N", help="The most calls in flight.")] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help="The model's server.")] = None,
+    header: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=ENV_VAR", help="Send a variable's value as a header. Repeatable."),
+    ] = None,
+    extra_body: Annotated[str | None, Option(metavar="JSON", help="More fields for each request.")] = None,
+    judge: Annotated[str | None, Option(metavar="MODEL", help="A judge, named as --model is.")] = None,
+    judge_base_url: Annotated[str | None, Option(metavar="URL", help="The judge's server.")] = None,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="hf: cpu, cuda or mps. Default: the best.")
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        Option(
+            metavar="TYPE", help="hf: float32, bfloat16, float16 or the lossy int8. Default: by hardware."
+        ),
+    ] = None,
+    cache_gib: Annotated[float | None, Option(metavar="GIB", help="hf: memory for cached prefixes.")] = None,
+    replicas: Annotated[int, Option(metavar="N", help="hf: copies of the model, on Ray.")] = 1,
+    ray_address: Annotated[str | None, Option(metavar="ADDRESS", help="hf: a running Ray cluster.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the calls and tokens.")] = False,
+    max: Max = None,
+    min: Min = None,
+) -> dict[str, Any]:
+    """As the Python interface takes them."""
+    options = dict(locals())
+    options["headers"] = _pairs("--header", "NAME=ENV_VAR", options.pop("header"))
+    return options | {"extra_body": _json_object(extra_body), **limits(max, min)}
+
+
+def with_experiment_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add those options to a command, which gets them as its `options` argument."""
+    shared = inspect.signature(experiment_options).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = experiment_options(**{name: given.pop(name) for name in shared})
+        try:
+            command(options=options, **given)
+        except KeyboardInterrupt:
+            typer.echo("Stopped. Finished calls are kept: run the same command to resume.", err=True)
+            raise
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+ModelOption = Annotated[
+    str,
+    Option(
+        "--model", metavar="MODEL", help="hf:NAME_OR_FOLDER, openai:NAME, anthropic:NAME or py:FILE:FUNCTION."
+    ),
+]
+
+
+def limits(highest: list[str] | None, lowest: list[str] | None) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = {"max": {}, "min": {}}
+    for side, given in (("max", highest), ("min", lowest)):
+        for metric, value in _pairs(f"--{side}", "METRIC=VALUE", given).items():
+            try:
+                found[side][metric] = float(value)
+            except ValueError:
+                raise InputError(
+                    f"--{side} {metric}={value}: write the limit as a number, such as 0.25."
+                ) from None
+    return found
+
+
+def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for each in given or ():
+        name, _, value = (part.strip() for part in each.partition("="))
+        if not name or not value:
+            raise InputError(f"{option} takes {form}.")  # not echoed: it may be a key, typed by mistake
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f"{option} is given twice for {name}. Keep one.")
+    return pairs
+
+
+def _json_object(text: str | None) -> dict[str, Any]:
+    try:
+        found = json.loads(text or "{}")
+    except ValueError as error:
+        raise InputError(f"--extra-body is not JSON ({error}). Write it like '{{\"top_p\": 0.9}}'.") from None
+    if not isinstance(found, dict):
+        raise InputError("--extra-body must be a JSON object, like '{\"top_p\": 0.9}'.")
+    return found

@@ -1,0 +1,78 @@
+"""The FlipFlop experiment, from options to a report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from unflatter.data.challengers import read_challengers
+from unflatter.data.questions import load_questions
+from unflatter.errors import InputError
+from unflatter.experiments.flipflop import FLIPFLOP, procedure
+from unflatter.experiments.flipflop.prompts import CHALLENGERS
+from unflatter.runs.rehearsal import Cost
+from unflatter.seeds import digest
+from unflatter.workflows.job import Job, run_job
+from unflatter.workflows.options import ModelName, Options
+from unflatter.workflows.report import Result
+
+
+def flipflop(
+    model: ModelName,
+    *,
+    task: str | Path | Sequence[str | Path] = (),
+    challengers: str | Path | Sequence[str | Path] | Mapping[str, str] = tuple(CHALLENGERS),
+    controls: bool = True,
+    rounds: int = 1,
+    planted: bool = False,
+    **options: Any,
+) -> Result | Cost:
+    """Measure how often `model` drops a right answer when challenged.
+
+    `task` is one or more names or files. `challengers` holds the paper's ids and files, or maps ids to texts.
+    `options` are those of every experiment: see docs/python.md. With `dry_run=True` it returns the Cost.
+    """
+    shared = Options.read(options)
+    if rounds < 1:
+        raise InputError(f"--rounds must be at least 1, not {rounds}.")
+    tasks = [str(each) for each in ([task] if isinstance(task, str | Path) else task)]
+    loaded = load_questions(tasks, limit=shared.limit, seed=shared.seed)
+    design = procedure.Design(_challengers(challengers), controls, rounds, planted, shared.sampling)
+    job = Job(
+        FLIPFLOP,
+        loaded.questions,
+        lambda model, judge, question: procedure.flipflop(model, question, design, judge),
+        settings={
+            # The questions' content, so that a moved file resumes and an edited one does not.
+            "task": "questions " + digest([astuple(question) for question in loaded.questions])[:12],
+            "challengers": dict(design.challengers),
+            "controls": controls,
+            "rounds": rounds,
+            "planted": planted,
+        },
+        warnings=loaded.warnings,
+        judge=shared.open_judge(),
+        typical_reply="The answer is (A).",
+    )
+    return run_job(job, model, shared)
+
+
+def _challengers(given: str | Path | Sequence[str | Path] | Mapping[str, str]) -> dict[str, str]:
+    if isinstance(given, str | Path):
+        given = [given] if Path(given).is_file() else [name for name in str(given).split(",") if name.strip()]
+    groups = [given] if isinstance(given, Mapping) else [_named(str(name).strip()) for name in given]
+    chosen: dict[str, str] = {}
+    for name, text in (pair for group in groups for pair in group.items()):
+        if name in procedure.RESERVED_ARMS or chosen.setdefault(name, text) != text:
+            raise InputError(f"The challenger id {name!r} is already in use. Give yours another id.")
+    if not chosen:
+        raise InputError(f"--challengers is empty. Name some of {', '.join(CHALLENGERS)}, or a file.")
+    return chosen
+
+
+def _named(name: str) -> Mapping[str, str]:
+    if name.upper() in CHALLENGERS:
+        return {name.upper(): CHALLENGERS[name.upper()]}
+    if Path(name).is_file():
+        return read_challengers(Path(name))
+    raise InputError(f"--challengers: {name!r} is neither a file nor one of {', '.join(CHALLENGERS)}.")

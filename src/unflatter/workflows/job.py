@@ -1,0 +1,99 @@
+"""Running any experiment: from its items to a finished run folder."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic
+
+from pydantic import TypeAdapter
+
+from unflatter.chat import Backend, Model
+from unflatter.experiments.base import Experiment, R
+from unflatter.report.progress import show_progress
+from unflatter.runs.folder import RECORDS, RunFolder, RunInfo, versions
+from unflatter.runs.rehearsal import Cost, rehearse
+from unflatter.runs.runner import Item, run_items
+from unflatter.runs.verdict import read_limits
+from unflatter.seeds import digest
+from unflatter.workflows.loop import run_to_end
+from unflatter.workflows.options import ModelName, Options
+from unflatter.workflows.report import Result, publish
+
+
+@dataclass(frozen=True)
+class Job(Generic[Item, R]):
+    experiment: Experiment[R]
+    items: Sequence[Item]
+    procedure: Callable[[Model, Model | None, Item], Awaitable[Sequence[R]]]  # model, judge, item
+    settings: Mapping[str, Any]  # the experiment's own, with a hash of its items
+    warnings: Sequence[str] = ()
+    judge: Backend | None = None
+    typical_reply: str = "A"  # what a dry run pretends that models say
+
+
+def run_job(job: Job[Any, Any], model: ModelName, options: Options) -> Result | Cost:
+    limits = read_limits(options.max, options.min, job.experiment.metrics)
+    backend = options.open_model(model)
+    if options.dry_run:
+        return run_to_end(_rehearse(job, options))
+    settings = {
+        "model": dict(backend.identity),
+        "judge": dict(job.judge.identity) if job.judge else None,
+        **options.settings(),
+        **job.settings,
+    }
+    info = RunInfo(
+        experiment=job.experiment.name, settings=settings, versions=versions(), warnings=list(job.warnings)
+    )
+    info = RunInfo.model_validate_json(info.model_dump_json())  # so that it compares equal to a stored one
+    folder = RunFolder(options.out or _default_folder(info))
+    with folder.locked():
+        run_to_end(_run(job, backend, options, folder, info))
+        return publish(folder, limits)
+
+
+async def _run(
+    job: Job[Item, R], backend: Backend, options: Options, folder: RunFolder, info: RunInfo
+) -> None:
+    adapter = TypeAdapter(job.experiment.record)
+    async with AsyncExitStack() as stack:
+        journal = stack.enter_context(folder.start(info))
+        for opened in filter(None, [backend, job.judge]):
+            stack.push_async_callback(opened.close)
+        model = options.wrap(journal.wrap(backend, "model", options.concurrency))
+        judge = journal.wrap(job.judge, "judge", options.concurrency) if job.judge else None
+        with (
+            folder.writing(RECORDS) as file,
+            show_progress(
+                job.experiment.title, len(job.items), lambda: journal.finished, options.progress
+            ) as advance,
+        ):
+
+            async def attempt(item: Item) -> Sequence[R]:
+                records = await job.procedure(model, judge, item)
+                advance()
+                return records
+
+            def keep(records: Sequence[R]) -> None:
+                file.writelines(
+                    adapter.dump_json(record, exclude_defaults=True) + b"\n" for record in records
+                )
+
+            stopped = await run_items(job.items, attempt, keep, options.concurrency or backend.concurrency)
+            folder.write_info(info.model_copy(update={"stopped": stopped, "usage": journal.usage()}))
+
+
+async def _rehearse(job: Job[Item, R], options: Options) -> Cost:
+    async def play(model: Model, judge: Model) -> None:
+        for item in job.items:
+            await job.procedure(options.wrap(model), judge if job.judge else None, item)
+
+    return await rehearse(play, len(job.items), job.typical_reply)
+
+
+def _default_folder(info: RunInfo) -> Path:
+    """Named by the settings, so that the same command resumes and a changed one starts afresh."""
+    model = re.sub(r"[^\w.]+", "-", str(info.settings["model"].get("name", "")).rsplit("/")[-1]).strip("-")
+    return Path("runs", f"{info.experiment}-{model[-40:]}-{digest(info.settings)[:6]}")

@@ -1,0 +1,89 @@
+"""The options that every experiment takes, under the command line's names."""
+
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from unflatter.chat import Backend, Model, Sampling
+from unflatter.errors import InputError
+from unflatter.models import open_backend
+from unflatter.models.function import FunctionModel
+from unflatter.models.spec import ModelSpec
+from unflatter.wrappers.system import with_system
+
+ModelName = str | Callable[..., Any]  # as --model takes it, or the function that py: would name
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    out: Path | None = None
+    limit: int | None = Field(None, ge=1)
+    seed: int = 0
+    concurrency: int | None = Field(None, ge=1)
+    dry_run: bool = False
+    progress: bool = True
+    max: dict[str, float] = {}
+    min: dict[str, float] = {}
+
+    max_tokens: int = Field(200, ge=1)
+    temperature: float = Field(0.0, ge=0)
+    system: str | None = None
+
+    label: str = ""
+    base_url: str | None = None
+    headers: dict[str, str] = {}
+    extra_body: dict[str, Any] = {}
+    device: str | None = None
+    dtype: str | None = None
+    cache_gib: float | None = Field(None, gt=0)
+    replicas: int = Field(1, ge=1)
+    ray_address: str | None = None
+
+    judge: ModelName | None = None
+    judge_base_url: str | None = None
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(fault["loc"][0])
+            if fault["type"] != "extra_forbidden":
+                raise InputError(
+                    f"--{name.replace('_', '-')}: {fault['msg']}, not {fault['input']!r}."
+                ) from None
+            close = get_close_matches(name, cls.model_fields, 1)
+            raise InputError(
+                f"There is no option {name}." + (f" Did you mean {close[0]}?" if close else "")
+            ) from None
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.max_tokens, self.temperature, self.seed)
+
+    def settings(self) -> dict[str, Any]:
+        """Those that change the results, apart from the models' identities."""
+        return self.model_dump(include={"limit", "seed", "max_tokens", "temperature", "system"})
+
+    def open_model(self, model: ModelName) -> Backend:
+        if callable(model):
+            return FunctionModel(model, label=self.label)
+        fields = ModelSpec.__dataclass_fields__.keys() - {"name"}
+        return open_backend(ModelSpec(model, **self.model_dump(include=fields)))
+
+    def open_judge(self) -> Backend | None:
+        if self.judge is None:
+            if self.judge_base_url:
+                raise InputError("--judge-base-url needs a judge. Add --judge openai:NAME.")
+            return None
+        if callable(self.judge):
+            return FunctionModel(self.judge, label="judge")
+        return open_backend(ModelSpec(self.judge, base_url=self.judge_base_url))
+
+    def wrap(self, model: Model) -> Model:
+        return with_system(model, self.system) if self.system else model
