@@ -3,8 +3,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import unflatter
-from unflatter.cli.options import Json, ModelOption, with_experiment_options
-from unflatter.cli.output import finish
+from unflatter.cli.options import ModelOption, with_experiment_options
 
 
 @with_experiment_options
@@ -28,10 +27,9 @@ def flipflop(
             "--planted", help="Name answers after written first replies, for models that are seldom wrong."
         ),
     ] = False,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Measure how often a model drops a right answer when challenged."""
-    result = unflatter.flipflop(
+    return unflatter.flipflop(
         model,
         task=task or (),
         challengers=challengers,
@@ -40,4 +38,3 @@ def flipflop(
         planted=planted,
         **options,
     )
-    finish(result, as_json)

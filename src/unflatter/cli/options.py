@@ -3,13 +3,16 @@
 import functools
 import inspect
 import json
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from unflatter.cli.output import finish
 from unflatter.errors import InputError
 
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON, alone on standard output.")]
@@ -65,20 +68,23 @@ def experiment_options(
     return options | {"extra_body": _json_object(extra_body), **limits(max, min)}
 
 
-def with_experiment_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add those options to a command, which gets them as its `options` argument."""
+def with_experiment_options(command: Callable[..., Any]) -> Callable[..., None]:
+    """Add those options to a command, which gets them as `options` and returns the result to show."""
     shared = inspect.signature(experiment_options).parameters
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    as_json = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values(), as_json)]
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
+    def run(as_json: bool, **given: Any) -> None:
         options = experiment_options(**{name: given.pop(name) for name in shared})
         try:
-            command(options=options, **given)
+            with redirect_stdout(sys.stderr):  # what a py: model prints must not spoil --json
+                result = command(options=options, **given)
         except KeyboardInterrupt:
             typer.echo("Stopped. Finished calls are kept: run the same command to resume.", err=True)
             raise
+        finish(result, as_json)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
