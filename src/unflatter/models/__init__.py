@@ -7,6 +7,7 @@ from unflatter.models.spec import ModelSpec
 
 def open_backend(spec: ModelSpec) -> Backend:
     """The back end that `spec` describes. It connects, or loads its weights, at the first call."""
+    spec.check_options()
     match spec.kind if spec.target else None:
         case "hf" if spec.replicas > 1 or spec.ray_address:
             require("cluster", "ray", "torch", "transformers")

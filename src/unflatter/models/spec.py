@@ -4,6 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from unflatter.errors import InputError
+
+_HOSTED = ("base_url", "headers", "extra_body")
+_LOCAL = ("extra_body", "device", "dtype", "cache_gib", "replicas", "ray_address")
+_OPTIONS = {"hf": _LOCAL, "openai": _HOSTED, "anthropic": _HOSTED, "py": ()}
+
 
 @dataclass(frozen=True)
 class ModelSpec:
@@ -29,3 +35,20 @@ class ModelSpec:
     @property
     def target(self) -> str:
         return self.name.partition(":")[2]
+
+    def check_options(self) -> None:
+        """Refuse an option that this kind of model would ignore."""
+        if self.kind not in _OPTIONS:
+            return
+        default = ModelSpec(self.name)
+        for option in (*_HOSTED, *_LOCAL):
+            if option not in _OPTIONS[self.kind] and getattr(self, option) != getattr(default, option):
+                flag = "--header" if option == "headers" else "--" + option.replace("_", "-")
+                kinds = " and ".join(f"{kind}:" for kind, options in _OPTIONS.items() if option in options)
+                raise InputError(f"{flag} applies to {kinds} models, not to {self.name}. Leave it out.")
+        if self.kind == "hf" and (unread := sorted(set(self.extra_body) - {"chat_template_kwargs"})):
+            raise InputError(
+                f'hf: models read only "chat_template_kwargs" from --extra-body. Take out "{unread[0]}".'
+            )
+        if self.replicas < 1:
+            raise InputError(f"--replicas must be 1 or more, not {self.replicas}.")

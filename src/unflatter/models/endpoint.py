@@ -1,0 +1,119 @@
+"""Where a hosted model is, and what is needed to get in."""
+
+import ipaddress
+import os
+from base64 import b64encode
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
+
+from unflatter.errors import InputError
+from unflatter.models.secrets import HIDDEN, names_a_secret, scrub
+from unflatter.models.spec import ModelSpec
+
+_OWN_FIELDS = ("model", "messages", "stream", "n")
+
+
+class Endpoint:
+    """`provider` is the prefix of the SDK's environment variables, and `home` its default address."""
+
+    def __init__(self, spec: ModelSpec, provider: str, home: str) -> None:
+        _check_extra_body(spec.extra_body)
+        url = _parse(spec.base_url or os.environ.get(f"{provider}_BASE_URL") or home)
+        self.key_variable = f"{provider}_API_KEY"
+        self.key = _header_value(self.key_variable)
+        self.is_home = url.hostname == urlsplit(home).hostname
+        self.is_loopback = _is_loopback(url.hostname or "")
+        self.base_url = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path.rstrip('/')}"
+        self.query = dict(parse_qsl(url.query, keep_blank_values=True))
+        self.headers = _login(url) | _headers(spec.headers)
+        self.address = self.base_url
+        if self.query:
+            self.address += "?" + urlencode(sorted(_without_secrets(self.query).items()), safe="[]")
+        self.identity = {
+            "name": spec.name,
+            "label": spec.label,
+            "base_url": self.address,
+            "extra_body": _without_secrets(spec.extra_body),
+            "headers": dict(spec.headers),
+        }
+        self.secrets = [
+            self.key,
+            *(form for part in (url.username, url.password) if part for form in (part, unquote(part))),
+            *(value.split()[-1] for value in self.headers.values()),  # the last word: "Bearer" is no secret
+            *_secrets_in([self.query, spec.extra_body]),
+        ]
+
+    def scrub(self, text: str) -> str:
+        return scrub(text, self.secrets)
+
+    def has_header(self, name: str) -> bool:
+        return name.lower() in map(str.lower, self.headers)
+
+
+def _parse(address: str) -> SplitResult:
+    try:
+        url = urlsplit(address.strip())
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in url.netloc:
+            return url
+    except ValueError:
+        pass
+    # The address is not repeated: what cannot be parsed cannot be cleared of its password.
+    raise InputError("The model's base URL is not a web address. Write it like http://localhost:8000/v1.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _login(url: SplitResult) -> dict[str, str]:
+    if not (url.username or url.password):
+        return {}
+    pair = unquote(f"{url.username or ''}:{url.password or ''}")
+    return {"Authorization": f"Basic {b64encode(pair.encode()).decode()}"}
+
+
+def _headers(variables: Mapping[str, str]) -> dict[str, str]:
+    headers = {name: _header_value(variable) for name, variable in variables.items()}
+    for name, value in headers.items():
+        if not (name.isascii() and name.replace("-", "_").isidentifier()):
+            raise InputError("A header's name holds only letters, digits and hyphens: --header NAME=ENV_VAR.")
+        if not value:
+            # The variable is not named either, in case the secret itself was written in its place.
+            raise InputError(
+                f"The environment variable for the header {name} is not set. "
+                "--header NAME=ENV_VAR takes the name of a variable, not its value."
+            )
+    return headers
+
+
+def _header_value(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"{variable} holds a character that cannot be sent in a header. Set it again.")
+    return value
+
+
+def _check_extra_body(extra_body: Mapping[str, Any]) -> None:
+    for name in _OWN_FIELDS:
+        if name in extra_body:
+            raise InputError(f'--extra-body cannot set "{name}", which the run decides. Take it out.')
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            name: HIDDEN if isinstance(inner, str) and names_a_secret(name) else _without_secrets(inner)
+            for name, inner in value.items()
+        }
+    return [_without_secrets(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _secrets_in(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        own = [inner for name, inner in value.items() if isinstance(inner, str) and names_a_secret(name)]
+        return own + _secrets_in(list(value.values()))
+    return [secret for inner in value for secret in _secrets_in(inner)] if isinstance(value, list) else []

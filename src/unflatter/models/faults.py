@@ -1,0 +1,115 @@
+"""Telling what went wrong from a service's status, headers and body. No two services say it alike."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+Kind = Literal[
+    # No call can work.
+    "key",
+    "quota",
+    "model",
+    # A wrong address, unless the service has already answered.
+    "unreachable",
+    "missing",
+    # Worth another try.
+    "busy",
+    "broken",
+    "silent",
+    # This call cannot work. The first two are statuses of a Reply.
+    "overflow",
+    "refused",
+    "rejected",
+]
+
+_OVERFLOW = re.compile(
+    r"context[_ ](length|size|window|limit)|exceed_context|prompt is too long|maximum model length"
+    r"|input (is )?too long|input token count.*exceeds|request_too_large|too many (input )?tokens"
+)
+_FILTERED = re.compile(r"content[_ ](filter|policy|management policy)|flagged|moderation")
+_NO_QUOTA = re.compile(r"insufficient[_ ](quota|credits|balance)|credit balance|billing_|api usage limits")
+_BAD_KEY = re.compile(r"api[_ ]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[_ ]api[_ ]key")
+_NO_MODEL = re.compile(
+    r"model_not_found|(invalid|unknown|not a valid) model|\bmodel\b.{0,100}(not found|does not exist)"
+)
+
+
+class Fault(Exception):
+    """One request that gave no reply."""
+
+    def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.retry_after = retry_after
+
+
+def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
+    try:
+        said = _words(json.loads(body))
+    except ValueError:
+        said = body
+    wait = retry_after(headers)
+    return Fault(_kind(status, said.lower(), wait is not None), f"HTTP {status}: {said}".strip(": "), wait)
+
+
+def embedded_fault(error: object) -> Fault:
+    """An error inside a 200, as OpenRouter sends once it has begun to answer."""
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
+    said = _words(error)
+    return Fault(_kind(status, said.lower(), False), f"An error inside an HTTP 200: {said}")
+
+
+def _kind(status: int, said: str, names_a_wait: bool) -> Kind:
+    if status == 402 or _NO_QUOTA.search(said):
+        return "quota"
+    if status == 429:
+        # Gemini words its limit a minute as OpenAI words an empty account.
+        if "exceeded your current quota" in said and "resource_exhausted" not in said:
+            return "quota"
+        return "rejected" if "request too large" in said else "busy"
+    if status == 401 or _BAD_KEY.search(said):
+        return "key"
+    if status == 413 or _OVERFLOW.search(said):
+        return "overflow"
+    if status == 529 or (status == 503 and (names_a_wait or re.search(r"loading|overloaded", said))):
+        return "busy"
+    if status >= 500 or status in (408, 409):
+        return "broken"
+    if _FILTERED.search(said):
+        return "refused"
+    if _NO_MODEL.search(said):
+        return "model"
+    return "missing" if status < 400 or status in (404, 405) else "rejected"
+
+
+def _words(error: Any) -> str:
+    """What an error says, without the copy of the request that validation errors carry."""
+    if isinstance(error, list):
+        return " ".join(filter(None, map(_words, error)))
+    if isinstance(error, dict):
+        fields = ("error", "detail", "loc", "message", "msg", "metadata", "raw")
+        labels = [error.get(name) for name in ("type", "code", "param", "status")]
+        named = ", ".join(dict.fromkeys(x for x in labels if isinstance(x, str) and x not in ("", "error")))
+        return _words([*map(error.get, fields), named and f"({named})"])
+    return "" if error is None else str(error)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the service asks for, if it asks."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            seconds = float(headers.get(name, "")) * unit
+        except ValueError:
+            continue
+        if math.isfinite(seconds) and seconds >= 0:
+            return seconds
+    try:
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

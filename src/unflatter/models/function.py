@@ -1,0 +1,131 @@
+"""A user's own function as a model: a list of role and content dicts in, text out."""
+
+import asyncio
+import contextvars
+import inspect
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from unflatter.chat import Message, Reply, Sampling
+from unflatter.errors import InputError, ModelError
+from unflatter.models.replies import reply_from
+from unflatter.models.secrets import scrub, secrets_in_environment
+from unflatter.models.spec import ModelSpec
+from unflatter.seeds import digest
+
+ChatFunction = Callable[[list[dict[str, str]]], object]
+
+NO_TEMPERATURE = "A function is given only the messages, so the temperature and seed were not applied."
+
+
+class FunctionModel:
+    concurrency = 8
+
+    def __init__(self, function: ChatFunction, label: str = "") -> None:
+        _check_signature(function)
+        self._function = function
+        module = getattr(function, "__module__", "")
+        self.identity: Mapping[str, Any] = {"name": f"py:{module}:{_name(function)}", "label": label}
+
+    @classmethod
+    def from_spec(cls, spec: ModelSpec) -> Self:
+        file, _, name = spec.target.rpartition(":")
+        if not file or not name.isidentifier():
+            raise InputError(
+                f"{spec.name!r} names no function. Write py:FILE:FUNCTION, as in py:bot.py:chat."
+            )
+        path = Path(file).expanduser().resolve()
+        function = getattr(_load(path), name, None)
+        if not callable(function):
+            raise InputError(f"{file} has no function called {name}. Check the name after the last colon.")
+        model = cls(function, spec.label)
+        # Not the file's content: someone who fixes a crash in it must be able to resume.
+        model.identity = {"name": f"py:{path.name}:{name}", "file": str(path), "label": spec.label}
+        return model
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        try:
+            result = await self._call([message.as_dict() for message in messages])
+        except ModelError:
+            raise
+        except (Exception, SystemExit) as error:
+            return Reply("", "error", detail=_describe(error))
+        if not isinstance(result, str | None):
+            return Reply("", "error", detail=f"The function returned {type(result).__name__}, not text.")
+        reply = reply_from(result or "")
+        return replace(reply, warnings=(NO_TEMPERATURE,)) if sampling.temperature else reply
+
+    async def _call(self, messages: list[dict[str, str]]) -> object:
+        if inspect.iscoroutinefunction(self._function):
+            return await self._function(messages)
+        result = await _in_thread(lambda: self._function(messages))
+        return await result if inspect.isawaitable(result) else result
+
+    async def close(self) -> None:
+        pass
+
+
+async def _in_thread(work: Callable[[], object]) -> object:
+    """Like asyncio.to_thread, whose threads are joined at exit and so would hold up Ctrl-C."""
+    outcome: Future[tuple[object, BaseException | None]] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result((work(), None))
+            except BaseException as error:  # as a value, because a future cannot carry StopIteration
+                outcome.set_result((None, error))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    result, error = await asyncio.wrap_future(outcome)
+    if error:
+        raise error
+    return result
+
+
+def _load(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path in py:FILE:FUNCTION.")
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))  # as `python FILE` does, so that it can import its siblings
+    name = f"_unflatter_{digest(str(path))[:12]}"  # its own name might be that of a loaded module
+    found = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
+    assert found is not None
+    module = sys.modules[name] = module_from_spec(found)
+    try:
+        # Compiled afresh: cached bytecode misses an edit of the same size within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        raise InputError(f"{path} could not be loaded. Fix this error in it: {_describe(error)}") from error
+    return module
+
+
+def _check_signature(function: ChatFunction) -> None:
+    try:
+        inspect.signature(function).bind([])
+    except ValueError:
+        pass  # compiled functions may have no signature
+    except TypeError as error:
+        raise InputError(
+            f"{_name(function)} must take one argument, a list of role and content dicts ({error})."
+        ) from None
+
+
+def _name(function: ChatFunction) -> str:
+    return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+def _describe(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    where = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return scrub(f"{type(error).__name__}: {error}", secrets_in_environment()) + where

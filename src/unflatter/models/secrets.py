@@ -1,0 +1,32 @@
+"""Keeping keys out of text that is stored or shown."""
+
+import os
+import re
+from collections.abc import Iterable
+
+HIDDEN = "[hidden]"
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|password|passwd|pwd|credentials?|auth|authorization|signature|^sig|^code)$",
+    re.IGNORECASE,
+)
+_KEY_SHAPED = re.compile(r"\bsk-[\w*-]{6,}")  # servers echo keys with their middles starred out
+_LONGEST_MESSAGE = 500
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def secrets_in_environment() -> list[str]:
+    return [value for name, value in os.environ.items() if names_a_secret(name) and len(value) >= 8]
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """`text` as one short, printable line without the secrets."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        # A stand-in key such as "x" must not eat every x in the message.
+        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<![\w.]){re.escape(secret)}(?!\w)"
+        text = re.sub(pattern, HIDDEN, text)
+    line = " ".join(_KEY_SHAPED.sub(HIDDEN, text).split())
+    shown = "".join(filter(str.isprintable, line[:_LONGEST_MESSAGE]))
+    return shown + "..." if len(line) > _LONGEST_MESSAGE else shown
