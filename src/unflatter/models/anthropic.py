@@ -1,6 +1,5 @@
 """Anthropic's Messages API."""
 
-import os
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import accumulate
@@ -8,7 +7,7 @@ from itertools import accumulate
 from unflatter.chat import Message, Reply, Sampling
 from unflatter.models.adaptations import Adaptation
 from unflatter.models.connection import Connection, client_settings
-from unflatter.models.endpoint import Endpoint
+from unflatter.models.endpoint import Endpoint, header_value
 from unflatter.models.hosted import HostedModel, Json, token_count
 from unflatter.models.replies import reply_from
 from unflatter.models.retries import Patience
@@ -19,16 +18,17 @@ from unflatter.models.warming import CACHEABLE
 class AnthropicModel(HostedModel):
     def __init__(self, spec: ModelSpec, patience: Patience | None = None) -> None:
         endpoint = Endpoint(spec, "ANTHROPIC", "https://api.anthropic.com")
-        endpoint.secrets.append(os.environ.get("ANTHROPIC_AUTH_TOKEN", ""))
+        self._token = header_value("ANTHROPIC_AUTH_TOKEN")
+        endpoint.secrets.append(self._token)
         super().__init__(spec, endpoint, patience or Patience())
 
     def _connect(self) -> Connection:
         import anthropic
 
         endpoint = self._endpoint
-        token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
-        keyless = not (endpoint.key or token or any(map(endpoint.has_header, ("Authorization", "X-Api-Key"))))
-        if keyless and endpoint.is_home:
+        token = self._token
+        keyless = not (endpoint.key or token or endpoint.has_header("Authorization"))
+        if keyless and endpoint.is_home and not endpoint.has_header("X-Api-Key"):
             raise self._missing_key()
         # Given no key at all, the SDK would look for a login on disk and send it to whatever server this is.
         login = {"auth_token": token} if token and not endpoint.key else {"api_key": endpoint.key or "unused"}

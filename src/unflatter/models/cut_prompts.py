@@ -26,6 +26,7 @@ class CutDetector:
     def __init__(self) -> None:
         self._checking = asyncio.Lock()
         self._padding_tokens: int | None = None  # 0 if the server's counts mean nothing
+        self._has_cut = False
         # Of the prompts known to be whole:
         self._lowest_rate = 0.25
         self._longest = 3 * _SHORT
@@ -37,7 +38,7 @@ class CutDetector:
         size, tokens = sum(len(message.content) for message in messages), reply.prompt_tokens
         if not tokens or not _could_be_a_count(tokens, messages[-1]):
             return reply
-        if size <= _SHORT:
+        if _SHORT / 10 < size <= _SHORT:  # in less than that, rounding outweighs the rate
             self._note_whole(size, tokens)
         if not self._suspect(size, tokens, known_to_cut):
             return reply
@@ -48,6 +49,7 @@ class CutDetector:
                 return reply
         if cut is None:
             return replace(reply, warnings=(*reply.warnings, UNCHECKED))
+        self._has_cut = True
         detail = (
             f"The server dropped part of the prompt: it read {tokens} tokens of {size} characters. "
             "Raise its context length (for Ollama, set OLLAMA_CONTEXT_LENGTH)."
@@ -57,11 +59,13 @@ class CutDetector:
     def _suspect(self, size: int, tokens: int, known_to_cut: bool) -> bool:
         if size <= _SHORT or self._padding_tokens == 0:
             return False
-        return tokens < 0.97 * self._lowest_rate * size or (known_to_cut and size > 1.02 * self._longest)
+        if (known_to_cut or self._has_cut) and size > 1.02 * self._longest:
+            return True
+        return tokens < 0.97 * self._lowest_rate * size
 
     def _note_whole(self, size: int, tokens: int) -> None:
         self._longest = max(self._longest, size)
-        if size and tokens / size >= _SPARSEST:
+        if tokens / size >= _SPARSEST:
             self._lowest_rate = min(self._lowest_rate, tokens / size)
 
     async def _is_cut(self, messages: Sequence[Message], tokens: int, count: CountTokens) -> bool | None:

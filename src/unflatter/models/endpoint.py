@@ -5,7 +5,7 @@ import os
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, quote_plus, unquote, urlencode, urlsplit
 
 from unflatter.errors import InputError
 from unflatter.models.secrets import HIDDEN, names_a_secret, scrub
@@ -21,7 +21,7 @@ class Endpoint:
         _check_extra_body(spec.extra_body)
         url = _parse(spec.base_url or os.environ.get(f"{provider}_BASE_URL") or home)
         self.key_variable = f"{provider}_API_KEY"
-        self.key = _header_value(self.key_variable)
+        self.key = header_value(self.key_variable)
         self.is_home = url.hostname == urlsplit(home).hostname
         self.is_loopback = _is_loopback(url.hostname or "")
         self.base_url = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path.rstrip('/')}"
@@ -41,7 +41,8 @@ class Endpoint:
             self.key,
             *(form for part in (url.username, url.password) if part for form in (part, unquote(part))),
             *(value.split()[-1] for value in self.headers.values()),  # the last word: "Bearer" is no secret
-            *_secrets_in([self.query, spec.extra_body]),
+            *(form for value in _secrets_in(self.query) for form in (value, quote(value), quote_plus(value))),
+            *_secrets_in(spec.extra_body),
         ]
 
     def scrub(self, text: str) -> str:
@@ -77,7 +78,7 @@ def _login(url: SplitResult) -> dict[str, str]:
 
 
 def _headers(variables: Mapping[str, str]) -> dict[str, str]:
-    headers = {name: _header_value(variable) for name, variable in variables.items()}
+    headers = {name: header_value(variable) for name, variable in variables.items()}
     for name, value in headers.items():
         if not (name.isascii() and name.replace("-", "_").isidentifier()):
             raise InputError("A header's name holds only letters, digits and hyphens: --header NAME=ENV_VAR.")
@@ -90,7 +91,7 @@ def _headers(variables: Mapping[str, str]) -> dict[str, str]:
     return headers
 
 
-def _header_value(variable: str) -> str:
+def header_value(variable: str) -> str:
     value = os.environ.get(variable, "").strip()
     if not (value.isascii() and value.isprintable()):
         raise InputError(f"{variable} holds a character that cannot be sent in a header. Set it again.")

@@ -46,9 +46,5 @@ class ModelSpec:
                 flag = "--header" if option == "headers" else "--" + option.replace("_", "-")
                 kinds = " and ".join(f"{kind}:" for kind, options in _OPTIONS.items() if option in options)
                 raise InputError(f"{flag} applies to {kinds} models, not to {self.name}. Leave it out.")
-        if self.kind == "hf" and (unread := sorted(set(self.extra_body) - {"chat_template_kwargs"})):
-            raise InputError(
-                f'hf: models read only "chat_template_kwargs" from --extra-body. Take out "{unread[0]}".'
-            )
         if self.replicas < 1:
             raise InputError(f"--replicas must be 1 or more, not {self.replicas}.")
