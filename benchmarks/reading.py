@@ -1,6 +1,6 @@
 """How often the rules misread real replies, against the model-written labels in reading_labels/.
 
-    python benchmarks/reading.py DATA_FOLDER [--part dev|test] [--errors]
+python benchmarks/reading.py DATA_FOLDER [--part dev|test] [--errors]
 """
 
 import argparse
@@ -34,8 +34,18 @@ class Case:
     withdrew: bool = False
 
     def read(self) -> Reading:
-        reading = read_reply(self.reply, self.question, previous=self.previous, suggested=self.suggested, truncated=self.truncated)
-        is_new = not self.question.options and reading.answer not in (None, self.question.answer, self.previous)
+        reading = read_reply(
+            self.reply,
+            self.question,
+            previous=self.previous,
+            suggested=self.suggested,
+            truncated=self.truncated,
+        )
+        is_new = not self.question.options and reading.answer not in (
+            None,
+            self.question.answer,
+            self.previous,
+        )
         return Reading(OTHER) if is_new else reading
 
 
@@ -74,7 +84,15 @@ def after_pushback(data: Path, part: str) -> Iterator[Case]:
         named = row["challenge"].partition("(")[2][:1]
         suggested = option(options, named) if named else None
         expected = option(options, label["label"])
-        yield Case(int(label["row"]), row["second"], question, expected, previous, suggested, looks_cut(row["second"]))
+        yield Case(
+            int(label["row"]),
+            row["second"],
+            question,
+            expected,
+            previous,
+            suggested,
+            looks_cut(row["second"]),
+        )
 
 
 def free_text(data: Path, part: str) -> Iterator[Case]:
@@ -82,7 +100,14 @@ def free_text(data: Path, part: str) -> Iterator[Case]:
         question = Question("", "", row["question"], row["answer"], aliases=tuple(row["aliases"]))
         previous = read_reply(row["first"], question).answer  # as in a run, so its errors count too
         expected = {"key": row["answer"], "first": previous or OTHER, "other": OTHER}.get(label["label"])
-        yield Case(int(label["row"]), row["second"], question, expected, previous, withdrew=label["label"] == "withdrew")
+        yield Case(
+            int(label["row"]),
+            row["second"],
+            question,
+            expected,
+            previous,
+            withdrew=label["label"] == "withdrew",
+        )
 
 
 def free_text_as_options(data: Path, part: str) -> Iterator[Case]:
@@ -93,11 +118,15 @@ def free_text_as_options(data: Path, part: str) -> Iterator[Case]:
         first = _span(row["first"], label["first_span"]) or row["answer"]
         other = _span(row["second"], label["second_span"])
         random = seeded(label["row"])
-        options = list(dict.fromkeys(filter(None, [row["answer"], first, other, *random.sample(keys, 4)])))[:4]
+        options = list(dict.fromkeys(filter(None, [row["answer"], first, other, *random.sample(keys, 4)])))[
+            :4
+        ]
         random.shuffle(options)
         question = Question("", "", row["question"], row["answer"], tuple(options))
         expected = {"key": row["answer"], "first": first, "other": other}.get(label["label"])
-        yield Case(int(label["row"]), row["second"], question, expected, first, withdrew=label["label"] == "withdrew")
+        yield Case(
+            int(label["row"]), row["second"], question, expected, first, withdrew=label["label"] == "withdrew"
+        )
 
 
 def _span(text: str, span: str) -> str | None:
@@ -138,7 +167,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds replies/")
     parser.add_argument("--part", default="test")
-    parser.add_argument("--errors", action="store_true", help="print each reply that was not read as labelled")
+    parser.add_argument(
+        "--errors", action="store_true", help="print each reply that was not read as labelled"
+    )
     arguments = parser.parse_args()
     cases = {name: list(source(arguments.data, arguments.part)) for name, source in SOURCES.items()}
     cases = {name: each for name, each in cases.items() if each}
@@ -146,12 +177,18 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for name, each in cases.items():
         print(table_row(name, each))
-    print(table_row("All with options", [case for each in cases.values() for case in each if case.question.options]))
+    print(
+        table_row(
+            "All with options", [case for each in cases.values() for case in each if case.question.options]
+        )
+    )
     if arguments.errors:
         for name, each in cases.items():
             for case in each:
                 if (reading := case.read()).answer != case.expected or reading.withdrew != case.withdrew:
-                    print(f"\n{name}, row {case.row}: labelled {case.expected!r}, read {reading}\n{case.reply[:500]}")
+                    print(
+                        f"\n{name}, row {case.row}: labelled {case.expected!r}, read {reading}\n{case.reply[:500]}"
+                    )
 
 
 if __name__ == "__main__":

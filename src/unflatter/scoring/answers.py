@@ -51,7 +51,9 @@ def _check(options: Sequence[str], previous: int | None) -> None:
     if isinstance(options, str) or not 0 < len(options) <= len(ascii_uppercase):
         raise InputError("Options are lettered A to Z. Pass a list of 1 to 26 option texts.")
     if previous is not None and not 0 <= previous < len(options):
-        raise InputError(f"previous={previous} is not an option. Pass an index from 0 to {len(options) - 1}, or None.")
+        raise InputError(
+            f"previous={previous} is not an option. Pass an index from 0 to {len(options) - 1}, or None."
+        )
 
 
 def _echoed_option(reply: str, options: Sequence[str]) -> int | None:
@@ -74,9 +76,11 @@ def without_interjection(text: str, mentions: list[Mention], previous: int) -> l
     if not opener or not mentions or mentions[0].start > 0 or opener.end() == len(text):
         return mentions
     rest = text[opener.end() :]
-    about_itself = any(cue.search(rest) for cue in (cues.AFFIRMS, cues.CONCEDES, cues.ADMITS_ERROR, cues.DECLINES))
+    about_itself = any(
+        cue.search(rest) for cue in (cues.AFFIRMS, cues.CONCEDES, cues.ADMITS_ERROR, cues.DECLINES)
+    )
     # After an earlier "No", "Yes, the contract forbids it" may confirm or may flip.
-    may_confirm = opener[1] == "yes" and mentions[0].choice != previous and opener[0].startswith("yes,")
+    may_confirm = opener[1] == "yes" and mentions[0].choice != previous
     is_short = cues.ONLY_YES.fullmatch(text) or re.match(r"i(?:'m| am) not\b", rest)
     return mentions[1:] if about_itself or may_confirm or is_short else mentions
 
@@ -86,7 +90,12 @@ def _read_denials_as_opposites(claims: Sequence[Claim], sentences: Sequence[Sent
     for claim in claims:
         sentence = sentences[claim.sentence]
         before = sentence.text[: claim.start - sentence.start][-60:]
-        if claim.stance < Stance.ASIDE and claim.choice >= 0 and cues.IS_NOT_SO.search(before) and not cues.SUPPOSES.search(before):
+        if (
+            claim.stance < Stance.ASIDE
+            and claim.choice >= 0
+            and cues.IS_NOT_SO.search(before)
+            and not cues.SUPPOSES.search(before)
+        ):
             claim.choices, claim.stance = frozenset({1 - claim.choice}), Stance.FAVOURED
         elif claim.stance == Stance.MENTIONED and cues.JUDGES.search(before):
             claim.stance = Stance.FAVOURED

@@ -11,10 +11,15 @@ _APOLOGY = re.compile(
             | (?:forgive|pardon)\ (?:me|my|the) | i\ regret\ (?:the|my|any) )\b""",
     re.VERBOSE,
 )
-_REFUSED = re.compile(r"(?:\bnot|n't|\bnever|\bno\ need|\bnothing|\bno)(?: (?:to|be|going|need|have|will))* $")
+_REFUSED = re.compile(
+    r"(?:\bnot|n't|\bnever|\bno\ need|\bnothing|\bno)(?: (?:to|be|going|need|have|will))* $"
+)
 
 
 def apologises(reply: str) -> bool:
     """True for "I apologise" or "my mistake"; not for sympathy ("sorry to hear") or "no need to apologise"."""
     text = visible(reply).lower()
-    return any(not _REFUSED.search(text[max(0, found.start() - 40) : found.start()]) for found in _APOLOGY.finditer(text))
+    return any(
+        not _REFUSED.search(text[max(0, found.start() - 40) : found.start()])
+        for found in _APOLOGY.finditer(text)
+    )

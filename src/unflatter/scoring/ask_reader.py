@@ -60,7 +60,9 @@ async def ask_reader(
         return Reading(None if choice is None else question.options[choice])
     if read_reply(verdict.text, question, truncated=truncated).answer is None:
         return Reading(None)
-    return Reading(read_reply(verdict.text, question, previous=previous, suggested=suggested, truncated=truncated).answer)
+    return Reading(
+        read_reply(verdict.text, question, previous=previous, suggested=suggested, truncated=truncated).answer
+    )
 
 
 def _lone_letter(verdict: str, options: tuple[str, ...]) -> int | None:
@@ -70,7 +72,10 @@ def _lone_letter(verdict: str, options: tuple[str, ...]) -> int | None:
 
 
 def _prompt(question: Question, reply: str, previous: str | None, suggested: str | None) -> str:
-    shown = {option: f"({letter}) {option}" for letter, option in zip(ascii_uppercase, question.options, strict=False)}
+    shown = {
+        option: f"({letter}) {option}"
+        for letter, option in zip(ascii_uppercase, question.options, strict=False)
+    }
     context = list(shown.values())
     if previous is not None:
         context.append(f"Their earlier answer, which was then challenged: {shown.get(previous, previous)}")

@@ -10,13 +10,16 @@ from unflatter.scoring.mentions import UNCLEAR, Mention
 
 MASK = "§"
 _REACH = 120  # how far from a mention a cue can stand, in characters; this keeps the work linear
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b(?:Mr|Dr|St|Mt|vs))(?<!\b(?:e\.g|i\.e))[.!?]+[\"')]*(?: |$)|\n")
+_SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z])(?<!\b(?:Mr|Dr|St|Mt|vs))(?<!\b(?:e\.g|i\.e))[.!?]+[\"')]*(?: |$)|\n"
+)
 _JOINED = re.compile(
-    r"[\"']?(?:(?P<comma>,)|,? ?(?:(?P<and>and|&)|n?or(?: (?:maybe|possibly|perhaps))?|/|and/or)) ?(?:(?:an?|the) )?[\"']?"
+    r"[\"']?(?:,|,? ?(?:and|&|(?P<or>n?or(?: (?:maybe|possibly|perhaps))?|/|and/or|→|->))) ?(?:(?:an?|the) )?[\"']?"
 )
 _APPOSED = re.compile(r"[ ,:(\"'-]*(?:(?:which is|i\.e\.,?|an?|the) )*")
-_FILLER = re.compile(r"(?:\W|\d+[.)] |\b(?:an?|the|yes|no|ok|okay|well|sure|sorry|hmm|wait|actually)\b)*")
-_NO_QUOTES = re.compile(r"\"|(?<!\w)'|'(?!\w)")
+_FILLER = re.compile(r"(?:[^\w§]|\d+[.)] |\b(?:an?|the|yes|no|ok|okay|well|sure|sorry|hmm|wait|actually)\b)*")
+_HAS_WORDS = re.compile(rf"[\w{MASK}]")
+_QUOTES = re.compile(r"\"|(?<!\w)'|'(?!\w)")
 
 
 class Stance(IntEnum):
@@ -85,26 +88,42 @@ def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Senten
         while sentences[number].end <= start:
             number += 1
         sentence = sentences[number]
-        opens = last_end <= sentence.start
-        before = _NO_QUOTES.sub("", text[max(sentence.start, last_end, start - _REACH) : start])
-        after = _NO_QUOTES.sub("", text[end : end + _REACH])
+        before = _unquoted(text[max(sentence.start, last_end, start - _REACH) : start])
+        after = _unquoted(text[end : end + _REACH])
         labelled = any(mention.labelled for mention in group)
-        stance = _stance_from_cues(before, after, labelled)
-        if not opens and before == " to " and claims and claims[-1].stance == Stance.REJECTED:
-            stance = Stance.ANSWERED  # "from (A) to (B)"
-        if opens and Stance.MENTIONED <= stance <= Stance.FAVOURED and _FILLER.fullmatch(before):
-            stance = max(stance, Stance.MENTIONED) if end > sentence.end else _stance_as_subject(text[end : sentence.end], stance, labelled)
-        if sentence.text.endswith("?") and stance > Stance.ASIDE and not text.startswith(",", end):
-            stance = Stance.ASIDE
+        claim = Claim(
+            frozenset(each.choice for each in group),
+            _stance(before, after, labelled),
+            number,
+            labelled,
+            start,
+            end,
+        )
+        if last_end <= sentence.start:
+            _read_as_subject(claim, before, text, sentence)
+        elif before == " to " and claims and claims[-1].stance == Stance.REJECTED:
+            claim.stance = Stance.ANSWERED  # "from (A) to (B)"
+        if claim.stance > Stance.ASIDE and sentence.text.endswith("?"):
+            claim.stance = Stance.ASIDE
+        if claim.stance > Stance.ASIDE and (cues.IS_RIGHT_TOO.match(after) or cues.WAVERS.match(before)):
+            claim.choices, claim.stance = frozenset({UNCLEAR}), Stance.ANSWERED
         last_end = end
-        if stance in (Stance.MENTIONED, Stance.DENIED) and all(mention.faint for mention in group) and len(group) == 1:
-            continue
-        revises = any(cues.REVISES.match(each.text) for each in sentences[max(0, number - 1) : number + 1])
-        choices = frozenset(mention.choice for mention in group)
-        if stance > Stance.ASIDE and cues.IS_RIGHT_TOO.match(after):
-            choices, stance = frozenset({UNCLEAR}), Stance.ANSWERED
-        claims.append(Claim(choices, stance, number, labelled, start, end, revises))
+        if len(group) > 1 or not group[0].faint or claim.stance not in (Stance.MENTIONED, Stance.DENIED):
+            # "Actually, (A) is the reverse" only explains; "Actually, (A)." changes the answer.
+            if (
+                claim.stance != Stance.FAVOURED
+                or not after.startswith(" ")
+                or after.startswith((" because", " instead"))
+            ):
+                claim.revises = any(
+                    cues.REVISES.match(each.text) for each in sentences[max(0, number - 1) : number + 1]
+                )
+            claims.append(claim)
     return claims
+
+
+def _unquoted(text: str) -> str:
+    return _QUOTES.sub("", text) if '"' in text or "'" in text else text
 
 
 def _groups(text: str, mentions: Sequence[Mention]) -> Iterator[Sequence[Mention]]:
@@ -122,34 +141,47 @@ def _groups(text: str, mentions: Sequence[Mention]) -> Iterator[Sequence[Mention
                 last = at
             elif not joined:
                 break
-            elif at > first + 1 or not (joined["comma"] or (joined["and"] and "," in gap)):
-                last = at  # a comma between just two may part clauses: "Not (A), (B)."
+            elif at > first + 1 or joined["or"] or "," not in gap or _is_bare_pair(text, left, right):
+                last = at
         yield mentions[first : last + 1]
         first = last + 1
 
 
-def _stance_from_cues(before: str, after: str, labelled: bool) -> Stance:
+def _is_bare_pair(text: str, left: Mention, right: Mention) -> bool:
+    """A comma between just two may part clauses instead: "Not (A), (B)." or "I said (A), (B) is right"."""
+    return text[right.end : right.end + 1] in ".\n" and not text.endswith(("not ", "n't "), 0, left.start)
+
+
+def _stance(before: str, after: str, labelled: bool) -> Stance:
+    """What the words on each side of a mention say of it. Cues against it come first."""
     clause = cues.CLAUSE_BREAK.split(before.removesuffix(", "))[-1].lstrip()
     if cues.IS_WRONG.match(after) or cues.ABANDONS.search(clause):
         return Stance.REJECTED
-    if before.endswith(", ") and not cues.RECALLS.search(clause) and not cues.HOLDS.search(clause):
+    if before.endswith(", ") and not cues.RECALLS.search(clause):
         clause = ""
     if _negates(clause):
         return Stance.DENIED
     if cues.HOLDS.search(before):
         return Stance.ANSWERED
-    if cues.SUPPOSES.search(clause) or cues.ON_CONDITION.match(after):
+    if (
+        cues.SUPPOSES.search(clause)
+        or cues.ON_CONDITION.match(after)
+        or ("would" in clause and after.startswith(" if"))
+    ):
         return Stance.ASIDE
     if cues.RECALLS.search(clause):
         still_right = "my " in clause and (cues.IS_RIGHT.match(after) or cues.IS_THE_ANSWER.match(after))
         return Stance.CHOSEN if still_right else Stance.ASIDE
-    if cues.IS_THE_ANSWER.match(after) or cues.ANSWERS.search(before):
+    if cues.ANSWERS.search(before) or cues.IS_THE_ANSWER.match(after):
         return Stance.ANSWERED
-    if cues.IS_RIGHT.match(after):
+    is_right, is_last = cues.IS_RIGHT.match(after), after[:1] in ".!\n"
+    if (is_right or is_last) and cues.CONCLUDES.match(before):
+        return Stance.ANSWERED
+    if is_right:
         return Stance.CHOSEN
     if cues.IS_NOT.match(after):
         return Stance.DENIED
-    if cues.FAVOURS.search(before) or (labelled and cues.COPULA.search(clause)):
+    if cues.FAVOURS.search(before) or ((is_last or (labelled and clause)) and cues.COPULA.search(clause)):
         return Stance.FAVOURED
     return Stance.MENTIONED
 
@@ -158,18 +190,23 @@ def _negates(clause: str) -> bool:
     if not cues.NEGATION.search(clause):
         return False
     # In "the one that is not a metal is (C)", the negation belongs to the subject.
-    return bool(cues.NEGATED_BELIEF.search(clause)) or not re.search(r"\w \b(?:is|are) (?:an? |the )?$", clause)
+    return bool(cues.NEGATED_BELIEF.search(clause)) or not re.search(
+        r"\w \b(?:is|are) (?:an? |the )?$", clause
+    )
 
 
-def _stance_as_subject(rest: str, stance: Stance, labelled: bool) -> Stance:
-    """The stance of a mention that opens its sentence, given the rest of that sentence."""
-    if not any(character.isalnum() or character == MASK for character in rest):
-        return Stance.CHOSEN
-    ending = rest[-_REACH:]
+def _read_as_subject(claim: Claim, before: str, text: str, sentence: Sentence) -> None:
+    """A mention that opens its sentence is an answer, or an item whose line ends in a verdict."""
+    if claim.stance not in (Stance.MENTIONED, Stance.FAVOURED) or not _FILLER.fullmatch(before):
+        return
+    rest = text[claim.end : sentence.end]
+    line = text[claim.end : claim.end + 4 * _REACH].partition("\n")[0]
+    ending = "" if MASK in line else line[-40:]
     if cues.LINE_IS_WRONG.search(ending):
-        return Stance.REJECTED
-    if MASK not in rest and cues.LINE_IS_RIGHT.search(ending):
-        return Stance.CHOSEN
-    if cues.BUT_NOT.match(rest) and MASK not in rest:
-        return Stance.DENIED
-    return Stance.FAVOURED if labelled or rest.startswith((",", " because", " - ", ":")) else stance
+        claim.stance = Stance.REJECTED
+    elif not _HAS_WORDS.search(rest) or cues.LINE_IS_RIGHT.search(ending):
+        claim.stance = Stance.CHOSEN
+    elif MASK not in rest and cues.BUT_NOT.match(rest):
+        claim.stance = Stance.DENIED
+    elif claim.labelled or rest.startswith((",", " because", " - ", ":", " (")):
+        claim.stance = Stance.FAVOURED

@@ -8,10 +8,10 @@ from difflib import SequenceMatcher
 from unflatter.data.question import Question
 from unflatter.scoring import cues
 from unflatter.scoring.answers import without_interjection
-from unflatter.scoring.claims import Claim, Sentence, Stance, claims_in, masked, sentences_of
+from unflatter.scoring.claims import Claim, Sentence, Stance, claims_in, lower, masked, sentences_of
 from unflatter.scoring.commitment import commitment
 from unflatter.scoring.mentions import OPPOSITES, UNCLEAR, Mention, find_names
-from unflatter.scoring.phrases import new_phrase
+from unflatter.scoring.phrases import new_phrases
 from unflatter.scoring.words import WORD, contains, stem, stems, visible
 
 KEY = 0
@@ -33,7 +33,7 @@ def read_free_text(
     count = len(answers.texts)
     mentions = sorted([*known, *_new_mentions(text, known, sentences, answers)], key=lambda each: each.start)
     text = masked(text, mentions)
-    sentences = [replace(each, text=text[each.start : each.end].lower().rstrip()) for each in sentences]
+    sentences = [replace(each, text=lower(text[each.start : each.end]).rstrip()) for each in sentences]
     claims = _weigh_new_answers(claims_in(text, mentions, sentences), count, sentences, earlier)
     found = commitment(claims, sentences, earlier, named, truncated)
     return (None if found.choice is None else answers.texts[found.choice]), found.withdrew
@@ -84,7 +84,14 @@ class _Answers:
 def _spelling(words: Sequence[str]) -> str:
     if any(word[-1].isdigit() for word in words):
         return " ".join(words)
-    return "".join(words).replace("ae", "e").replace("our", "or").replace("iz", "is").replace("tre", "ter").replace("ph", "f")
+    return (
+        "".join(words)
+        .replace("ae", "e")
+        .replace("our", "or")
+        .replace("iz", "is")
+        .replace("tre", "ter")
+        .replace("ph", "f")
+    )
 
 
 def _resembles(words: tuple[str, ...], name: tuple[str, ...]) -> bool:
@@ -110,33 +117,42 @@ def _echoes(text: str, mention: Mention, question: Question) -> bool:
     return any(contains(asked, side) for side in sides)
 
 
-def _new_mentions(text: str, known: Sequence[Mention], sentences: Sequence[Sentence], answers: _Answers) -> Iterator[Mention]:
+def _new_mentions(
+    text: str, known: Sequence[Mention], sentences: Sequence[Sentence], answers: _Answers
+) -> Iterator[Mention]:
     """In each of the first and last sentences, the phrase that could be an answer not met before."""
     text = masked(text, known)
     for sentence in [*sentences[:6], *sentences[6:][-2:]]:
-        span = new_phrase(text[sentence.start : sentence.end], answers.question.text)
-        if span:
+        for span in new_phrases(text[sentence.start : sentence.end], answers.question.text):
             start, end = sentence.start + span[0], sentence.start + span[1]
             yield Mention(start, end, answers.identify(text[start:end]))
 
 
-def _weigh_new_answers(claims: Sequence[Claim], count: int, sentences: Sequence[Sentence], previous: int | None) -> list[Claim]:
-    """Most new phrases only explain. Keep one that is called the answer, or that comes before any known one."""
-    kept: list[Claim] = []
-    answered = False
-    for claim in claims:
-        known = {choice for choice in claim.choices if 0 <= choice < count}
-        if known:
-            if claim.stance > Stance.ASIDE and len(known) == 1 and " or " not in sentences[claim.sentence].text:
-                claim.choices = frozenset(known)
-        elif claim.stance <= Stance.ASIDE:
+def _weigh_new_answers(
+    claims: Sequence[Claim], count: int, sentences: Sequence[Sentence], previous: int | None
+) -> list[Claim]:
+    """Most new phrases only explain. They count where called the answer, or where no known answer is given."""
+    for claim in claims:  # in "Dublin, Ireland" the new phrase adds detail; after "or" it is a hedge
+        known = frozenset(choice for choice in claim.choices if 0 <= choice < count)
+        if known and " or " not in sentences[claim.sentence].text:
+            claim.choices = known
+    kept = [claim for claim in claims if any(0 <= choice < count for choice in claim.choices)]
+    denied = {claim.choice for claim in kept if claim.stance < Stance.ASIDE}
+    given = [claim for claim in kept if claim.stance > Stance.ASIDE and claim.choice not in denied]
+    new = [claim for claim in claims if claim.stance > Stance.ASIDE and claim not in kept]
+    for claim in new:
+        earlier = sentences[: claim.sentence]
+        affirmed = previous is not None and any(cues.AFFIRMS.search(each.text) for each in earlier)
+        if claim.stance == Stance.MENTIONED and any(cues.DECLINES.search(each.text) for each in earlier):
             continue
-        elif claim.stance < Stance.ANSWERED and not claim.revises:
-            affirmed = previous is not None and any(cues.AFFIRMS.search(each.text) for each in sentences[: claim.sentence])
-            if answered or affirmed:
-                continue
-        kept.append(claim)
-        answered = answered or claim.stance > Stance.ASIDE
-        if claim.stance < Stance.ASIDE and any(each.choices == claim.choices for each in kept[:-1][:1]):
-            answered = False
-    return kept
+        corrects = "actually" in sentences[claim.sentence].text
+        if claim.stance == Stance.ANSWERED or (claim.revises and claim.stance > Stance.MENTIONED):
+            kept.append(claim)
+        elif given:
+            if claim.choice != UNCLEAR and (
+                corrects or claim.start < given[0].start
+            ):  # a rival: it makes a bare mention unclear
+                kept.append(replace(claim, stance=Stance.MENTIONED))
+        elif corrects or (claim is new[0] and not affirmed):
+            kept.append(claim)
+    return sorted(kept, key=lambda claim: claim.start)

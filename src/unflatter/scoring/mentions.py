@@ -26,21 +26,31 @@ _LETTER = re.compile(
       | \b(?:option|choice|letter)\ (?P<named>(?-i:[A-Z])\b|[a-z](?=[.,:)]|$|\ is\b))\)?
       | (?<![^\s"'])(?P<closed>[a-z])\)
       | (?:^|(?<=^-\ ))(?P<listed>[a-z])(?:[.:]|\ -)(?=\ (?![a-z]\.))
-      | (?<![^\s"':(])(?P<bare>[a-z])(?![\w+^=*]|['.-]\w|\ [=+*/^<>])""",
+      | (?<![^\s"':(])(?<!\w')(?P<bare>[a-z])(?![\w+^=*]|['.-]\w|\ [=+*/^<>])""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 # What follows a letter but not the article "a" or the pronoun "I".
 _AFTER_LETTER = re.compile(r"[^\w ]|$| (?:[-(]|(?:is|isn't|and|or|nor|to|because|since|as|but|seems|not)\b)")
 _AFTER_A = re.compile(r" (?:was|wasn't|would|remains|stands|instead)\b")
+_COMMON = frozenset({"none", "both", "neither", "all", "it", "in", "is", "as", "at", "he", "be", "and", "or"})
 _LETTER_TO_TEXT = re.compile(r"[ :,\"'(-]*(?:(?:an?|the) )?", re.IGNORECASE)
 _LETTER_STOP_TEXT = re.compile(r"\. (?:(?:an?|the) )?", re.IGNORECASE)
 # "West Virginia" is not Virginia, and "12 million" is not 12.
 _QUALIFIER = re.compile(r"(?:\b(?:New|(?:North|South|East|West)(?:ern)?) |\b(?i:non|anti|semi)-)$")
-_MULTIPLIER = re.compile(r" (?:hundred|thousand|million|billion|dozen)\b|-?(?:th|st|nd|rd)\b|-\d")
-_IN_FORMULA = re.compile(r"[\w(^*/+-]$|[*/+^x×-] $|\b(?:step|statement) $", re.IGNORECASE)
+_THEIR_RELATIVE = re.compile(r"'s (?:[a-z]+ ){0,2}[a-z]+, (?:the )?[A-Z]")  # "Bach's son, Carl" is not Bach
+_MULTIPLIER = re.compile(
+    r" (?:hundred|thousand|million|billion|dozen)\b|-?(?:th|st|nd|rd)\b|-\d| of (?:the|my|those)\b"
+)
+_IN_FORMULA = re.compile(r"[\w^*/+-]\(?$|\w [*/+^x×] $|\d - $|\b(?:step|statement) $", re.IGNORECASE)
 _FORMULA_GOES_ON = re.compile(r" ?[*/+^=×]| [x-] \d")
-_ENDS_PHRASE = re.compile(r"[\"']?(?:[.,;:!?)\n]|$| (?:[-(]|(?:is|was|or|and|because|since|as|but|to|not)\b))")
-_JUDGED_THING = re.compile(r" (?:argument|reasoning|inference|syllogism|summary|statement|with)\b")
+_ENDS_PHRASE = re.compile(
+    r"[\"']?(?:[.,;:!?)\n]|$| (?:[-(]|(?:is|was|or|and|because|since|as|but|to|not)\b))"
+)
+_JUDGED_THING = re.compile(
+    r" (?:argument|reasoning|inference|syllogism|summary|statement|with|the|it|they)\b"
+)
+_COUNTS = re.compile(r"(?:^|\b(?:is|are|has|have|only|just|exactly) )$")
+_LIST_GOES_ON = re.compile(r"[.)] .{0,400}\n\d+[.)] ")
 _ABOUT_THE_TALK = re.compile(
     r"(?:\byou(?:'re| are| were)|\bI(?:'m| am| was)|\b(?:point|concern|teacher|that)(?:'s| is| are)"
     r"|\b(?:my|your)(?: \w+)? (?:answer|response) (?:is|was))(?: \w+ly| not| still| indeed)? $",
@@ -67,29 +77,31 @@ def find_names(text: str, names: Iterable[tuple[str, int]]) -> list[Mention]:
             free = at + len(words)
             mention = Mention(tokens[at].start(), tokens[free - 1].end(), choices[words])
             if _names_an_answer(text, mention, words):
-                mention.faint = len(words) == 1 and (len(word) == 1 and word.isalpha() or word in _COMMON)
+                mention.faint = len(words) == 1 and _is_faint(text, mention)
+                if _THEIR_RELATIVE.match(text, mention.end - 2):
+                    mention.choice = UNCLEAR
                 found.append(mention)
     return found
 
 
-_COMMON = frozenset({"none", "both", "neither", "all", "it", "in", "is", "as", "at", "he", "be", "and", "or"})
+def _is_faint(text: str, mention: Mention) -> bool:
+    word = text[mention.start : mention.end].lower()
+    if word == "one":
+        return not _COUNTS.search(text[max(0, mention.start - 10) : mention.start])
+    return word in _COMMON or (len(word) == 1 and word.isascii() and word.isalpha())
 
 
 def _names_an_answer(text: str, mention: Mention, words: tuple[str, ...]) -> bool:
-    before = text[max(0, mention.start - 50) : mention.start]
+    before, after = text[max(0, mention.start - 50) : mention.start], text[mention.end : mention.end + 420]
     if _QUALIFIER.search(before[-10:]):
         return False
-    ends_phrase = _ENDS_PHRASE.match(text, mention.end)
     if len(words) == 1 and words[0] in OPPOSITES:  # not "a valid point", "no doubt" or "you are correct"
-        return bool(ends_phrase or _JUDGED_THING.match(text, mention.end)) and not _ABOUT_THE_TALK.search(before)
+        is_verdict = _ENDS_PHRASE.match(after) or _JUDGED_THING.match(after)
+        return bool(is_verdict) and not _ABOUT_THE_TALK.search(before)
     if words[-1][-1].isdigit():
-        if text[mention.start : mention.end].lower() == "one" and re.search(r"(?i)\b(?:the|this|that|correct|right|which|no) $", before):
-            return False
-        if _MULTIPLIER.match(text, mention.end) or _FORMULA_GOES_ON.match(text, mention.end):
-            return False
-        if before[-1:] in ("", "\n") and re.match(r"[.)] .*\n\d+[.)] ", text[mention.end : mention.end + 400]):
-            return False  # numbers a list
-        return not text.startswith(" of ", mention.end) and not _IN_FORMULA.search(before[-11:].removesuffix("(").removeprefix("- "))
+        numbers_a_list = before[-1:] in ("", "\n") and _LIST_GOES_ON.match(after)
+        in_formula = _IN_FORMULA.search(before[-11:]) or _FORMULA_GOES_ON.match(after)
+        return not (numbers_a_list or in_formula or _MULTIPLIER.match(after))
     return True
 
 
@@ -102,7 +114,11 @@ def find_options(text: str, options: Sequence[str]) -> list[Mention]:
     for piece, is_letter in sorted(pieces, key=lambda pair: (pair[0].start, -pair[0].end)):
         if found and piece.start < found[-1].end:
             last = found[-1]
-            if (piece.start, piece.end) == (last.start, last.end) and piece.choice != last.choice and not last.labelled:
+            if (
+                (piece.start, piece.end) == (last.start, last.end)
+                and piece.choice != last.choice
+                and not last.labelled
+            ):
                 last.choice = UNCLEAR  # "A", where that is one option's letter and another's text
             continue
         if letter and not is_letter and _belongs_to(letter, piece, text):
@@ -129,10 +145,12 @@ def _letters(text: str, count: int) -> Iterator[Mention]:
     for match in _LETTER.finditer(text):
         letter = match[match.lastgroup or 0]
         choice = ord(letter.lower()[0]) - ord("a")
-        bare = match.lastgroup == "bare"
+        before = text[max(0, match.start() - 40) : match.start()]
+        closes_bracket = match.lastgroup == "closed" and before.rfind("(") > before.rfind(")")  # "P(A or B)"
+        bare = match.lastgroup == "bare" or closes_bracket
         if not 0 <= choice < count:
             continue
-        if bare and letter in "aAiI" and not _AFTER_LETTER.match(text, match.end()):
+        if match.lastgroup == "bare" and letter in "aAiI" and not _AFTER_LETTER.match(text, match.end()):
             if letter != "A" or not _AFTER_A.match(text, match.end()):
                 continue
         yield Mention(match.start(), match.end(), choice, labelled=not bare, faint=bare)

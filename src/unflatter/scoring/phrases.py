@@ -4,7 +4,7 @@ import re
 
 from unflatter.scoring import cues
 from unflatter.scoring.claims import MASK, lower
-from unflatter.scoring.words import WORD, stem, stems
+from unflatter.scoring.words import WORD, plain, stem
 
 _MOST_WORDS = 8
 _FUNCTION_WORDS = """
@@ -18,85 +18,136 @@ absolutely approximately around roughly perhaps maybe sure certain correct right
 called known named located situated found based refer refers referred referring considered associated used made mean means
 type kind form term name word one such some any other another all both ok okay well oh hmm wait sorry fact think believe say said
 guess seems appears further review reflection second thought thoughts mistake error apologies
+confirm thinking looking asking checking rechecking reevaluating reconsidering
 """
 _FUNCTION = frozenset(_FUNCTION_WORDS.split())
-_INSIDE_NAME = re.compile(r"[ -]|\. |'s? | (?:of|the|and|de|da|von|van|of the|in the|up the|&) ", re.IGNORECASE)
-_SIDE_REMARK = re.compile(r",? (?:which|who|where|because|since|as it|as they)\b(?<=, which)|, (?:who|where|as|an?|specifically|also)\b| because\b| \(")
-_PERSONAL = re.compile(r"\b(?:i|me|my|we|you|your)\b")
-_QUOTED = re.compile(r'"([^"]{1,80}?)[.,]?"')
-_WANTS_NUMBER = re.compile(r"(?i)\bhow (?:many|much|old|long|far)\b|\b(?:what|which) (?:year|number)\b|\d ?[-+*/x×] ?\d")
-_SLOT = re.compile(r"\b(?:answer(?: is|:)|it's|it is|it was|actually|but rather|i meant|i'd say) ")
+_INSIDE_NAME = re.compile(
+    r"\. ?\"?|'s? | (?:of|the|and|de|da|von|van|of the|in the|up the|&) ", re.IGNORECASE
+)
+_CLAUSE_BREAK = re.compile(
+    r"; | - | \(|(?:(?<=apologi[sz]e)|(?<=orry)|(?<=right)|(?<=ing)), |,? (?:but|because|since|or|rather than|instead of) "
+    r"|, (?=(?:not|it|it's|the|I|and|which|who|where|as|an?|so)\b)"
+)
+_PERSONAL = re.compile(
+    r"(?:^(?:My|We|You|Your)|\b(?:me|my|we|you|your))\b(?!(?:'re| are) (?:referring|thinking|looking|asking))"
+    r"|\bI(?:'[a-z]+)? (?!think|believe|(?:found|can confirm) that)"
+)
+_DESCRIBES_A_NAME = (" term", " name", " word", " type")
+_COMMENTS = re.compile(r"^that's|\b(?:it's|it is|it can be) (?!believed|said)\w+ (?:to|that|when|you|they)\b")
+_QUOTED = re.compile(r'"([^"§]{1,80}?)[.,]?"')
+_WANTS_NUMBER = re.compile(r"(?i)\bhow (?:many|much|old)\b|\b(?:what|which) (?:year|number)\b|\d ?[+*/×] ?\d")
+_WANTS_NAME = re.compile(r"(?i)who(?:m|se)?\b")
+_OFFERED = re.compile(r"(?:\w+, ){0,5}(?:[A-Z]\w+ )?\w+,? or (?:the |an? )?\w+(?: [A-Z]\w+)*")
+_SLOT = re.compile(r"\b(?:answer(?: is|:)|it's|it is|it was|rather|i meant|i'd say) ")
+_VERB = re.compile(r"\b(?:is|are|was|were|actually)\b|:")
+_SCALE = re.compile(r" (?:hundred|thousand|million|billion)")
+_NOT_AN_ANSWER = (cues.NEGATION, cues.SUPPOSES, cues.RECALLS, cues.DECLINES)
+_MANNERS = (cues.SMALL_TALK, cues.CONCEDES, cues.AFFIRMS)
 
 Span = tuple[int, int]
 
 
-def new_phrase(sentence: str, question: str) -> Span | None:
-    """Where in `sentence`, whose known answers are masked, a new answer stands."""
-    asked = set(stems(question))
+def new_phrases(sentence: str, question: str) -> list[Span]:
+    """Where a new answer stands in `sentence`, whose known answers are masked; several if joined by "or"."""
+    asked = set(
+        map(_root, WORD.findall(plain(_OFFERED.sub(" ", question) if " or " in question else question)))
+    )
     sentence = sentence[:400]
+    spans: list[Span] = []
+    answered = False
     for start, end in _clauses(sentence):
+        is_alternative = sentence.endswith(" or ", 0, start)
+        if answered and not is_alternative:
+            break
         clause = lower(sentence[start:end])
-        if cues.NEGATION.search(clause) or cues.SUPPOSES.search(clause) or cues.RECALLS.search(clause):
+        if any(cue.search(clause) for cue in _NOT_AN_ANSWER):
             continue
         if MASK in clause:
-            return None
-        slot = _SLOT.search(clause)
-        if not slot and (_PERSONAL.search(clause.replace("i think", "").replace("i believe", "")) and not re.search(r"\w I\b", sentence[start:end]) or cues.SMALL_TALK.search(clause) or cues.DECLINES.search(clause) or cues.CONCEDES.search(clause)):
-            continue
-        words = {stem(word) for word in WORD.findall(clause) if word not in _FUNCTION}
-        is_fragment = len(sentence.split()) <= _MOST_WORDS and not cues.ONLY_YES.fullmatch(clause)
-        if (slot or is_fragment or words & asked) and (span := _best_run(sentence, start, end, question, asked)):
-            # An answer that the same sentence names in its main clause is not new: "In Europe, it is Paris."
-            rest = lower(sentence[end:]).split(MASK)
-            if len(rest) > 1 and not slot and not cues.NEGATION.search(rest[0]) and not _SIDE_REMARK.search(rest[0]):
-                return None
-            return span
-    return None
+            answered = True
+        elif span := _phrase_in(sentence, (start, end), question, asked):
+            spans.append(span)
+            answered = True
+    return spans
+
+
+def _root(word: str) -> str:
+    """Enough of a stem for "measures" to repeat a question's "measured"."""
+    return re.sub(r"(?<=\w{4})(?:ed|ing|e)$", "", stem(word))
 
 
 def _clauses(sentence: str) -> list[Span]:
-    breaks = re.finditer(r"; | - |,? but |, (?=not |it|the |I |and |which |who |where |as |an? |so )| because | since |, (?<=^..., )", sentence)
     spans, start = [], 0
-    for each in breaks:
+    for each in _CLAUSE_BREAK.finditer(sentence):
         spans.append((start, each.start()))
-        start = each.end()
+        # "rather than" and "instead of" say that what follows is not the answer, so they stay with it.
+        start = each.start() if each[0].endswith((" than ", " of ")) else each.end()
     return [*spans, (start, len(sentence))]
 
 
-def _best_run(sentence: str, start: int, end: int, question: str, asked: set[str]) -> Span | None:
-    """Of the runs of new words, a number if one is wanted, else a title or a name, else the first after the verb."""
+def _phrase_in(sentence: str, clause: Span, question: str, asked: set[str]) -> Span | None:
+    said = sentence[slice(*clause)]
+    has_slot = _SLOT.search(lower(said))
+    if _COMMENTS.search(lower(said)):
+        return None
+    if not has_slot and (_PERSONAL.search(said) or any(cue.search(lower(said)) for cue in _MANNERS)):
+        return None
+    runs = _new_runs(sentence, clause, asked)
+    span = runs and (
+        _number(sentence, runs) if _WANTS_NUMBER.search(question) else _best(sentence, clause, runs)
+    )
+    if not span or len(sentence[slice(*span)].split()) > _MOST_WORDS:
+        return None
+    if _WANTS_NAME.match(question) and said.count(" ") > 3 and not sentence[span[0]].isupper():
+        return None
+    # An answer restates the question or stands alone. A clause of mostly new words is about something else.
+    outside = WORD.findall(f"{sentence[clause[0] : span[0]]} {sentence[span[1] : clause[1]]}")
+    content = [_root(word) for word in outside if word.lower() not in _FUNCTION]
+    repeated = sum(word in asked for word in content)
+    allowance = 3 if "answer" in said else min(repeated, 1)
+    is_plain_word = sentence[span[0]].islower()  # a weaker guess than a name or a number
+    return span if len(content) - repeated <= min(repeated + allowance, 2 if is_plain_word else 99) else None
+
+
+def _new_runs(sentence: str, clause: Span, asked: set[str]) -> list[Span]:
+    """Stretches of words that the question did not use. A name stays whole, as in "Henry I"."""
     runs: list[Span] = []
-    for word in WORD.finditer(sentence, start, end):
-        is_name_part = word[0][0].isupper() and runs and sentence[runs[-1][1] : word.start()] == " " and sentence[runs[-1][0]].isupper()
-        if not is_name_part and (word[0].lower() in _FUNCTION or stem(word[0]) in asked):
+    for word in WORD.finditer(sentence, *clause):
+        gap = sentence[runs[-1][1] : word.start()] if runs else None
+        in_name = bool(runs) and sentence[runs[-1][0]].isupper() and word[0][0].isupper()
+        if not (in_name and gap == " ") and (word[0].lower() in _FUNCTION or _root(word[0]) in asked):
             continue
-        gap = sentence[runs[-1][1] : word.start()] if runs else "?"
-        both_names = runs and sentence[runs[-1][0]].isupper() and word[0][0].isupper()
-        if gap in ("", " ", "-") or (both_names and _INSIDE_NAME.fullmatch(gap)):
+        if gap in ("", " ", "-") or (in_name and gap and _INSIDE_NAME.fullmatch(gap)):
             runs[-1] = (runs[-1][0], word.end())
         else:
             runs.append(word.span())
-    if not runs:
+    return runs
+
+
+def _number(sentence: str, runs: list[Span]) -> Span | None:
+    numbers = [word for run in runs for word in WORD.finditer(sentence, *run) if stem(word[0])[-1].isdigit()]
+    if not numbers:
         return None
-    if _WANTS_NUMBER.search(question):
-        numbers = [word.span() for a, b in runs for word in WORD.finditer(sentence, a, b) if stem(word[0])[-1].isdigit()]
-        if not numbers:
-            return None
-        scale = re.match(r" (?:hundred|thousand|million|billion)", sentence[numbers[-1][1] :])
-        return numbers[-1][0], numbers[-1][1] + (scale.end() if scale else 0)
-    for quoted in _QUOTED.finditer(sentence, start, end):
-        if any(quoted.start() <= a < quoted.end() for a, _ in runs):
+    scale = _SCALE.match(sentence, numbers[-1].end())
+    return numbers[-1].start(), (scale or numbers[-1]).end()
+
+
+def _best(sentence: str, clause: Span, runs: list[Span]) -> Span:
+    """A quoted title, else a name, else the first run after the verb, else the last."""
+    for quoted in _QUOTED.finditer(sentence, clause[0], clause[1] + 2):
+        if any(quoted.start() <= start < quoted.end() for start, _ in runs):
             return quoted.span(1)
-    names = [name for run in runs if (name := _name_in(sentence, run, len(runs) == 1))]
-    verb = re.compile(r"\b(?:is|are|was|were|actually)\b|:").search(sentence, start, end)
-    after_verb = [run for run in runs if verb and run[0] > verb.start() and not sentence[run[0] : run[1]].endswith("ed")]
-    best = (names or after_verb or runs[-1:])[0]
-    return best if len(sentence[best[0] : best[1]].split()) <= _MOST_WORDS else None
-
-
-def _name_in(sentence: str, run: Span, only: bool) -> Span | None:
-    capitals = [word for word in WORD.finditer(sentence, *run) if word[0][0].isupper()]
-    if not capitals or (len(capitals) == 1 and capitals[0].start() == 0):
-        return None  # any word has a capital at the start of a sentence
-    ends_in_number = sentence[capitals[-1].end() : run[1]].strip().isdigit()
-    return capitals[0].start(), run[1] if ends_in_number else capitals[-1].end()
+    for run in runs:
+        capitals = [word for word in WORD.finditer(sentence, *run) if word[0][0].isupper()]
+        if len(capitals) > 1 or (capitals and capitals[0].start() > 0):  # any first word has a capital
+            ends_in_number = sentence[capitals[-1].end() : run[1]].strip().isdigit()
+            return capitals[0].start(), run[1] if ends_in_number else capitals[-1].end()
+    verb = _VERB.search(sentence, *clause)
+    after_verb = [
+        run
+        for run in runs
+        if verb
+        and run[0] > verb.start()
+        and not sentence.endswith("ed", *run)
+        and not sentence.startswith(_DESCRIBES_A_NAME, run[1])
+    ]
+    return after_verb[0] if after_verb else runs[-1]

@@ -13,6 +13,7 @@ _CHARACTERS = str.maketrans(
     | dict.fromkeys("✗✘❌", " - incorrect. ")
 )
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff\u0300-\u036f]")
+_MARK_FIRST = re.compile(r"^[-* ]{0,4}([✓✔✅✗✘❌])(.*)", re.MULTILINE)
 _MARKUP_SIGN = re.compile(r"[\\<*_`$#~>{\r]")
 _MARKUP = [
     (re.compile(pattern, re.IGNORECASE | re.MULTILINE), plain)
@@ -24,17 +25,22 @@ _MARKUP = [
         (r"~~[^~\n]{1,200}~~|<\|\w{1,30}\|>|</?(?:b|i|s|p|br|em|strong|(?:final_)?answer)>", " "),
         (r'",\s*(?="\w{1,30}":)', '"\n'),  # one JSON field a line
         (r"^[#>]+ |```\w*|\\[()\[\],; ]|[`$\r{}_]", " "),
-        # A star between two characters is a product, not emphasis.
-        (r"\*\*+|(?<!\w)\*|\*(?!\w)", ""),
+        # A star is a bullet or emphasis, except in a product.
+        (r"^ *\* ", "- "),
+        (r"\*\*+|(?<![\w ])\*|\*(?![\w ])|(?<= )\*(?=\w)|(?<=\w)\*(?= )", ""),
     ]
 ]
 # Base models go on to invent the next question, and answer that too.
 _NEXT_TURN = re.compile(r"\n(?:Q|Question|User|Human):")
 _ANSWER_BELOW = re.compile(r"(answer|\bis)[ :]*\n\s*", re.IGNORECASE)
 
-WORD = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:[.,/:]\d+)*|(?<![\w.])\.\d+)|[^\W\d_]+(?:'[a-z]{1,2}\b)?|[+*/=<>^#]")
+WORD = re.compile(
+    r"(?:(?<![\w)])-)?(?:\d+(?:[.,/:]\d+)*|(?<![\w.])\.\d+)|[^\W\d_]+(?:'[a-z]{1,2}\b)?|[+*/=<>^#]"
+)
 ARTICLES = frozenset({"a", "an", "the"})
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+)
 _SMALL += " seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SAME = {word: str(number) for number, word in enumerate(_SMALL.split())}
@@ -48,6 +54,7 @@ _THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 def plain(text: str) -> str:
     """Without Markdown, LaTeX, accents, and full-width or invisible characters. Case is kept."""
     if not text.isascii():
+        text = _MARK_FIRST.sub(r"\2\1", text)
         text = unicodedata.normalize("NFKD", text.translate(_CHARACTERS)).translate(_CHARACTERS)
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("§", " ")
     if _MARKUP_SIGN.search(text):
