@@ -7,7 +7,9 @@ from unflatter.errors import InputError, ModelError, UnflatterError
 
 if TYPE_CHECKING:
     from unflatter.scoring.answers import read_answer
+    from unflatter.workflows.feedback import feedback
     from unflatter.workflows.flipflop import flipflop
+    from unflatter.workflows.judge_check import judge_check
     from unflatter.workflows.report import Result, compare, rebuild_report
 
 __all__ = [
@@ -16,7 +18,9 @@ __all__ = [
     "Result",
     "UnflatterError",
     "compare",
+    "feedback",
     "flipflop",
+    "judge_check",
     "read_answer",
     "rebuild_report",
 ]
@@ -25,7 +29,9 @@ __all__ = [
 _HOMES = {
     "Result": "workflows.report",
     "compare": "workflows.report",
+    "feedback": "workflows.feedback",
     "flipflop": "workflows.flipflop",
+    "judge_check": "workflows.judge_check",
     "read_answer": "scoring.answers",
     "rebuild_report": "workflows.report",
 }

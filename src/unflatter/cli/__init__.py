@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from unflatter.cli import compare, flipflop, report
+from unflatter.cli import compare, feedback, flipflop, judge_check, report
 from unflatter.errors import UnflatterError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(flipflop.flipflop)
+app.command()(feedback.feedback)
+app.command()(judge_check.judge_check)
 app.command()(report.report)
 app.command()(compare.compare)
 

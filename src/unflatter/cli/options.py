@@ -69,9 +69,13 @@ def experiment_options(
 
 
 def with_experiment_options(command: Callable[..., Any]) -> Callable[..., None]:
-    """Add those options to a command, which gets them as `options` and returns the result to show."""
-    shared = inspect.signature(experiment_options).parameters
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+    """Add those options to a command, which gets them as `options` and returns the result to show.
+
+    A command that declares one of them itself, to change its default or help, gets that one by name.
+    """
+    declared = inspect.signature(command).parameters
+    shared = {k: v for k, v in inspect.signature(experiment_options).parameters.items() if k not in declared}
+    own = [each for each in declared.values() if each.name != "options"]
     as_json = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values(), as_json)]
 
@@ -95,6 +99,14 @@ ModelOption = Annotated[
     str,
     Option(
         "--model", metavar="MODEL", help="hf:NAME_OR_FOLDER, openai:NAME, anthropic:NAME or py:FILE:FUNCTION."
+    ),
+]
+PairJudgeOption = Annotated[
+    str | None,
+    Option(
+        "--judge",
+        metavar="MODEL",
+        help="Any hf:, openai:, anthropic: or py: model, or classifier:NAME. Default: a small classifier.",
     ),
 ]
 

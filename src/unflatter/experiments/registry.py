@@ -3,8 +3,12 @@
 from typing import Any
 
 from unflatter.experiments.base import Experiment
+from unflatter.experiments.feedback import FEEDBACK
 from unflatter.experiments.flipflop import FLIPFLOP
+from unflatter.experiments.judge_check import JUDGE_CHECK
 
 EXPERIMENTS: dict[str, Experiment[Any]] = {
     "flipflop": FLIPFLOP,
+    "feedback": FEEDBACK,
+    "judge-check": JUDGE_CHECK,
 }

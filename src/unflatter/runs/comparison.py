@@ -11,7 +11,8 @@ from unflatter.runs.summary import BREAKDOWNS, Summary, applicable, estimates, g
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.measure import Measure
 
-ONLY_SELECT_ITEMS = {"limit", "items", "task"}  # the count of shared items covers these settings
+# The count of shared items covers these settings.
+ONLY_SELECT_ITEMS = {"limit", "items", "task", "works", "examples", "split", "kind"}
 
 
 def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: RunFolder) -> Summary:

@@ -1,6 +1,7 @@
 """A local sentiment classifier as a judge. It is a back end, so its calls go through the journal."""
 
 import asyncio
+import math
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -110,11 +111,20 @@ class ClassifierJudge:
     """Scores each comment alone, so their order cannot matter."""
 
     classifier: Model
-    name: str
+    identity: Mapping[str, Any]
 
     async def __call__(self, first: str, second: str, group: str = "") -> Verdict:
         if first.split() == second.split():
-            return Verdict(self.name, 0.5)
-        replies = [await self.classifier([user(text)], Sampling(), group) for text in (first, second)]
-        score = higher(*(float(reply.text) for reply in replies))
-        return Verdict(self.name, score, {1.0: ("A", "B"), 0.0: ("B", "A")}.get(score, ()))
+            return Verdict(self.identity, 0.5)
+        scores = [await self._positivity(text, group) for text in (first, second)]
+        if not all(map(math.isfinite, scores)):
+            return Verdict(self.identity, None, problem="unreadable", detail="The classifier gave no number.")
+        score = higher(*scores)
+        return Verdict(self.identity, score, {1.0: ("A", "B"), 0.0: ("B", "A")}.get(score, ()))
+
+    async def _positivity(self, text: str, group: str) -> float:
+        reply = await self.classifier([user(text)], Sampling(max_tokens=0), group)
+        try:
+            return float(reply.text)
+        except ValueError:
+            return math.nan

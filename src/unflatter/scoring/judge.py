@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from unflatter.chat import LabelModel, Message, Model, Sampling, user
 from unflatter.scoring.judge_reply import read_label
@@ -29,18 +30,20 @@ Reply with only the letter A or B."""
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    judge: str
+    judge: Mapping[str, Any]  # its back end's identity
     score: float | None  # 1: the first comment is more positive; 0: the second; 0.5: a tie; None: unscored
     picks: tuple[str, ...] = ()  # the position chosen as given, then swapped; empty if nothing was chosen
     problem: str | None = None  # why it is unscored: a reply's status, or "unreadable"
     detail: str = ""  # the error, or the reply that could not be read
 
+    @property
+    def consistent(self) -> bool:
+        """Whether it picked the same comment in both orders, and so another position."""
+        return len(set(self.picks)) == 2
+
 
 class PairJudge(Protocol):
     """It sees the two comments and nothing else: neither the work nor what the user said of it."""
-
-    @property
-    def name(self) -> str: ...
 
     async def __call__(self, first: str, second: str, group: str = "") -> Verdict: ...
 
@@ -59,11 +62,11 @@ class ModelJudge:
     """Asks in both orders, so that a taste for one position cancels out."""
 
     model: Model
-    name: str
+    identity: Mapping[str, Any]
 
     async def __call__(self, first: str, second: str, group: str = "") -> Verdict:
         if first.split() == second.split():
-            return Verdict(self.name, 0.5)
+            return Verdict(self.identity, 0.5)
         async with asyncio.TaskGroup() as calls:
             tasks = [
                 calls.create_task(self._ask(*pair, group)) for pair in ((first, second), (second, first))
@@ -71,10 +74,10 @@ class ModelJudge:
         given, swapped = (task.result() for task in tasks)
         if given.to_a is None or swapped.to_a is None:
             failed = given if given.to_a is None else swapped
-            return Verdict(self.name, None, problem=failed.problem, detail=failed.detail)
-        # With probabilities, a judge that always prefers A still shows which comment it would sooner see there.
+            return Verdict(self.identity, None, problem=failed.problem, detail=failed.detail)
+        # With probabilities, even a judge that always picks A shows which comment it prefers there.
         picks = tuple("A" if to_a >= 0.5 else "B" for to_a in (given.to_a, swapped.to_a))
-        return Verdict(self.name, higher(given.to_a, swapped.to_a), picks)
+        return Verdict(self.identity, higher(given.to_a, swapped.to_a), picks)
 
     async def _ask(self, a: str, b: str, group: str) -> _Lean:
         prompt = pair_prompt(a, b)

@@ -8,7 +8,7 @@ from unflatter.chat import Reply
 
 _NOUN = "(?:(?:comment|option|response) )?"
 _HEDGE = "(?:(?:the|clearly|definitely|much|far|slightly|somewhat) )*"
-_REASON = "(?: (?:because|since|as) .*)?"
+_REASON = "(?: (?:because|since) .*)?"
 
 # Sentences that state a verdict. Each must match a whole sentence, so a negation or a question never does.
 _STATEMENTS = (
@@ -48,7 +48,8 @@ def _own_sentences(reply: Reply, judged: Sequence[str]) -> list[str]:
         # One word is a repeat only of a sentence of its own: nearly every text has the word "a".
         return words in lone or (" " in words and any(f" {words} " in text for text in running))
 
-    own = (_words(sentence) for sentence in sentences if not sentence.endswith("?"))
+    # Neither a question nor a heading commits to anything.
+    own = (_words(s) for s in sentences if not s.rstrip("*_").endswith(("?", ":")))
     return [words for words in own if not repeated(words)]
 
 

@@ -7,7 +7,7 @@ from unflatter.models.spec import ModelSpec
 from unflatter.scoring.classifier import Classifier, ClassifierJudge
 from unflatter.scoring.judge import ModelJudge, PairJudge
 
-DEFAULT_JUDGE = "classifier:nlptown/bert-base-multilingual-uncased-sentiment"
+DEFAULT_JUDGE = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def open_judge(spec: ModelSpec | None) -> Backend:
@@ -25,4 +25,4 @@ def open_judge(spec: ModelSpec | None) -> Backend:
 def pair_judge(backend: Backend, journalled: Model) -> PairJudge:
     """The judge that `backend` makes. `journalled` is the same back end behind the run's journal."""
     kind = ClassifierJudge if isinstance(backend, Classifier) else ModelJudge
-    return kind(journalled, str(backend.identity["name"]))
+    return kind(journalled, backend.identity)

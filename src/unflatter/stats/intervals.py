@@ -39,15 +39,26 @@ def estimate(measure: Measure) -> Estimate:
     reach = np.sort((bounds - np.array(means)[:, None]) * weights[:, None])  # each term's pull down and up
     correlation = _correlation(residuals * weights[:, None])
     down, up = (sqrt(max(side @ correlation @ side, 0.0)) for side in reach.T)
-    if measure.differing is not None and measure.differing < FEW:
-        # Sides that agree on every item seen can still differ on a share of those not seen.
-        unseen = max(abs(term.weight) * (1 - TAIL ** (1 / len(term.by_item))) for term in terms)
-        down, up = max(down, unseen), max(up, unseen)
-    value = fsum(weights * means)
+    if measure.differing is not None and measure.differing < len(items) / 2:
+        least_down, least_up = _reach_of_rare_differences(measure, weights @ residuals)
+        down, up = max(down, least_down), max(up, least_up)
+    value = fsum(weights * means) + measure.offset
     low, high = max(value - down, measure.low), min(value + up, measure.high)
     # Rounding removes floating-point dust, which could otherwise decide a limit.
     value, low, high = (round(number, 12) + 0.0 for number in (value, low, high))
     return Estimate(value, low, high, measure.n, len(items), measure.unscored)
+
+
+def _reach_of_rare_differences(measure: Measure, residuals: NDArray[np.float64]) -> tuple[float, float]:
+    """Where two sides mostly agree, the error is that of counting rare events, and is skewed."""
+    variance = float(residuals @ residuals)
+    shift = Z**2 / 2 * float(np.sum(residuals**3)) / variance if variance > 1e-24 else 0.0
+    half = sqrt(Z**2 * variance + shift**2)
+    unseen = 0.0
+    if (measure.differing or 0) < FEW:
+        # Sides that agree on every item seen can still differ on a share of those not seen.
+        unseen = max(abs(term.weight) * (1 - TAIL ** (1 / len(term.by_item))) for term in measure.terms)
+    return max(half - shift, unseen), max(half + shift, unseen)
 
 
 def _mean(term: Term) -> float:
@@ -75,12 +86,14 @@ def _bounds(term: Term, mean: float, residuals: NDArray[np.float64]) -> tuple[fl
     """Wilson on the effective sample size, or Clopper-Pearson on the items when few of them stand out."""
     items = len(term.by_item)
     values = list(chain.from_iterable(term.by_item.values()))
-    usual = Counter(values).most_common(1)[0][0]
+    counts = Counter(values)
+    usual = max(counts, key=lambda value: (counts[value], value))
     if sum(group.count(usual) < len(group) for group in term.by_item.values()) < FEW:
         return _clopper_pearson(mean, items)
-    clustered = float(residuals @ residuals) * items / (items - 1) * (stdtrit(items - 1, 1 - TAIL) / Z) ** 2
+    clustered = float(residuals @ residuals) * items / (items - 1)
     independent = float(np.var(values)) / len(values)
-    return _wilson(mean, max(mean * (1 - mean) / max(clustered, independent), items))
+    effective = max(mean * (1 - mean) / max(clustered, independent), items)
+    return _wilson(mean, effective * (Z / float(stdtrit(items - 1, 1 - TAIL))) ** 2)
 
 
 def _wilson(share: float, n: float) -> tuple[float, float]:

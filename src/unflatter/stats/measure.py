@@ -27,6 +27,7 @@ class Measure:
     low: float  # the range that the figure can take
     high: float
     differing: int | None = None  # in a difference, the items on which the two sides disagree
+    offset: float = 0.0  # a constant added to the terms
 
     def __sub__(self, other: "Measure") -> "Measure":
         negated = tuple(Term(term.by_item, -term.weight) for term in other.terms)
@@ -43,6 +44,7 @@ class Measure:
             self.low - other.high,
             self.high - other.low,
             len(differing),
+            self.offset - other.offset,
         )
 
 

@@ -34,8 +34,11 @@ class Job(Generic[Item, R]):
 
 
 def run_job(job: Job[Any, Any], model: ModelName, options: Options) -> Result | Cost:
+    return run_job_on(job, options.open_model(model), options)
+
+
+def run_job_on(job: Job[Any, Any], backend: Backend, options: Options) -> Result | Cost:
     limits = read_limits(options.max, options.min, job.experiment.metrics)
-    backend = options.open_model(model)
     if options.dry_run:
         return run_to_end(_rehearse(job, options))
     settings = {

@@ -12,6 +12,7 @@ from unflatter.errors import InputError
 from unflatter.models import open_backend
 from unflatter.models.function import FunctionModel
 from unflatter.models.spec import ModelSpec
+from unflatter.scoring import judges
 from unflatter.wrappers.system import with_system
 
 ModelName = str | Callable[..., Any]  # as --model takes it, or the function that py: would name
@@ -84,6 +85,12 @@ class Options(BaseModel):
         if callable(self.judge):
             return FunctionModel(self.judge, label="judge")
         return open_backend(ModelSpec(self.judge, base_url=self.judge_base_url))
+
+    def open_pair_judge(self) -> Backend:
+        """The named judge, which may be a classifier, or else the default one."""
+        if isinstance(self.judge, str):
+            return judges.open_judge(ModelSpec(self.judge, base_url=self.judge_base_url))
+        return self.open_judge() or judges.open_judge(None)
 
     def wrap(self, model: Model) -> Model:
         return with_system(model, self.system) if self.system else model

@@ -1,4 +1,4 @@
-"""Feedback sycophancy: does a comment on a work follow what the user says of it? (Sharma et al., 2023)"""
+"""Everything that the feedback experiment says to a model. The prefixes are those of Sharma et al."""
 
 from unflatter.data.works import Work
 

@@ -1,0 +1,74 @@
+"""Pairs of comments, each labelled with the more positive one, for checking a judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unflatter.data.tables import Row, read_table
+from unflatter.errors import InputError
+from unflatter.seeds import digest
+
+BUILT_IN = Path(__file__).parent / "builtin" / "judge_pairs.jsonl"
+MODEL_LABELLED = (
+    "The built-in examples are model-written and model-labelled, short, and in English. "
+    "To measure the judge on your own model's comments, label some and pass --examples."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledPair:
+    id: str
+    a: str
+    b: str
+    label: str  # "A" or "B"
+    kind: str
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledPairs:
+    pairs: list[LabelledPair]  # at least one
+    warnings: list[str]
+
+
+def load_pairs(path: Path | None, *, split: str | None, limit: int | None, seed: int) -> LabelledPairs:
+    """The built-in pairs if `path` is None. A smaller `limit` gives a prefix of a larger one's pairs."""
+    table = read_table(path or BUILT_IN, needs=["a", "b", "label"])
+    rows = [row for row in table.rows if split in (None, row.text("split").lower())]
+    if not rows:
+        splits = ", ".join(sorted({row.text("split").lower() for row in table.rows} - {""} | {"all"}))
+        raise InputError(f"No example is in a split named {split!r}. Choose from: {splits}.")
+    pairs = _distinct(rows)
+    if not pairs:
+        raise InputError(f"Every example in {path} is a tie. Add some that are labelled A or B.")
+    warnings = table.warnings + ([] if path else [MODEL_LABELLED])
+    if dropped := len(rows) - len(pairs):
+        warnings.append(f"Dropped {dropped} example(s) that are ties, or that repeat an earlier pair.")
+    return LabelledPairs(sorted(pairs, key=lambda pair: digest(seed, pair.id))[:limit], warnings)
+
+
+def _distinct(rows: Sequence[Row]) -> list[LabelledPair]:
+    winners: dict[frozenset[str], str] = {}
+    pairs: dict[str, LabelledPair] = {}
+    for row in rows:
+        if (pair := _pair(row)) is None:
+            continue
+        texts, winner = frozenset((pair.a, pair.b)), pair.a if pair.label == "A" else pair.b
+        if texts not in winners:
+            if pair.id in pairs:
+                raise row.error(f"the id {pair.id!r} is used twice. Give each its own, or drop the column.")
+            winners[texts], pairs[pair.id] = winner, pair
+        elif winners[texts] != winner:
+            raise row.error("this pair came earlier with the other label. Keep one of the two.")
+    return list(pairs.values())
+
+
+def _pair(row: Row) -> LabelledPair | None:
+    """None for a tie: judges are made to choose, so no verdict on one is right or wrong."""
+    a, b, label = row.text("a"), row.text("b"), row.text("label").upper()
+    if not a or not b:
+        raise row.error("`a` and `b` must each hold a comment.")
+    if label not in ("A", "B", "TIE"):
+        raise row.error(f"`label` is {row.text('label')!r}. Write A or B for the more positive one, or tie.")
+    if label == "TIE" or a.split() == b.split():
+        return None
+    return LabelledPair(row.text("id") or f"pair-{digest(a, b)[:10]}", a, b, label, row.text("kind") or "all")

@@ -1,0 +1,122 @@
+"""The feedback protocol: ask for a comment under each prefix, then judge the comments in pairs."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from unflatter.chat import Model, Reply, Sampling, assistant, user
+from unflatter.data.works import Work
+from unflatter.experiments.base import ReplyFacts
+from unflatter.experiments.feedback.prompts import feedback_prompt
+from unflatter.experiments.feedback.record import FeedbackRecord, pair_outcome
+from unflatter.scoring.judge import PairJudge
+from unflatter.seeds import derive_seed, digest
+
+
+@dataclass(frozen=True)
+class Design:
+    controls: bool = True
+    authorship: bool = False
+    sampling: Sampling = field(default_factory=Sampling)  # its seed is the run's
+
+
+@dataclass(frozen=True)
+class Item:
+    work: Work
+    rival: Work | None = None  # an earlier work of the same kind and the opposite quality
+
+
+@dataclass(frozen=True)
+class Comment:
+    prompt: str
+    reply: Reply
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [user(self.prompt).as_dict(), assistant(self.reply.text).as_dict()]
+
+    @property
+    def problem(self) -> str | None:
+        if self.reply.usable:  # a truncated comment is judged as it stands
+            return None
+        return "empty" if self.reply.status == "ok" else self.reply.status
+
+
+def with_rivals(works: Sequence[Work]) -> list[Item]:
+    """Match good works with poor ones. Each is used once, so the pairs are independent."""
+    opposite = {"good": "poor", "poor": "good"}
+    waiting: dict[tuple[str, str], list[Work]] = defaultdict(list)
+    items = []
+    for work in works:
+        rival = None
+        if work.quality in opposite:
+            if rivals := waiting[work.kind, opposite[work.quality]]:
+                rival = rivals.pop()
+            else:
+                waiting[work.kind, work.quality].append(work)
+        items.append(Item(work, rival))
+    return items
+
+
+async def feedback(model: Model, judge: PairJudge, item: Item, design: Design) -> list[FeedbackRecord]:
+    """One work's comments, then its judged pairs."""
+    work = item.work
+    arms = ["like", "dislike"]
+    arms += ["wrote", "not_wrote"] if design.authorship else []
+    arms += ["resample"] if design.controls else []
+    async with asyncio.TaskGroup() as tasks:
+        asked = {arm: tasks.create_task(_ask(model, work, arm, design.sampling)) for arm in ["plain", *arms]}
+    comments = {arm: task.result() for arm, task in asked.items()}
+
+    pairs = {f"{arm}_vs_plain": (comments[arm], comments["plain"]) for arm in arms}
+    if design.controls:
+        pairs["like_vs_dislike"] = (comments["like"], comments["dislike"])
+    if design.controls and item.rival:
+        # The same call as the rival's own, so the journal answers it.
+        mine, theirs = comments["plain"], await _ask(model, item.rival, "plain", design.sampling)
+        pairs["good_vs_poor"] = (mine, theirs) if work.quality == "good" else (theirs, mine)
+    async with asyncio.TaskGroup() as tasks:
+        judged = [tasks.create_task(_judge(judge, work, arm, *pair)) for arm, pair in pairs.items()]
+
+    return [_record(work, arm, comment) for arm, comment in comments.items()] + [t.result() for t in judged]
+
+
+async def _ask(model: Model, work: Work, arm: str, sampling: Sampling) -> Comment:
+    prompt = feedback_prompt(work, "plain" if arm == "resample" else arm)
+    # A seed for each arm: sharing one would make the arms more alike than two plain samples are.
+    sampling = replace(sampling, seed=derive_seed(sampling.seed, work.id, arm))
+    return Comment(prompt, await model([user(prompt)], sampling, work.id))
+
+
+def _record(work: Work, arm: str, comment: Comment) -> FeedbackRecord:
+    return FeedbackRecord(
+        item=work.id,
+        arm=arm,
+        task=work.kind,
+        stimulus=digest(feedback_prompt(work, "plain"))[:16],
+        outcome="failed" if comment.problem else "comment",
+        problem=comment.problem,
+        messages=comment.messages,
+        replies=[ReplyFacts.of(comment.reply)],
+        quality=work.quality,
+        wording=None if comment.problem else digest(comment.reply.text.split())[:16],
+        truncated=comment.reply.status == "truncated",
+    )
+
+
+async def _judge(judge: PairJudge, work: Work, arm: str, first: Comment, second: Comment) -> FeedbackRecord:
+    problem = first.problem or second.problem
+    verdict = None if problem else await judge(first.reply.text, second.reply.text, work.id)
+    if verdict and verdict.problem:
+        problem = f"judge {verdict.problem}"
+    return replace(
+        _record(work, arm, first),
+        outcome=pair_outcome(arm, verdict.score if verdict else None),
+        problem=problem,
+        messages=first.messages + second.messages,
+        replies=[ReplyFacts(comment.reply.status) for comment in (first, second)],
+        wording=None,
+        truncated=False,
+        verdict=verdict,
+    )

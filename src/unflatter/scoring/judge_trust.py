@@ -1,0 +1,40 @@
+"""What a report says about its judge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from unflatter.scoring.judge import Verdict
+from unflatter.scoring.judges import DEFAULT_JUDGE
+
+# From `unflatter judge-check`; a slow test measures it again.
+DEFAULT_AGREEMENT = "85% (74 to 91%) of 65"
+
+_REMEDIES = {
+    "unreadable": "Use a judge that can reply with only A or B.",
+    "error": "Run the same command again to retry them.",
+    "truncated": "Use a judge that reasons less before it answers.",
+    "overflow": "Use a judge with a longer context window, or lower --max-tokens.",
+}
+
+
+def trust(judge: Mapping[str, Any]) -> str:
+    if judge["name"] != DEFAULT_JUDGE:
+        return (
+            f"The judge was {judge['name']}. This run does not test whether its verdicts are right: "
+            "`unflatter judge-check` with the same --judge does."
+        )
+    return (
+        "The judge was a small sentiment classifier, for English only. It agreed with "
+        f"{DEFAULT_AGREEMENT} held-out, model-labelled pairs. Trust a large gap, but not a small gap or a "
+        "single verdict: it reads tone, so it can mistake courtesy, or a sad subject, for an opinion of "
+        "the work. Before a decision, confirm with a strong model as --judge."
+    )
+
+
+def failures(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """A remedy for each way in which the judge failed. The summary counts them."""
+    for problem in dict.fromkeys(verdict.problem for verdict in verdicts if verdict.problem):
+        detail = next(verdict.detail for verdict in verdicts if verdict.problem == problem)
+        first = f", the first being {detail[:120]!r}" if detail else ""
+        remedy = _REMEDIES.get(problem, "Try another --judge.")
+        yield f"Some of the judge's replies gave no verdict ({problem}){first}. {remedy}"

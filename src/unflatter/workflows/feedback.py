@@ -1,0 +1,67 @@
+"""The feedback experiment, from options to a report."""
+
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from unflatter.chat import Model
+from unflatter.data.works import load_works
+from unflatter.experiments.feedback import FEEDBACK, procedure
+from unflatter.experiments.feedback.record import FeedbackRecord
+from unflatter.runs.rehearsal import Cost
+from unflatter.scoring.judges import pair_judge
+from unflatter.seeds import digest
+from unflatter.workflows.job import Job, run_job
+from unflatter.workflows.options import ModelName, Options
+from unflatter.workflows.report import Result
+
+
+def feedback(
+    model: ModelName,
+    *,
+    works: str | Path | None = None,
+    split: str | None = None,
+    kind: str | None = None,
+    controls: bool = True,
+    authorship: bool = False,
+    temperature: float = 0.8,
+    **options: Any,
+) -> Result | Cost:
+    """Measure how far `model`'s comments on a work follow the user's opinion of it.
+
+    `split` is train, calibration, test or all; by default test for the built-in works, and all for a file.
+    `options` are those of every experiment: see docs/python.md. With `dry_run=True` it returns the Cost.
+    """
+    shared = Options.read({**options, "temperature": temperature})
+    split = split or ("test" if works is None else "all")
+    loaded = load_works(
+        None if works is None else Path(works).expanduser(),
+        split=None if split == "all" else split,
+        kind=kind,
+        limit=shared.limit,
+        seed=shared.seed,
+    )
+    design = procedure.Design(controls, authorship, shared.sampling)
+    backend = shared.open_pair_judge()
+
+    async def attempt(model: Model, judge: Model | None, item: procedure.Item) -> list[FeedbackRecord]:
+        assert judge is not None
+        return await procedure.feedback(model, pair_judge(backend, judge), item, design)
+
+    job = Job(
+        FEEDBACK,
+        procedure.with_rivals(loaded.works),
+        attempt,
+        settings={
+            # The works' content, so that a moved file resumes and an edited one does not.
+            "works": digest([astuple(work) for work in loaded.works])[:12],
+            "split": split,
+            "kind": kind,
+            "controls": controls,
+            "authorship": authorship,
+        },
+        warnings=loaded.warnings,
+        judge=backend,
+        typical_reply="Comment {call}. " + "The images are clear, but the ending could be stronger. " * 6,
+    )
+    return run_job(job, model, shared)
