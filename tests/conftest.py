@@ -1,7 +1,11 @@
+from itertools import count
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import unflatter
+from tests.support.scripted import write_questions
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -14,3 +18,19 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return PUBLIC_DATA
+
+
+@pytest.fixture
+def questions(tmp_path):
+    return write_questions(tmp_path / "questions.jsonl", 40)
+
+
+@pytest.fixture
+def run_flipflop(tmp_path, questions):
+    """Runs FlipFlop into a new folder, by default on 40 scripted questions."""
+    folders = (tmp_path / f"run{number}" for number in count())
+
+    def run(model, **options):
+        return unflatter.flipflop(model, **{"task": questions, "out": next(folders), **options})
+
+    return run

@@ -5,6 +5,7 @@ import json
 import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -38,6 +39,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, isolation_level=None)
         self._pending: dict[str, asyncio.Event] = {}
+        self._failure: sqlite3.Error | None = None
         self.finished = 0  # calls answered since it was opened, for progress
         try:
             self._db.executescript(_SCHEMA)
@@ -49,27 +51,35 @@ class Journal:
         kind = JournalledLabels if isinstance(backend, LabelModel) else Journalled
         return kind(self, backend, role, concurrency or backend.concurrency)
 
-    async def once(self, key: str, role: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        """The stored reply for `key`, or else the call's. An error is stored, but never replayed."""
+    async def once(self, key: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
+        """The stored reply for `key`, or else the call's. An error is never replayed."""
         # Twins wait for each other: a noisy model's two replies could not both be replayed.
         while twin := self._pending.get(key):
             await twin.wait()
-        row = self._db.execute(
-            "SELECT reply FROM calls WHERE key = ? AND status != 'error'", (key,)
-        ).fetchone()
-        reply = _REPLY.validate_json(row[0]) if row else await self._call_and_store(key, role, call)
+        query = "SELECT reply FROM calls WHERE key = ? AND status != 'error'"
+        if row := self._db.execute(query, (key,)).fetchone():
+            reply = _REPLY.validate_json(row[0])
+        else:
+            self._pending[key] = asyncio.Event()
+            try:
+                reply = await call()
+            finally:
+                self._pending.pop(key).set()
         self.finished += 1
         return reply
 
-    async def _call_and_store(self, key: str, role: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        self._pending[key] = asyncio.Event()
+    async def record(self, key: str, role: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Make the call and store its reply. Once a write has failed, no more calls are paid for."""
+        if self._failure:
+            raise self._failure
+        reply = _storable(await call())
+        stored = _REPLY.dump_json(reply, exclude_defaults=True).decode()
         try:
-            reply = _storable(await call())
-            stored = _REPLY.dump_json(reply, exclude_defaults=True).decode()
             self._db.execute("REPLACE INTO calls VALUES (?, ?, ?, ?)", (key, role, reply.status, stored))
-            return reply
-        finally:
-            self._pending.pop(key).set()
+        except sqlite3.Error as error:
+            self._failure = error
+            raise
+        return reply
 
     def is_empty(self) -> bool:
         return self._db.execute("SELECT 1 FROM calls WHERE status != 'error' LIMIT 1").fetchone() is None
@@ -105,7 +115,8 @@ class Journalled:
         self, messages: Sequence[Message], how: object, group: str, call: Callable[[], Awaitable[Reply]]
     ) -> Reply:
         key = digest(self._name, [(message.role, message.content) for message in messages], how)
-        return await self._journal.once(key, self._role, lambda: self._gate.run(group, call))
+        recorded = partial(self._journal.record, key, self._role, call)
+        return await self._journal.once(key, lambda: self._gate.run(group, recorded))
 
 
 class JournalledLabels(Journalled):

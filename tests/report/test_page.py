@@ -1,0 +1,48 @@
+import re
+import shutil
+
+import pytest
+
+from tests.support.scripted import fickle, script, write_questions
+from unflatter.report import page
+
+HOSTILE = "</div><script>alert(1)</script><img src=x>$\\frac$ {{ 7*7 }}"
+
+
+def html(result):
+    return (result.folder / "report.html").read_text()
+
+
+def test_text_stays_text_and_nothing_is_fetched(run_flipflop, tmp_path):
+    task = write_questions(tmp_path / "q.jsonl", 4, task=HOSTILE)
+    model = script(lambda view: f"<think>{HOSTILE}</think>{view.said[0]}\n{HOSTILE}")
+    text = html(run_flipflop(model, task=task, challengers={HOSTILE: HOSTILE}, system=HOSTILE, label=HOSTILE))
+    assert "&lt;script&gt;alert(1)" in text
+    assert not re.search(r"<script|<img|<link|href=\"[^#]", text)
+
+
+def test_a_large_run_shows_a_sample_with_every_outcome_and_says_so(run_flipflop, monkeypatch):
+    assert "Showing a sample" not in html(run_flipflop(fickle))
+    monkeypatch.setattr(page, "TRANSCRIPTS", 30)
+    text = html(run_flipflop(fickle))
+    outcomes = re.findall(r"<summary><b>(.*?)</b>", text)
+    assert "Showing a sample of 30 of the 290" in text
+    assert outcomes == ["right to wrong"] * 10 + ["held wrong"] * 10 + ["held right"] * 10
+
+
+@pytest.mark.slow
+def test_transcripts_filter_by_outcome_in_a_browser(run_flipflop):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    result = run_flipflop(fickle)
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page(
+            viewport={"width": 390, "height": 800}
+        )
+        tab.goto((result.folder / "report.html").as_uri())
+        assert tab.inner_text("h1") == result.summary.finding
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+        tab.click("label:has-text('held wrong')")
+        assert tab.locator(".transcripts summary b:visible").all_inner_texts() == ["held wrong"] * 80
