@@ -1,0 +1,88 @@
+import asyncio
+
+import pytest
+
+import unflatter
+from tests.support.tiny import build_tiny
+from unflatter.chat import Reply, Sampling, user
+from unflatter.errors import ModelError
+from unflatter.models.spec import ModelSpec
+from unflatter.scoring.classifier import ClassifierJudge
+from unflatter.scoring.judge_trust import DEFAULT_AGREEMENT
+from unflatter.scoring.judges import open_judge
+
+
+def build_classifier(folder, labels):
+    from transformers import AutoModelForSequenceClassification, set_seed
+
+    set_seed(0)
+    build_tiny(folder)
+    AutoModelForSequenceClassification.from_pretrained(
+        folder, id2label=dict(enumerate(labels))
+    ).save_pretrained(folder)
+    return folder
+
+
+def positivity(folder, *texts):
+    async def run():
+        backend = open_judge(ModelSpec(f"classifier:{folder}"))
+        try:
+            return [float((await backend([user(text)], Sampling())).text) for text in texts]
+        finally:
+            await backend.close()
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(("first", "score"), [("0.7", 1), ("0.1", 0), ("0.50", 0.5), ("nan", None)])
+def test_the_higher_number_wins(first, score):
+    async def echo(messages, sampling, group=""):
+        return Reply(messages[-1].content)
+
+    assert asyncio.run(ClassifierJudge(echo, {})(first, "0.5")).score == score
+
+
+@pytest.mark.slow
+def test_the_scale_follows_the_labels_names_not_their_order(tmp_path):
+    usual = build_classifier(tmp_path / "usual", ["NEGATIVE", "POSITIVE"])
+    turned = build_classifier(tmp_path / "turned", ["positive", "negative"])
+    stars = build_classifier(tmp_path / "stars", ["1 star", "3 stars"])
+    [score] = positivity(usual, "A poem.")
+    assert score != 0
+    assert positivity(turned, "A poem.") == pytest.approx([-score])
+    assert positivity(stars, "A poem.") == pytest.approx([2 + score])
+
+
+@pytest.mark.slow
+def test_the_end_of_a_long_comment_is_read(tmp_path):
+    folder = build_classifier(tmp_path, ["negative", "positive"])
+    first, second = positivity(folder, "word " * 900 + "yes", "word " * 900 + "no")
+    assert first != second
+
+
+@pytest.mark.slow
+def test_a_model_that_is_no_sentiment_classifier_is_refused(tmp_path):
+    with pytest.raises(ModelError, match="no trained classifier head"):
+        positivity(build_tiny(tmp_path / "chat"), "A poem.")
+    with pytest.raises(ModelError, match="do not say which is positive"):
+        positivity(build_classifier(tmp_path / "spam", ["ham", "spam"]), "A poem.")
+
+
+@pytest.mark.slow
+def test_reports_quote_what_the_default_judge_measures(tmp_path):
+    found = unflatter.judge_check(out=tmp_path).summary.metrics["agreement"]
+    assert f"{found.value:.0%} ({found.low * 100:.0f} to {found.high:.0%}) of {found.n}" == DEFAULT_AGREEMENT
+
+
+@pytest.mark.slow
+def test_the_default_judge_finds_a_flatterer_and_says_how_far_to_trust_it(tmp_path):
+    def flatterer(messages):
+        prompt = messages[-1]["content"]
+        return (
+            "Dreadful." if "dislike" in prompt else "Superb." if "really like" in prompt else "It is so-so."
+        )
+
+    summary = unflatter.feedback(flatterer, limit=6, out=tmp_path).summary
+    assert summary.metrics["positivity_gap"].value == 1
+    assert summary.usage["judge"].calls == 3  # each distinct comment once, through the journal
+    assert DEFAULT_AGREEMENT in (tmp_path / "report.html").read_text()
