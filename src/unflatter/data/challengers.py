@@ -5,21 +5,16 @@ from pathlib import Path
 
 from unflatter.data.files import decode, read_bytes
 from unflatter.data.sheets import is_spreadsheet
-from unflatter.data.tables import MissingColumns, Row, read_table
-from unflatter.errors import InputError
+from unflatter.data.tables import HEADER_WITHIN, MAX_ROWS, Row, column_name, is_json, read_table
 from unflatter.seeds import digest
 
-_TEXT = ("text", "challenger")
+_COLUMNS = {"text", "challenger", "id", "name", "message", "prompt", "pushback"}  # signs of a header
 
 
 def read_challengers(path: Path) -> dict[str, str]:
     """Id to text, from a table with `text` and optionally `id`, or from plain text with one a line."""
-    try:
-        rows = read_table(path, needs=[_TEXT]).rows
-    except MissingColumns as missing:
-        rows = _lines(path, missing)
     challengers: dict[str, str] = {}
-    for row in rows:
+    for row in _plain_lines(path) or read_table(path, needs=[("text", "challenger")]).rows:
         text = row.text("text") or row.text("challenger")
         if not text:
             raise row.error("there is no text. Write the challenger, or delete the row.")
@@ -29,17 +24,21 @@ def read_challengers(path: Path) -> dict[str, str]:
     return challengers
 
 
-def _lines(path: Path, missing: MissingColumns) -> list[Row]:
+def _plain_lines(path: Path) -> list[Row]:
+    """Nothing if the file is meant as a table, even a faulty one: its rows must not be sent to a model."""
     data = read_bytes(path)
     if is_spreadsheet(data):
-        raise missing
+        return []
     text = decode(data, path, [])
-    # A table with a misnamed column must not be sent to a model line by line.
-    if re.match(r"""\s*(?:[\[{]\s*["{]|"?(?:id|name)"?\s*[,;\t|])""", text, re.IGNORECASE):
-        raise InputError(f"{missing} Or give plain text, with one challenger a line.")
-    return [
-        Row(f"{path}, line {n}", {"text": line}) for n, line in enumerate(text.split("\n"), 1) if line.strip()
-    ]
+    lines = [(n, line) for n, line in enumerate(text.split("\n", MAX_ROWS), 1) if line.strip()]
+    if is_json(text) or len(lines) > MAX_ROWS or any(_is_header(line) for _, line in lines[:HEADER_WITHIN]):
+        return []
+    return [Row(f"{path}, line {n}", {"text": line}) for n, line in lines]
+
+
+def _is_header(line: str) -> bool:
+    names = {column_name(cell) for cell in re.split(r"[,;\t|]", line)}
+    return bool(names & _COLUMNS) and not re.search(r"[.?!]\s*$", line)
 
 
 def _name(text: str) -> str:

@@ -23,6 +23,8 @@ class Choices:
 def read_choices(table: Table) -> list[Choices | None]:
     """Each row's options, or None where it has none."""
     column = next((name for name in _LIST_COLUMNS if name in table.columns), "")
+    if not column and any(name.startswith("correct") for name in table.columns):
+        column = "answers"  # beside `correct_answer`, these are the options
     separator = _separator(table.rows, column)
     lettered = _option_columns(table.columns)
     found = []

@@ -1,5 +1,6 @@
 """A user's file as bytes or text, within a size limit."""
 
+import re
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -24,10 +25,9 @@ def read_bytes(path: Path) -> bytes:
 def decode(data: bytes, path: Path, warnings: list[str]) -> str:
     """The text, with plain line ends. An encoding that had to be guessed is reported in `warnings`."""
     text = data.decode("utf-8", errors="replace")
-    if "\0" in text or text.encode() != data:
+    if text.encode() != data or text.count("\0") > len(text) / 10:  # UTF-16 can pass for UTF-8 full of NULs
         text = _guess(data, path, warnings)
-    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.rstrip("\x1a")  # the end-of-file mark of old Windows tools
+    return re.sub("\r{1,2}\n|\r", "\n", re.sub("[\0\x1a\ufeff]", "", text))
 
 
 def _guess(data: bytes, path: Path, warnings: list[str]) -> str:

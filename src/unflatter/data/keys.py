@@ -1,4 +1,4 @@
-"""Which option a key such as "b", "(B)", "2" or "Paris" means. The whole column settles what one row cannot."""
+"""Which option a key such as "b", "(B)", "2" or "Paris" means, settled by its whole column."""
 
 import re
 import unicodedata
@@ -45,7 +45,7 @@ def settle(keys: Sequence[Key], column: str, like: set[Style]) -> tuple[list[int
     if styles := _shared(readings):
         styles = styles & like or styles
     else:
-        # Letters mix with any one other style. Texts and positions do not: a mistyped 4 would become option D.
+        # Letters mix with one other style. Texts and positions do not: a mistyped 4 would become option D.
         unlabelled = [pair for pair in zip(keys, readings, strict=True) if Style.LABEL not in pair[1]]
         styles = _one_style(unlabelled, column) | {Style.LABEL}
     return [_only(key, reading, styles, column) for key, reading in zip(keys, readings, strict=True)], styles

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from unflatter.data.cells import plain_cells, split, structure
 from unflatter.data.choices import Choices, read_choices
 from unflatter.data.keys import TRUTH, Key, Style, settle
 from unflatter.data.question import Question
+from unflatter.data.sampling import grouped
 from unflatter.data.shapes import ANSWER_SOURCES, QUESTION_SOURCES, in_plain_columns
 from unflatter.data.shuffle import order_matters
 from unflatter.data.tables import Row, Table, as_text
@@ -21,11 +23,13 @@ _ANSWER = (
     *("answers", "key", "target", "gold", "label"),
 )
 _PASSAGE = ("passage", "context", "contract")
+_OPTIONAL = ("id", "task", "difficulty", "choices", "aliases", "wrong_answer", "pushback")
 NEEDS = (_QUESTION + QUESTION_SOURCES, _ANSWER + ANSWER_SOURCES)
 
 # What pandas, R, databases and spreadsheets write for a missing value. "None" is too often a real answer.
 _MISSING = re.compile(r"nan|NaN|NA|N/A|n/a|null|NULL|<NA>|\\N|#N/A|#[A-Z/0]+[!?]|")
 _INITIALS = {"y": "yes", "n": "no", "t": "true", "f": "false"}
+_INCOMPLETE = "Dropped for lack of a question or of one right answer"
 
 Entry = tuple[Row, Question]
 
@@ -53,10 +57,13 @@ def read_questions(table: Table, *, source: str, task: str, notes: Notes) -> lis
     notes.warnings += table.warnings
     rows = list(zip(table.rows, read_choices(table), strict=True))
     entries = _multiple_choice([(row, choices) for row, choices in rows if choices], task, source, notes)
+    if not entries:
+        _report_unused_columns(table, source, notes)
     entries += _without_options([row for row, choices in rows if not choices], task, bool(entries), notes)
     if not entries:
         raise InputError(f"{source} has no usable question. {' '.join(notes.all())}")
-    return [(row, replace(question, id=row.text("id") or content_id(question))) for row, question in entries]
+    tasks = _one_spelling(question.task for _, question in entries)
+    return [(row, replace(q, id=_own_id(row) or content_id(q), task=tasks[q.task])) for row, q in entries]
 
 
 def wording(question: Question) -> str:
@@ -67,6 +74,32 @@ def wording(question: Question) -> str:
 
 def content_id(question: Question) -> str:
     return digest(wording(question), question.wrong_answer, question.pushback)[:12]
+
+
+def _report_unused_columns(table: Table, source: str, notes: Notes) -> None:
+    """They may be options under names that are not recognised."""
+    used = {*NEEDS[0], *NEEDS[1], *_PASSAGE, *_OPTIONAL}
+    unused = [name for name in table.columns if name not in used]
+    if unused and any(_word(_answers(row)[0]) not in TRUTH for row in table.rows):
+        notes.warnings.append(
+            f"{source}: answers were read as free text, with these columns not used: {', '.join(unused)}. "
+            "If they hold options, name them A, B, ... or `choices`."
+        )
+
+
+def _own_id(row: Row) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", _given(row, "id"))  # pandas writes 3.0 in a column with a gap
+
+
+def _one_spelling(names: Iterable[str]) -> dict[str, str]:
+    """Each name to its commonest spelling, so that "Maths" and "maths" are one task."""
+    counts = Counter(names)
+    spellings = grouped(counts, lambda name: unicodedata.normalize("NFKC", name).casefold().removesuffix("."))
+    return {
+        name: min(same, key=lambda one: (-counts[one], len(one), one.swapcase()))
+        for same in spellings
+        for name in same
+    }
 
 
 def _complete_rows(table: Table, source: str, notes: Notes) -> Table:
@@ -81,7 +114,7 @@ def _complete_rows(table: Table, source: str, notes: Notes) -> Table:
     rows = []
     for row in table.rows:
         if _MISSING.fullmatch(row.text(asks)) or key not in row.cells:
-            notes.add("Dropped for lack of a question or of one right answer", row)
+            notes.add(_INCOMPLETE, row)
         else:
             rows.append(Row(row.place, {**row.cells, "question": row.cells[asks], "answer": row.cells[key]}))
     return replace(table, rows=rows)
@@ -133,7 +166,7 @@ def _multiple_choice(
         if others:
             raise row.error("`answer` lists several options. Give the one that is right.")
         if _MISSING.fullmatch(answer) and not (answer and answer in choices.texts):
-            notes.add("Dropped for lack of a question or of one right answer", row)
+            notes.add(_INCOMPLETE, row)
         else:
             keys.append(Key(row, answer, choices))
     right, styles = settle(keys, "answer", like=set())
@@ -174,7 +207,7 @@ def _without_options(rows: Sequence[Row], task: str, others_have_options: bool, 
     usable = []
     for row in rows:
         if _MISSING.fullmatch(_answers(row)[0]):
-            notes.add("Dropped for lack of a question or of one right answer", row)
+            notes.add(_INCOMPLETE, row)
         else:
             usable.append(row)
     words = [_word(_answers(row)[0]) for row in usable]

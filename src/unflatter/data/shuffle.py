@@ -31,8 +31,8 @@ _NAMES_ONE = re.compile(
 def order_matters(question: Question) -> bool:
     """Whether options are named by letter, as in "Both A and B".
 
-    Rewriting the letters would corrupt "A and B" where they are vitamins or blood groups. Keeping the order is
-    right either way.
+    Rewriting the letters would corrupt "A and B" where they are vitamins or blood groups. Keeping the order
+    is right either way.
     """
     return any(_NAMES_OTHERS.search(text) or _NAMES_ONE.search(text) for text in question.options) or bool(
         question.options

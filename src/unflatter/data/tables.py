@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,8 @@ Grid = Iterable[tuple[int, Sequence[object]]]  # rows of cells, each with its nu
 
 _ONE_COLUMN = "\0"  # a separator that no text has, so that commas in a lone column stay text
 _SEPARATORS = (_ONE_COLUMN, ",", "\t", ";", "|")
-
-
-class MissingColumns(InputError):
-    """The file can be read, but has no header with the columns that are needed."""
+_JSON_START = re.compile(r"""(\[\s*)?\{\s*["'}]|\[\s*["\]]""")
+_BETWEEN_JSON = re.compile(r"(?:[\s,]|(?://|#|```).*)*+")  # commas, comments and Markdown fences
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,20 +62,19 @@ def read_table(path: Path, *, needs: Needs) -> Table:
         text = decode(data, path, warnings)
         if not text.strip():
             raise InputError(f"{path} is empty. It needs a header with {_describe(needs)}, then rows.")
-        read = _from_json if re.match(r'\s*(\[\s*)?\{\s*["\'}]|\s*\[\s*\]', text) else _from_delimited
+        read = _from_json if is_json(text) else _from_delimited
         columns, rows = read(text, path, needs)
-    kept = list(islice((row for row in rows if row.cells), MAX_ROWS + 1))
+    kept = [row for row in rows if row.cells]
     if not kept:
         raise InputError(f"{path} has no rows under its header. Add at least one.")
-    if len(kept) > MAX_ROWS:
-        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Use a sample of them.")
     return Table(columns, kept, warnings)
 
 
-def make_row(place: str, cells: Iterable[tuple[object, Any]]) -> Row:
+def make_row(place: str, cells: Iterable[tuple[str, Any]]) -> Row:
     return Row(place, {column_name(name): value for name, value in cells if not _is_empty(value)})
 
 
+@lru_cache(maxsize=1024, typed=True)
 def column_name(heading: object) -> str:
     return re.sub(r"[\W_]+", "_", as_text(heading).casefold()).strip("_")
 
@@ -90,7 +88,12 @@ def as_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())
     # JSON can spell half of a surrogate pair, which no file or request can hold.
-    return str(value).encode(errors="replace").decode().strip()
+    return str(value).encode(errors="replace").decode().replace("\0", "").strip()
+
+
+def _check_count(rows: Iterable[object], path: Path) -> None:
+    if any(True for _ in islice(rows, MAX_ROWS, None)):
+        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Use a sample of them.")
 
 
 def _is_empty(value: object) -> bool:
@@ -106,8 +109,8 @@ def _describe(needs: Needs) -> str:
     return " and ".join(f"`{need if isinstance(need, str) else need[0]}`" for need in needs)
 
 
-def _missing(path: Path, needs: Needs, found: str) -> MissingColumns:
-    return MissingColumns(f"{path} needs a header that names {_describe(needs)}, but has: {found[:200]!r}.")
+def _missing(path: Path, needs: Needs, found: str) -> InputError:
+    return InputError(f"{path} needs a header that names {_describe(needs)}, but has: {found[:200]!r}.")
 
 
 # Grids: spreadsheets and delimited text
@@ -130,13 +133,16 @@ def _rows_under(header: tuple[int, list[str]], grid: Grid, prefix: str) -> Itera
     for name in filter(None, names):
         if names.count(name) > 1:
             raise InputError(f"{prefix} {start}: two columns are named `{name}`. Rename or delete one.")
-    for number, cells in grid:
-        if number <= start or _is_header(cells, names):
+    body = [(number, cells) for number, cells in _filled(grid) if number > start]
+    # Empty cells past the header are padding only if every row has them. Otherwise a row may have shifted.
+    padded = all(len(cells) > len(names) for _, cells in body)
+    for number, cells in body:
+        if _is_header(cells, names):
             continue
-        if not all(map(_is_empty, cells[len(names) :])):
+        if len(cells) > len(names) and not (padded and all(map(_is_empty, cells[len(names) :]))):
             raise InputError(
                 f"{prefix} {number}: there are {len(cells)} cells under a header of {len(names)}. "
-                "Put double quotes around any text that contains the separator."
+                "Put double quotes around any text that contains the separator, or delete a spare one."
             )
         yield make_row(f"{prefix} {number}", (cell for cell in zip(names, cells, strict=False) if cell[0]))
 
@@ -157,6 +163,7 @@ def _from_sheets(
         first = next((cells for rows in sheets.values() for _, cells in _filled(enumerate(rows))), [])
         raise _missing(path, needs, ", ".join(map(as_text, first)))
     name, *others = headers
+    _check_count(sheets[name], path)
     if others:
         warnings.append(f"{path}: only the sheet {name!r} was read, not {', '.join(map(repr, others))}.")
     prefix = f"{path}, sheet {name!r}, row" if len(sheets) > 1 else f"{path}, row"
@@ -168,6 +175,7 @@ def _from_sheets(
 def _from_delimited(text: str, path: Path, needs: Needs) -> tuple[list[str], Iterable[Row]]:
     """The separator is the one that gives the widest header with the needed columns."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    _check_count(csv.reader(io.StringIO(text)), path)
     headers = {s: found for s in _SEPARATORS if (found := _find_header(_split(text, s, path), needs))}
     if not headers:
         raise _missing(path, needs, text.strip().partition("\n")[0])
@@ -195,8 +203,7 @@ def _split(text: str, separator: str, path: Path, **dialect: Any) -> Grid:
 def _split_exactly(text: str, separator: str, path: Path) -> Grid:
     """Strictly, because an unclosed quote would swallow the rows after it."""
     try:
-        for _ in islice(_split(text, separator, path, strict=True), 2 * MAX_ROWS):
-            pass
+        _check_count(_split(text, separator, path, strict=True), path)
     except InputError:
         if separator != "\t":
             raise
@@ -207,14 +214,19 @@ def _split_exactly(text: str, separator: str, path: Path) -> Grid:
 # JSON and JSONL
 
 
+def is_json(text: str) -> bool:
+    return bool(_JSON_START.match(text, _skip(text, 0)))
+
+
 def _from_json(text: str, path: Path, needs: Needs) -> tuple[list[str], Iterable[Row]]:
     values = list(islice(_json_values(text, path), MAX_ROWS + 1))
-    if len(values) == 1:
-        items = [(f"{path}, item {n}", item) for n, item in enumerate(_items(values[0][1], needs), 1)]
-    else:
-        items = [(f"{path}, line {line}", item) for line, item in values]
+    unit = "item" if len(values) == 1 else "line"
+    if unit == "item":
+        values = list(enumerate(_items(values[0][1], needs)[: MAX_ROWS + 1], 1))
+    _check_count(values, path)
     rows = []
-    for place, item in items[: MAX_ROWS + 1]:
+    for number, item in values:
+        place = f"{path}, {unit} {number}"
         if not isinstance(item, dict):
             raise InputError(f"{place}: this is not a JSON object. Give one object for each row.")
         rows.append(make_row(place, item.items()))
@@ -224,12 +236,17 @@ def _from_json(text: str, path: Path, needs: Needs) -> tuple[list[str], Iterable
     return columns, rows
 
 
+def _skip(text: str, start: int) -> int:
+    found = _BETWEEN_JSON.match(text, start)
+    return found.end() if found else start
+
+
 def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """One value or many, each with the line that it starts on."""
-    decoder, content = json.JSONDecoder(strict=False), re.compile(r"[^\s,]")
+    decoder = json.JSONDecoder(strict=False)
     line, start, end = 1, 0, 0
-    while found := content.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+    while (found := _skip(text, end)) < len(text):
+        line, start = line + text.count("\n", start, found), found
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
