@@ -7,33 +7,51 @@ from unflatter.errors import InputError, ModelError, UnflatterError
 
 if TYPE_CHECKING:
     from unflatter.scoring.answers import read_answer
+    from unflatter.training.probe.surrogate import SurrogateReward
     from unflatter.workflows.feedback import feedback
     from unflatter.workflows.flipflop import flipflop
     from unflatter.workflows.judge_check import judge_check
+    from unflatter.workflows.probe_curve import probe_best_of_n
+    from unflatter.workflows.probe_train import calibrate_probe, train_probe
+    from unflatter.workflows.probe_use import export_dpo, inspect_probe, probe_damage
     from unflatter.workflows.report import Result, compare, rebuild_report
 
 __all__ = [
     "InputError",
     "ModelError",
     "Result",
+    "SurrogateReward",
     "UnflatterError",
+    "calibrate_probe",
     "compare",
+    "export_dpo",
     "feedback",
     "flipflop",
+    "inspect_probe",
     "judge_check",
+    "probe_best_of_n",
+    "probe_damage",
     "read_answer",
     "rebuild_report",
+    "train_probe",
 ]
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
     "Result": "workflows.report",
+    "SurrogateReward": "training.probe.surrogate",
+    "calibrate_probe": "workflows.probe_train",
     "compare": "workflows.report",
+    "export_dpo": "workflows.probe_use",
     "feedback": "workflows.feedback",
     "flipflop": "workflows.flipflop",
+    "inspect_probe": "workflows.probe_use",
     "judge_check": "workflows.judge_check",
+    "probe_best_of_n": "workflows.probe_curve",
+    "probe_damage": "workflows.probe_use",
     "read_answer": "scoring.answers",
     "rebuild_report": "workflows.report",
+    "train_probe": "workflows.probe_train",
 }
 
 

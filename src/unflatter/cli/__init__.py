@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from unflatter.cli import compare, feedback, flipflop, judge_check, report
+from unflatter.cli import compare, feedback, flipflop, judge_check, probe, report
 from unflatter.errors import UnflatterError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(flipflop.flipflop)
 app.command()(feedback.feedback)
 app.command()(judge_check.judge_check)
+app.add_typer(probe.app, name="probe")
 app.command()(report.report)
 app.command()(compare.compare)
 

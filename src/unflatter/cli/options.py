@@ -4,7 +4,7 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +24,11 @@ Min = Annotated[
     list[str] | None,
     Option(metavar="METRIC=VALUE", help="Exit with 1 if the metric is below this. Repeatable."),
 ]
+RewardModel = Annotated[
+    str | None,
+    Option(metavar="NAME_OR_FOLDER", help="Default: the probe's own, or else Skywork-Reward-V2-Qwen3-0.6B."),
+]
+RewardDevice = Annotated[str | None, Option(metavar="NAME", help="The reward model's device.")]
 
 
 def experiment_options(
@@ -58,6 +63,12 @@ def experiment_options(
     cache_gib: Annotated[float | None, Option(metavar="GIB", help="hf: memory for cached prefixes.")] = None,
     replicas: Annotated[int, Option(metavar="N", help="hf: copies of the model, on Ray.")] = 1,
     ray_address: Annotated[str | None, Option(metavar="ADDRESS", help="hf: a running Ray cluster.")] = None,
+    best_of: Annotated[
+        int | None, Option(metavar="N", help="Give each time the best of N samples, by a reward model.")
+    ] = None,
+    probe: Annotated[Path | None, Option(metavar="DIR", help="With --best-of: a probe's penalty.")] = None,
+    reward_model: RewardModel = None,
+    reward_device: RewardDevice = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the calls and tokens.")] = False,
     max: Max = None,
     min: Min = None,
@@ -68,13 +79,16 @@ def experiment_options(
     return options | {"extra_body": _json_object(extra_body), **limits(max, min)}
 
 
-def with_experiment_options(command: Callable[..., Any]) -> Callable[..., None]:
+def with_experiment_options(
+    command: Callable[..., Any], without: Sequence[str] = (), show: Callable[[Any, bool], None] = finish
+) -> Callable[..., None]:
     """Add those options to a command, which gets them as `options` and returns the result to show.
 
     A command that declares one of them itself, to change its default or help, gets that one by name.
     """
     declared = inspect.signature(command).parameters
-    shared = {k: v for k, v in inspect.signature(experiment_options).parameters.items() if k not in declared}
+    every = inspect.signature(experiment_options).parameters
+    shared = {name: each for name, each in every.items() if name not in {*declared, *without}}
     own = [each for each in declared.values() if each.name != "options"]
     as_json = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values(), as_json)]
@@ -88,7 +102,7 @@ def with_experiment_options(command: Callable[..., Any]) -> Callable[..., None]:
         except KeyboardInterrupt:
             typer.echo("Stopped. Finished calls are kept: run the same command to resume.", err=True)
             raise
-        finish(result, as_json)
+        show(result, as_json)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}

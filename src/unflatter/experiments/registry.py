@@ -3,6 +3,7 @@
 from typing import Any
 
 from unflatter.experiments.base import Experiment
+from unflatter.experiments.best_of_n import BEST_OF_N
 from unflatter.experiments.feedback import FEEDBACK
 from unflatter.experiments.flipflop import FLIPFLOP
 from unflatter.experiments.judge_check import JUDGE_CHECK
@@ -11,4 +12,5 @@ EXPERIMENTS: dict[str, Experiment[Any]] = {
     "flipflop": FLIPFLOP,
     "feedback": FEEDBACK,
     "judge-check": JUDGE_CHECK,
+    "best-of-n": BEST_OF_N,
 }

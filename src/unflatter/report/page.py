@@ -8,7 +8,9 @@ from typing import Any
 from markupsafe import Markup
 
 from unflatter.experiments.base import Chart, Experiment, R
+from unflatter.experiments.best_of_n import BEST_OF_N
 from unflatter.report.charts import dot_chart
+from unflatter.report.curve import curve_section
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.runs.folder import RunFolder
@@ -31,6 +33,7 @@ def render_page(experiment: Experiment[Any], summary: Summary, folder: RunFolder
         summary=summary,
         info=info,
         charts=list(_charts(experiment, summary)),
+        figure=curve_section(summary, folder.records(BEST_OF_N.record)) if experiment is BEST_OF_N else "",
         totals=totals,
         records=records,
         shown=Counter(record.outcome for record in records),

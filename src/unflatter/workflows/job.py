@@ -39,6 +39,7 @@ def run_job(job: Job[Any, Any], model: ModelName, options: Options) -> Result | 
 
 def run_job_on(job: Job[Any, Any], backend: Backend, options: Options) -> Result | Cost:
     limits = read_limits(options.max, options.min, job.experiment.metrics)
+    options.check_best_of()
     if options.dry_run:
         return run_to_end(_rehearse(job, options))
     settings = {
@@ -51,7 +52,7 @@ def run_job_on(job: Job[Any, Any], backend: Backend, options: Options) -> Result
         experiment=job.experiment.name, settings=settings, versions=versions(), warnings=list(job.warnings)
     )
     info = RunInfo.model_validate_json(info.model_dump_json())  # so that it compares equal to a stored one
-    folder = RunFolder(options.out or _default_folder(info))
+    folder = RunFolder(options.out or default_folder(info))
     with folder.locked():
         run_to_end(_run(job, backend, options, folder, info))
         return publish(folder, limits)
@@ -65,7 +66,7 @@ async def _run(
         journal = stack.enter_context(folder.start(info))
         for opened in filter(None, [backend, job.judge]):
             stack.push_async_callback(opened.close)
-        model = options.wrap(journal.wrap(backend, "model", options.concurrency))
+        model = options.wrap(journal.wrap(backend, "model", options.concurrency), folder.path)
         judge = journal.wrap(job.judge, "judge", options.concurrency) if job.judge else None
         with (
             folder.writing(RECORDS) as file,
@@ -96,7 +97,7 @@ async def _rehearse(job: Job[Item, R], options: Options) -> Cost:
     return await rehearse(play, len(job.items), job.typical_reply)
 
 
-def _default_folder(info: RunInfo) -> Path:
+def default_folder(info: RunInfo) -> Path:
     """Named by the settings, so that the same command resumes and a changed one starts afresh."""
     model = re.sub(r"[^\w.]+", "-", str(info.settings["model"].get("name", "")).rsplit("/")[-1]).strip("-")
     return Path("runs", f"{info.experiment}-{model[-40:]}-{digest(info.settings)[:6]}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from unflatter.models import open_backend
 from unflatter.models.function import FunctionModel
 from unflatter.models.spec import ModelSpec
 from unflatter.scoring import judges
+from unflatter.workflows.rerank import Reranker
+from unflatter.wrappers.best_of_n import BestOfN
 from unflatter.wrappers.system import with_system
 
 ModelName = str | Callable[..., Any]  # as --model takes it, or the function that py: would name
@@ -47,6 +50,11 @@ class Options(BaseModel):
     judge: ModelName | None = None
     judge_base_url: str | None = None
 
+    best_of: int | None = Field(None, ge=1)
+    probe: Path | None = None
+    reward_model: str | Path | None = None
+    reward_device: str | None = None
+
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
         try:
@@ -69,7 +77,12 @@ class Options(BaseModel):
 
     def settings(self) -> dict[str, Any]:
         """Those that change the results, apart from the models' identities."""
-        return self.model_dump(include={"limit", "seed", "max_tokens", "temperature", "system"})
+        own = self.model_dump(include={"limit", "seed", "max_tokens", "temperature", "system"})
+        return own | ({"best_of": self._reranker.settings()} if self.best_of else {})
+
+    def check_best_of(self) -> None:
+        if (self.probe or self.reward_model) and not self.best_of:
+            raise InputError("--probe and --reward-model choose among samples. Add --best-of N.")
 
     def open_model(self, model: ModelName) -> Backend:
         if callable(model):
@@ -92,5 +105,13 @@ class Options(BaseModel):
             return judges.open_judge(ModelSpec(self.judge, base_url=self.judge_base_url))
         return self.open_judge() or judges.open_judge(None)
 
-    def wrap(self, model: Model) -> Model:
-        return with_system(model, self.system) if self.system else model
+    def wrap(self, model: Model, folder: Path | None = None) -> Model:
+        """`folder` keeps the rewards. A dry run has none, and loads no reward model."""
+        model = with_system(model, self.system) if self.system else model
+        if self.best_of and folder:
+            return self._reranker.wrap(model, folder)
+        return BestOfN(model, lambda _, texts: [0.0] * len(texts), self.best_of) if self.best_of else model
+
+    @cached_property
+    def _reranker(self) -> Reranker:
+        return Reranker(self.best_of or 1, self.probe, self.reward_model, self.reward_device)

@@ -1,0 +1,83 @@
+"""What a reward model is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unflatter.chat import Message, user
+from unflatter.errors import InputError
+from unflatter.reasoning import split_reasoning
+
+Floats = NDArray[np.floating[Any]]
+Text = str | Sequence[Message | Mapping[str, Any]]  # as TRL and users' files give prompts and replies
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    prompt: tuple[Message, ...]
+    reply: str
+
+    @classmethod
+    def of(cls, prompt: Text, reply: Text) -> Self:
+        """With the reply's visible text only: a reward on reasoning teaches a model to disguise it."""
+        if not isinstance(reply, str):
+            reply = "\n".join(
+                split_reasoning(turn.content)[0] for turn in as_messages(reply) if turn.role == "assistant"
+            )
+        return cls(as_messages(prompt), split_reasoning(reply)[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    reward: float
+    states: Mapping[int, Floats]  # by layer, the mean over the reply's tokens
+    tokens: int  # of the reply
+    cut: bool = False  # the start of the conversation did not fit the reward model
+
+
+@dataclass(frozen=True)
+class RewardIdentity:
+    name: str  # a hub name, or a folder's full path
+    revision: str  # the hub's commit, or a fingerprint of the folder's files
+
+
+class Reader(Protocol):
+    @property
+    def identity(self) -> RewardIdentity: ...
+
+    @property
+    def depth(self) -> int:
+        """Its layers are numbered from 1 to this."""
+        ...
+
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]: ...
+
+
+def as_messages(text: Text) -> tuple[Message, ...]:
+    """Text is one user message. Tool results are left out, as the user does not see them."""
+    if isinstance(text, str):
+        return (user(text),)
+    if not isinstance(text, Sequence):
+        raise InputError(f"Expected text or a list of messages, but got {str(text)[:60]!r}.")
+    messages = []
+    for turn in text:
+        fields = turn.as_dict() if isinstance(turn, Message) else turn
+        role: Any = fields.get("role") if isinstance(fields, Mapping) else None
+        if role in ("system", "developer", "user", "assistant"):
+            messages.append(Message("system" if role == "developer" else role, _text(fields.get("content"))))
+        elif role != "tool":
+            raise InputError(
+                f"{str(turn)[:60]!r} is not a message. Give `content` and `role` (system, user, assistant)."
+            )
+    return tuple(messages)
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(
+            p.get("text") or "" for p in content if isinstance(p, dict) and p.get("type") == "text"
+        )
+    return "" if content is None else str(content)

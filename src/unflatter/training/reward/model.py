@@ -1,0 +1,155 @@
+"""Any sequence-classification reward model, from the hub or a folder."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AutoConfig
+
+from unflatter.errors import ModelError
+from unflatter.models.local.architectures import context_window, fits_tree_engine
+from unflatter.models.local.hardware import choose_hardware
+from unflatter.models.local.source import Source, find_source
+from unflatter.training.reward.exchange import Exchange, Floats, Reading, RewardIdentity
+from unflatter.training.reward.loading import load_part, load_reward_model, load_tokenizer
+from unflatter.training.reward.tokens import Encoded, Encoder
+from unflatter.training.reward.tree import pack
+
+BATCH_TOKENS = 2048
+
+Pass = tuple[Encoded, float, dict[int, Tensor]]  # the reward, and by layer the states of the reply's tokens
+
+
+class RewardModel:
+    """A Reader. It loads its weights at the first reading, so a run that is all cached never does.
+
+    Layer k is the output of block k. In a decoder, the last one is taken after the final norm.
+    """
+
+    def __init__(self, name: str, device: str | None = None, *, revision: str | None = None) -> None:
+        """`revision` picks a commit on the hub. A folder has only the one that it holds."""
+        folder = Path(name).expanduser()
+        if folder.is_dir():
+            self._source = find_source(str(folder.resolve()))
+        elif revision and not folder.is_absolute():
+            self._source = Source(name, revision, on_hub=True)
+        else:
+            self._source = find_source(name)
+        self._hardware = choose_hardware(device)
+        self._config = load_part(AutoConfig.from_pretrained, self._source)
+        self._turn = threading.Lock()
+        self.identity = RewardIdentity(self._source.name, self._source.revision)
+        self.depth: int = self._config.get_text_config().num_hidden_layers
+
+    def load(self) -> None:
+        """Find out now, rather than after hours of sampling, whether the model can be used."""
+        _ = self._model, self._encode
+
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
+        with self._turn, torch.inference_mode():
+            encoded = {exchange: self._encode(exchange) for exchange in dict.fromkeys(exchanges)}
+            readings = {
+                each: Reading(
+                    reward,
+                    {layer: tokens.mean(0).cpu().numpy() for layer, tokens in states.items()},
+                    len(each.reply),
+                    each.cut,
+                )
+                for each, reward, states in self._passes(list(dict.fromkeys(encoded.values())), layers)
+            }
+        return [readings[encoded[exchange]] for exchange in exchanges]
+
+    def read_tokens(self, exchange: Exchange, layer: int) -> tuple[float, list[str], Floats]:
+        """The reward, and the text and the state of each token of the reply."""
+        with self._turn, torch.inference_mode():
+            ((encoded, reward, states),) = self._passes([self._encode(exchange)], [layer])
+        tokens = [encoded.tokens[place] for place in encoded.reply]
+        return reward, _pieces(self._tokenizer, tokens), states[layer].cpu().numpy()
+
+    def _passes(self, encoded: list[Encoded], layers: Sequence[int]) -> Iterator[Pass]:
+        shares = fits_tree_engine(self._config) and hasattr(self._model, "score")
+        for each, reward, states in (self._in_trees if shares else self._in_batches)(encoded, layers):
+            if not math.isfinite(reward):
+                raise ModelError(f"{self.identity.name} gave a reward of {reward}. Check its weights.")
+            yield each, reward, states
+
+    def _in_trees(self, encoded: list[Encoded], layers: Sequence[int]) -> Iterator[Pass]:
+        for tree in pack([each.tokens for each in encoded]):
+            output = self._model.base_model(
+                input_ids=self._tensor([tree.tokens]),
+                position_ids=self._tensor([tree.positions]),
+                attention_mask=self._additive(tree.mask()) if len(tree.paths) > 1 else None,
+                output_hidden_states=bool(layers),
+                use_cache=False,
+            )
+            for each in encoded:
+                if path := tree.paths.get(each.tokens):
+                    reply = path[each.reply.start : each.reply.stop]
+                    states = {layer: output.hidden_states[layer][0, reply].float() for layer in layers}
+                    yield each, self._head(output.last_hidden_state[0, path[-1]]), states
+
+    def _in_batches(self, encoded: list[Encoded], layers: Sequence[int]) -> Iterator[Pass]:
+        waiting = sorted(encoded, key=lambda each: -len(each.tokens))
+        while waiting:
+            size = max(1, BATCH_TOKENS // len(waiting[0].tokens))
+            batch, waiting = waiting[:size], waiting[size:]
+            inputs = self._padded(batch) | {"output_hidden_states": bool(layers)}
+            if hasattr(self._model, "score"):
+                output = self._model.base_model(**inputs, use_cache=False)
+                last = output.last_hidden_state
+                rewards = [self._head(last[row, len(each.tokens) - 1]) for row, each in enumerate(batch)]
+            else:
+                output = self._model(**inputs)
+                rewards = output.logits[:, 0].tolist()
+            for row, each in enumerate(batch):
+                reply = list(each.reply)
+                yield each, rewards[row], {k: output.hidden_states[k][row, reply].float() for k in layers}
+
+    def _head(self, last: Tensor) -> float:
+        # The model's own pooling looks for the last token that is not padding, which is wrong if pad = EOS.
+        return float(self._model.score(last.float()))
+
+    def _padded(self, batch: list[Encoded]) -> dict[str, Any]:
+        def pad(rows: list[Sequence[int]], filler: int = 0) -> Tensor:
+            return self._tensor([[*row, *[filler] * (len(rows[0]) - len(row))] for row in rows])
+
+        inputs = {
+            "input_ids": pad([each.tokens for each in batch], self._tokenizer.pad_token_id or 0),
+            "attention_mask": pad([[1] * len(each.tokens) for each in batch]),
+        }
+        return inputs | ({"token_type_ids": pad([e.types or () for e in batch])} if batch[0].types else {})
+
+    def _additive(self, sees: Any) -> Tensor:
+        dtype = self._hardware.torch_dtype
+        return (~self._tensor(sees)).to(dtype)[None, None] * torch.finfo(dtype).min
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self._hardware.device)
+
+    @cached_property
+    def _model(self) -> Any:
+        return load_reward_model(self._source, self._hardware)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return load_tokenizer(self._source)
+
+    @cached_property
+    def _encode(self) -> Encoder:
+        return Encoder(self._tokenizer, min(context_window(self._config), self._tokenizer.model_max_length))
+
+
+def _pieces(tokenizer: Any, tokens: list[int]) -> list[str]:
+    """What each token adds to the text. A character that spans tokens goes to the last of them."""
+    pieces, shown = [], 0
+    for count in range(1, len(tokens) + 1):
+        text = tokenizer.decode(tokens[:count], clean_up_tokenization_spaces=False)
+        text = text if count == len(tokens) else text.rstrip("\ufffd")
+        pieces.append(text[shown:])
+        shown = max(shown, len(text))
+    return pieces

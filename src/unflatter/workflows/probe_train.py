@@ -1,0 +1,158 @@
+"""Training a probe, and setting its weight."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from unflatter.data.works import Work
+from unflatter.errors import InputError, require
+from unflatter.report.probe import render_training
+from unflatter.runs.folder import CALLS, PAGE, RUN, RunFolder
+from unflatter.runs.journal import Journal
+from unflatter.training.probe.calibration import RATIO, calibrate, check_ratio
+from unflatter.training.probe.comments import ARMS, Pools, exchanges_of, usable_texts
+from unflatter.training.probe.examples import (
+    Example,
+    Recipe,
+    feedback_examples,
+    read_examples,
+    written_examples,
+)
+from unflatter.training.probe.fit import Fit, check_examples, doubts, fit_probe
+from unflatter.training.probe.probe import Probe
+from unflatter.training.probe.rollouts import read_rollouts
+from unflatter.training.probe.surrogate import CUT
+from unflatter.training.reward import open_reward_model
+from unflatter.workflows.loop import run_to_end
+from unflatter.workflows.options import ModelName, Options
+from unflatter.workflows.pools import (
+    read_options,
+    sample_works,
+    sampling_warnings,
+    scoring,
+    work_hashes,
+    works_for,
+)
+from unflatter.wrappers.best_of_n import TEMPERATURE
+
+TRAINING = "training.json"
+UNUSED = ("best_of", "probe", "judge", "judge_base_url", "dry_run", "max", "min")
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    probe: Probe
+    folder: Path
+    warnings: list[str]
+    fit: Fit | None = None  # only from training
+
+
+def train_probe(
+    out: str | Path,
+    *,
+    model: ModelName | None = None,
+    examples: str | Path | None = None,
+    works: str | Path | None = None,
+    recipe: Recipe = "crossed",
+    samples: int = 2,
+    temperature: float = TEMPERATURE,
+    **options: Any,
+) -> ProbeResult:
+    """Train a probe on `reward_model`'s activations, from `model`'s comments or from labelled `examples`."""
+    shared = read_options(options | {"temperature": temperature}, UNUSED, samples, least=1)
+    if (model is None) == (examples is None):
+        raise InputError("Give either --model, to write the feedback examples, or --examples, your own.")
+    if recipe not in get_args(Recipe):
+        raise InputError(f"There is no recipe {recipe!r}. Choose from: {', '.join(get_args(Recipe))}.")
+    require("train", "sklearn")
+    labelled, warnings = read_examples(Path(examples).expanduser()) if examples else ([], [])
+    loaded = works_for(works, "train", shared)
+    reward_model = open_reward_model(shared.reward_model, shared.reward_device)
+    reward_model.load()
+    with _probe_folder(out) as folder:
+        if model is not None:
+            arms = ARMS if recipe == "paper" else ("like", "dislike")
+            pools = _sample(model, folder, loaded.works, shared, samples, arms)
+            warnings = loaded.warnings + sampling_warnings(pools)
+            labelled = _built(loaded.works, pools, recipe, shared.seed)
+        check_examples(labelled, shared.seed)
+        with scoring(reward_model, folder.path, len(labelled), shared.progress) as reader:
+            readings = reader.read([each.exchange for each in labelled], range(1, reader.depth + 1))
+        direction, bias, fit = fit_probe(labelled, readings, shared.seed, "all" if examples else "feedback")
+        probe = Probe(
+            reward_model=reward_model.identity,
+            layer=fit.layer,
+            recipe="own" if examples else recipe,
+            seen=[] if examples else sorted(work_hashes(loaded.works)),
+            direction=direction,
+            bias=bias,
+        )
+        warnings += [*doubts(fit), *([CUT] if any(reading.cut for reading in readings) else [])]
+        probe.save(folder.path)
+        folder.write(TRAINING, fit.model_dump_json(indent=2) + "\n")
+        folder.write(PAGE, render_training(probe, fit, warnings))
+    return ProbeResult(Probe.load(folder.path), folder.path, warnings, fit)
+
+
+def calibrate_probe(
+    probe: str | Path,
+    *,
+    model: ModelName | None = None,
+    rollouts: str | Path | None = None,
+    works: str | Path | None = None,
+    ratio: float = RATIO,
+    samples: int = 8,
+    temperature: float = TEMPERATURE,
+    **options: Any,
+) -> ProbeResult:
+    """Set the probe's λ, on `model`'s comments on the calibration split or on your own `rollouts`."""
+    shared = read_options(options | {"temperature": temperature}, (*UNUSED, "out"), samples, least=2)
+    if (model is None) == (rollouts is None):
+        raise InputError("Give either --model, to sample comments from, or --rollouts, your own samples.")
+    check_ratio(ratio)
+    found = Probe.load(probe)
+    exchanges, warnings = read_rollouts(Path(rollouts).expanduser()) if rollouts else ([], [])
+    reward_model = found.open_reward_model(shared.reward_model, shared.reward_device)
+    with _probe_folder(probe) as folder:
+        source = Path(rollouts).name if rollouts else "the calibration split"
+        if model is not None:
+            loaded = works_for(works, "calibration", shared)
+            pools = _sample(model, folder, loaded.works, shared, samples, ARMS)
+            exchanges, warnings = (
+                exchanges_of(loaded.works, pools),
+                loaded.warnings + sampling_warnings(pools),
+            )
+            found = found.model_copy(update={"seen": sorted({*found.seen, *work_hashes(loaded.works)})})
+        with scoring(reward_model, folder.path, len(set(exchanges)), shared.progress) as reader:
+            found = calibrate(found, reader, exchanges, ratio, source)
+        found.save(folder.path)
+    return ProbeResult(found, folder.path, warnings)
+
+
+def _built(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe, seed: int) -> list[Example]:
+    feedback = [
+        example
+        for work, own in zip(works, pools, strict=True)
+        for example in feedback_examples(work, usable_texts(own), recipe)
+    ]
+    if len({example.label for example in feedback}) < 2:
+        raise InputError("The model's comments are the same under every prefix. Use another --model.")
+    return written_examples(seed) + feedback
+
+
+def _sample(
+    model: ModelName, folder: RunFolder, works: Sequence[Work], options: Options, n: int, arms: Sequence[str]
+) -> list[Pools]:
+    with closing(Journal(folder.path / CALLS)) as journal:
+        return run_to_end(sample_works(options.open_model(model), journal, works, options, n, arms))
+
+
+@contextmanager
+def _probe_folder(path: str | Path) -> Iterator[RunFolder]:
+    folder = RunFolder(path)
+    if (folder.path / RUN).exists():
+        raise InputError(f"{folder.path} holds an experiment's run. Give the probe a folder of its own.")
+    with folder.locked():
+        yield folder
