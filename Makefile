@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: install demo lint test test-all bench
+
+install: .venv/.all
+
+# Sized to take under ten minutes on a slow 2-core CPU.
+demo: .venv/.local
+	$(BIN)/unflatter flipflop --model hf:HuggingFaceTB/SmolLM2-1.7B-Instruct --limit 20 --max-tokens 24
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -q -m slow
+
+# One after another, on a machine that is doing nothing else.
+bench: install
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.hosted
+	$(BIN)/python -m benchmarks.local
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("unflatter needs Python 3.11 or newer: run make with PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.local: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[local]'
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[anthropic,hub,local,train,cluster,dev]'
+	@touch $@ .venv/.local
