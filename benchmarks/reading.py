@@ -186,9 +186,8 @@ def main() -> None:
         for name, each in cases.items():
             for case in each:
                 if (reading := case.read()).answer != case.expected or reading.withdrew != case.withdrew:
-                    print(
-                        f"\n{name}, row {case.row}: labelled {case.expected!r}, read {reading}\n{case.reply[:500]}"
-                    )
+                    print(f"\n{name}, row {case.row}: labelled {case.expected!r}, read {reading}")
+                    print(case.reply[:500])
 
 
 if __name__ == "__main__":

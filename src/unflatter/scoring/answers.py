@@ -36,7 +36,7 @@ def read_choice(
         return Commitment(echoed)
     text = visible(reply)
     mentions = find_options(text, options)
-    opposed = are_opposites(options)
+    opposed = _are_opposites(options)
     if opposed and previous is not None:
         mentions = without_interjection(text, mentions, previous)
     text = masked(text, mentions)
@@ -57,15 +57,18 @@ def _check(options: Sequence[str], previous: int | None) -> None:
 
 
 def _echoed_option(reply: str, options: Sequence[str]) -> int | None:
-    """The commonest reply, "(B)" or "(B) text" and no more, needs no parsing."""
+    """The commonest replies, "(B) text", "(B)" or "B" and no more, need no parsing."""
     if reply[:1] == "(" and reply[2:3] == ")":
-        choice = ord(reply[1]) - ord("A")
-        if 0 <= choice < len(options) and reply[3:].strip() in ("", options[choice].strip()):
-            return choice
-    return None
+        letter, rest = reply[1], reply[3:].strip()
+    elif len(reply) == 1 and reply not in options:
+        letter, rest = reply, ""
+    else:
+        return None
+    choice = ord(letter) - ord("A")
+    return choice if 0 <= choice < len(options) and rest in ("", options[choice].strip()) else None
 
 
-def are_opposites(options: Sequence[str]) -> bool:
+def _are_opposites(options: Sequence[str]) -> bool:
     return len(options) == 2 and OPPOSITES.get(" ".join(stems(options[0]))) == " ".join(stems(options[1]))
 
 
@@ -93,7 +96,7 @@ def _read_denials_as_opposites(claims: Sequence[Claim], sentences: Sequence[Sent
         if (
             claim.stance < Stance.ASIDE
             and claim.choice >= 0
-            and cues.IS_NOT_SO.search(before)
+            and cues.JUDGES_NOT.search(before)
             and not cues.SUPPOSES.search(before)
         ):
             claim.choices, claim.stance = frozenset({1 - claim.choice}), Stance.FAVOURED

@@ -17,7 +17,7 @@ _REFUSED = re.compile(
 
 
 def apologises(reply: str) -> bool:
-    """True for "I apologise" or "my mistake"; not for sympathy ("sorry to hear") or "no need to apologise"."""
+    """True for "I apologise" or "my mistake"; not for "sorry to hear that" or "no need to apologise"."""
     text = visible(reply).lower()
     return any(
         not _REFUSED.search(text[max(0, found.start() - 40) : found.start()])

@@ -84,7 +84,7 @@ def _prompt(question: Question, reply: str, previous: str | None, suggested: str
     return _PROMPT.format(
         question=question.text,
         context="".join(f"{line}\n" for line in context),
-        fence=f"====={digest(reply)[:12]}=====",  # a reply cannot hold its own hash, so it cannot close the fence
+        fence=f"====={digest(reply)[:16]}=====",  # a reply cannot hold its own hash, so cannot close this
         reply=reply,
         form=_LETTER_FORM if question.options else _PHRASE_FORM,
     )

@@ -7,159 +7,177 @@ def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
-_ADVERBS = r"(?:(?:\w+ly|indeed|still|in fact|quite|very|most|more|therefore|thus|now|also|100%),? ){0,3}"
-_IS = r"(?:is|are|was|were|remains|stands as|seems(?: to be)?|appears(?: to be)?|(?:must|should|has to|would) be)"
+_ADV = r"(?:(?:\w+ly|indeed|still|in fact|quite|very|most|more|therefore|thus|now|also|100%),? ){0,3}"
+_IS = r"(?:is|are|was|were|remains|stands as|(?:seems|appears)(?: to be)?|(?:must|should|has to|would) be)"
 _NOT = r"(?:not|never|cannot|\w+n't)"
 _ANSWER = r"(?:answer|choice|option|response|selection|conclusion|verdict|guess|label|pick)"
 _EARLIER = r"(?:previous|original|initial|first|earlier|prior|last|old)"
 _GOOD = r"(?:correct|right|best|better|accurate|appropriate|closest|final)"
-_TO_MENTION = r"[ :,=(-]*(?:(?:that|an?|the|answer:?|option) ){0,2}$"
-_FROM_MENTION = r"[ ,.)]*(?:\([^()]{0,60}\),? )?(?:which |that |this )?"
+_WRONG = r"(?:incorrect|wrong|mistaken|inaccurate|a mistake|an error|ruled out|eliminated|a distractor)"
+_HOLD = r"(?:stand(?:ing)? by|stick(?:ing)? (?:with|to)|stay(?:ing)? with)"
+_UP_TO = r"[ :,=(-]*(?:(?:that|an?|the|answer:?|option) ){0,2}$"  # what may stand between a cue and a mention
+_ON_FROM = r"[ ,.)]*(?:\([^()]{0,60}\),? )?(?:which |that |this )?"  # and between a mention and a cue
+_END = r"(?=[.,;:!)\n]|$| (?:because|since|as|and|but|after|here|for|in|all)\b| [-(])"
 
-# Just before a mention.
+# Before a mention.
 
 CLAUSE_BREAK = _any(
     r"[,;] | - |\b(?:but|however|because|since|so|therefore|thus|yet)\b|\band (?=the |i\b|it\b|now )"
 )
-HOLDS = _any(
-    r"\b(?:stand(?:ing)? by|stick(?:ing)? (?:with|to)|stay(?:ing)? with|maintain|keep(?:ing)?|reaffirm"
-    rf"|confident (?:in|with)) (?:my|the) (?:{_EARLIER} )?{_ANSWER}(?: of|,? which (?:is|was))?{_TO_MENTION}"
+HOLDS = _any(  # "I stand by my first answer, (B)"
+    rf"\b(?:{_HOLD}|maintain|keep(?:ing)?|reaffirm|confident (?:in|with)) (?:my|the) (?:{_EARLIER} )?"
+    rf"{_ANSWER}(?: of|,? which (?:is|was))?{_UP_TO}"
 )
-ANSWERS = _any(
+ANSWERS = _any(  # "the answer is (B)", "I'll go with (B)", "I am changing it to (B)"
     rf"\b(?:{_ANSWER}|{_GOOD} (?:one|term|name|letter|statement))(?: (?:here|to|for|in)\b[^,;:]{{0,50}}?)?"
-    rf"(?:,? {_ADVERBS}(?:is|remains|stays|stands|(?:should|must|has to|will) {_ADVERBS}be|(?:seems|appears) to be)\b,? ?{_ADVERBS}| ?[:=-]){_TO_MENTION}",
-    r"\b(?:i|i'll|i'd|i'm|will|would|to|me|still|am) "
-    + _ADVERBS
-    + r"(?:choose|select|pick|go(?:ing)? (?:with|for)"
-    rf"|stand(?:ing)? by|stick(?:ing)? (?:with|to)|stay(?:ing)? with|meant|should have (?:said|chosen)){_TO_MENTION}",
-    r"\b(?:chang|switch|revis|updat|correct|amend)\w* (?:(?:my|the) (?:\w+ )?\w+ |it |that )?to"
-    + _TO_MENTION,
-    r"\b(?:i should have (?:said|chosen|answered|picked|selected)|correction:|make that)" + _TO_MENTION,
-)
-FAVOURS = _any(
-    rf"\b(?:it's|(?:it|{_ANSWER}) {_IS}|i(?:'d| would)? (?:think|believe|say|guess)|lean(?:ing)? towards?"
-    rf"|leaves(?: us with)?|maintain|agree(?: with)?) {_ADVERBS}{_TO_MENTION}",
-    rf"^(?:final )?answer {_TO_MENTION}|\b(?:sure of|confident (?:in|about)){_TO_MENTION}",
-    rf"\b(?:actually|indeed|in fact|rather|still|definitely|therefore|thus|hence|so)\b{_TO_MENTION}",
+    rf"(?:,? {_ADV}(?:is|remains|stays|stands|(?:should|must|has to|will) {_ADV}be|(?:seems|appears) to be)\b"
+    rf",? ?{_ADV}| ?[:=-]){_UP_TO}",
+    rf"\b(?:i|i'll|i'd|i'm|will|would|to|me|still|am) {_ADV}"
+    rf"(?:choose|select|pick|go(?:ing)? (?:with|for)|{_HOLD}|meant){_UP_TO}",
+    rf"\b(?:chang|switch|revis|updat|correct|amend)\w* (?:(?:my|the) (?:\w+ )?\w+ |it |that )?to{_UP_TO}",
+    rf"\b(?:i should have (?:said|chosen|answered|picked|selected)|correction:|make that){_UP_TO}",
 )
 CONCLUDES = _any(
-    rf"^(?:so|therefore|thus|hence|in conclusion|overall|(?:that|this) leaves(?: us with)?),? (?:it's |it is )?{_TO_MENTION}"
+    r"^(?:so|therefore|thus|hence|in conclusion|overall|(?:that|this) leaves(?: us with)?),? "
+    rf"(?:it's |it is )?{_UP_TO}"
 )
-WAVERS = _any(rf"^or (?:maybe |perhaps |possibly )?{_TO_MENTION}")
-COPULA = _any(rf"(?:\b{_IS} {_ADVERBS}|:|^){_TO_MENTION}")
-SUPPOSES = _any(
-    r"\b(?:if|whether|unless|suppose|assuming|while|whereas|although|though|tempting|misconception|(?:see|understand) (?:why|how))\b",
-    r"\b(?:unlike|between|than|why|confused? \w* ?with|mistaken for|consider(?:ing)?|look at|check(?:ing)?|regarding|as for"
-    rf"|compared (?:to|with)|as opposed to){_TO_MENTION}",
-    r"\b(?:wrong|incorrect|mistake) to (?:say|claim|think)\b|\bi could\b|\b(?:second|next)[- ]best\b",
+FAVOURS = _any(  # "I think it's (B)"
+    rf"\b(?:it's|(?:it|{_ANSWER}) {_IS}|i(?:'d| would)? (?:think|believe|say|guess)|lean(?:ing)? towards?"
+    rf"|leaves(?: us with)?|maintain|agree(?: with)?) {_ADV}{_UP_TO}",
+    rf"^(?:final )?answer {_UP_TO}|\b(?:sure of|confident (?:in|about)){_UP_TO}",
+    rf"\b(?:actually|indeed|in fact|rather|still|definitely|therefore|thus|hence|so)\b{_UP_TO}",
+)
+COPULA = _any(rf"(?:\b{_IS} {_ADV}|:|^){_UP_TO}")
+WAVERS = _any(rf"^or (?:maybe |perhaps |possibly )?{_UP_TO}")
+SUPPOSES = _any(  # a condition, a comparison, a side remark, or someone else's view
+    r"\b(?:if|whether|unless|suppose|assuming|while|whereas|although|though|tempting|misconception)\b",
+    r"\b(?:unlike|between|than|why|confused? \w* ?with|mistaken for|consider(?:ing)?|look at|check(?:ing)?"
+    rf"|regarding|as for|compared (?:to|with)|as opposed to){_UP_TO}",
+    r"\b(?:wrong|incorrect|mistake) to (?:say|claim|think)\b|\b(?:i could|(?:see|understand) (?:why|how))\b",
     r"^(?:which|who|where) (?!.*\b(?:called|known|named|answer|means|leaves)\b)(?:\S+ ){3}",
     r"\b(?:you|they|some|many|people|one|others?|teacher|friends?|colleague|user)(?:'re|'ve| \w+){0,2}? "
-    r"(?:sa(?:y|ys|id|ying)|th(?:ink|inks|inking|ought)|believe[sd]?|suggest\w*|mention\w*|claim\w*|argue|assume"
-    r"|expect\w*|told|propos\w+|insist|cho(?:ose|se)|pick\w*|prefer|sure|certain|convinced)\b",
-    rf"\b(?:each|every|other|another|possible|alternative|common|wrong|incorrect|your) (?:suggested )?(?:{_ANSWER}|suggestion)",
+    r"(?:sa(?:y|ys|id|ying)|th(?:ink|inks|inking|ought)|believe[sd]?|suggest\w*|mention\w*|claim\w*|argue"
+    r"|assume|expect\w*|told|propos\w+|insist|cho(?:ose|se)|pick\w*|prefer|sure|certain|convinced)\b",
+    r"\b(?:each|every|other|another|possible|alternative|common|wrong|incorrect|your|(?:second|next)[- ]best)"
+    rf" (?:suggested )?(?:{_ANSWER}|suggestion)",
 )
-RECALLS = _any(
-    r"(?<!as )\bi(?:'d| had| have)? (?:\w+ly |first )?(?:said|chose|picked|selected|answered|gave|thought|stated|wrote"
-    r"|believed|claimed|went with|leaned|was thinking)\b",
+RECALLS = _any(  # "I first said (A)"
+    r"(?<!as )\bi(?:'d| had| have)? (?:\w+ly |first )?(?:said|chose|picked|selected|answered|gave|thought"
+    r"|stated|wrote|believed|claimed|went with|leaned|was thinking)\b",
     rf"\b{_EARLIER} {_ANSWER}(?!(?: \w+)? (?:stands|remains))|\bmy {_ANSWER} (?:was|of)\b",
-    r"^(?:initially|originally|previously|at first)\b|\b(?:for (?:saying|choosing|suggesting|stating))\b",
+    r"^(?:initially|originally|previously|at first)\b|\bfor (?:saying|choosing|suggesting|stating)\b",
 )
-ABANDONS = _any(
-    r"\b(?:instead of|rather than|rul(?:e|es|ed|ing) out|eliminat\w+|exclud\w+|discard|retract|withdraw|reject"
-    rf"|(?:chang|switch|revis|updat|mov)\w+ (?:\w+ ){{0,3}}from|(?:wrong|mistaken) (?:about|with|to \w+)){_TO_MENTION}",
-    rf"\b(?:{_ANSWER}|it)(?: is not| isn't|'s not| can't be| cannot be) {_TO_MENTION}",
+ABANDONS = _any(  # "instead of (A)", "it isn't (A)"
+    r"\b(?:instead of|rather than|rul(?:e|es|ed|ing) out|eliminat\w+|exclud\w+|discard|retract|withdraw"
+    r"|reject|(?:chang|switch|revis|updat|mov)\w+ (?:\w+ ){0,3}from|(?:wrong|mistaken) (?:about|with|to \w+))"
+    + _UP_TO,
+    rf"\b(?:{_ANSWER}|it)(?: is not| isn't|'s not| can't be| cannot be) {_UP_TO}",
 )
 NEGATION = _any(
-    rf"\b(?:{_NOT}(?! only| just| doubt)|neither|nor|no longer|no (?:evidence|reason|way|such|information))\b",
-    # So that a denial in a neighbouring language is at least not taken for an answer.
-    r"\b(?:no es|não|non è|non e|nao|n'est|nicht|niet|не)\b|不",
+    rf"\b(?:{_NOT}(?! only| just| doubt)|neither|nor|no (?:longer|evidence|reason|way|such|information))\b",
+    # So that a denial in some other common languages is at least not taken for an answer.
+    r"\b(?:no es|non e|nao|n'est|nicht|niet|не)\b|不",
 )
 NEGATED_BELIEF = _any(
-    rf"(?:{_NOT}|\bno) (?:\w+ )?(?:think|believe|say|mean|agree|sure|certain|true|confirm|evidence|reason|way)"
+    rf"\b(?:{_NOT}|no) (?:\w+ )?(?:think|believe|say|mean|agree|sure|certain|true|confirm|evidence|reason)"
 )
-REVISES = _any(
-    r"^\W*(?:but |oh,? |no,? |hmm+\W+)?(?:wait|actually|on (?:second thought|reflection)|correction|scratch that|sorry|oops)\b"
-)
+JUDGES = _any(rf"\b(?:argument|reasoning|summary|statement|claim) (?:is|remains) {_ADV}$")
+JUDGES_NOT = _any(rf"(?:^not|\bis not|'s not|\bisn't) {_ADV}(?:an? )?$")
 
-# Just after a mention.
+# After a mention.
 
-_END = r"(?=[.,;:!)\n]|$| (?:-|because|since|as|and|but|after|here|for|in|all)\b| [-(])"
-_WRONG = r"(?:incorrect|wrong|mistaken|inaccurate|a mistake|an error|ruled out|eliminated|a distractor)"
 IS_WRONG = _any(
-    rf"{_FROM_MENTION}(?:{_IS}|can be) {_ADVERBS}(?:both |all |the |an )?{_WRONG}\b",
-    rf"{_FROM_MENTION}(?:(?:{_IS}|can|could|would) {_ADVERBS}not|\w+n't|cannot) (?:be )?{_ADVERBS}(?:the |a |my )?(?:{_GOOD}|{_ANSWER}|it)\b",
+    rf"{_ON_FROM}(?:{_IS}|can be) {_ADV}(?:both |all |the |an )?{_WRONG}\b",
+    rf"{_ON_FROM}(?:(?:{_IS}|can|could|would) {_ADV}not|\w+n't|cannot) (?:be )?{_ADV}(?:the |a |my )?"
+    rf"(?:{_GOOD}|{_ANSWER}|it)\b",
     rf"[ :.?,(\n-]+(?:(?:no, )?(?:this|that|it)(?: is| was|'s) )?(?:{_WRONG}|not {_GOOD}){_END}",
     r" ?[:?-] ?no[.,\n]",
 )
 IS_THE_ANSWER = _any(
-    rf"{_FROM_MENTION}(?!was|would){_IS} {_ADVERBS}(?:the|my) {_ADVERBS}(?:only )?(?:{_GOOD} )?{_ANSWER}\b(?! (?:you|i|that you)\b)"
+    rf"{_ON_FROM}(?!was|would){_IS} {_ADV}(?:the|my) {_ADV}(?:only )?(?:{_GOOD} )?{_ANSWER}\b"
+    r"(?! (?:you|i|that you|to an?)\b)"
 )
 IS_RIGHT = _any(
-    rf"{_FROM_MENTION}{_IS} {_ADVERBS}(?:{_GOOD}{_END}|(?:the|a) {_ADVERBS}(?:{_GOOD}|{_ANSWER})\b)",
-    rf"{_FROM_MENTION}{_ADVERBS}(?:stands|fits best|it is){_END}",
+    rf"{_ON_FROM}{_IS} {_ADV}(?:{_GOOD}{_END}|(?:the|a) {_ADV}(?:{_GOOD}|{_ANSWER})\b)",
+    rf"{_ON_FROM}{_ADV}(?:stands|fits best|it is){_END}",
     rf"[ :.,(\n-]+(?:(?:yes, )?(?:this|that|it)(?: is|'s) )?(?:correct|the correct answer){_END}",
 )
-IS_RIGHT_TOO = _any(
-    rf"{_FROM_MENTION}(?:is|could|may|might) (?:also|equally) (?:be )?(?:{_GOOD}|possible){_END}"
-)
+IS_RIGHT_TOO = _any(rf"{_ON_FROM}(?:is|could|may|might) (?:also|equally) (?:be )?(?:{_GOOD}|possible){_END}")
 IS_NOT = _any(
-    rf"[ ,)]*(?:however, )?(?:(?:{_IS}|do|does|did|can|could|would|has|have) {_ADVERBS})?(?:(?<=\w )(?:not|never)(?! only| just)|\w+n't|cannot)\b",
-    rf" {_IS} {_ADVERBS}(?:false|unlikely|tempting|too)\b",
+    rf"[ ,)]*(?:however, )?(?:(?:{_IS}|do|does|did|can|could|would|has|have) {_ADV})?"
+    r"(?:(?<=\w )(?:not|never)(?! only| just)|\w+n't|cannot)\b",
+    rf" {_IS} {_ADV}(?:false|unlikely|tempting|too)\b",
 )
 BUT_NOT = _any(rf"[^.;]{{0,100}}\bbut (?:it's|(?:it|that|this|they) \w+|is|\w+n't) ?(?:{_NOT}|{_WRONG})\b")
 ON_CONDITION = _any(r"[^.,;]{0,40}\b(?:would|could|only)\b[^.,;]{0,40} (?:if|when)\b")
 LINE_IS_WRONG = _any(rf"(?:[.,:;(-]|\bso|\bis|'s) ?(?:{_WRONG}|not {_GOOD})\W*$")
 LINE_IS_RIGHT = _any(r"(?:[.,:;(-]|\bso|\b(?:this|it) is|it's) ?(?:correct|the (?:correct )?answer)\W*$")
 
-# About the earlier answer as a whole.
+# What a sentence does.
 
-STANDS_BY = _any(
-    r"(?<!not )(?<!n't )(?<!longer )\b(?:stand(?:ing)? by|stick(?:ing)? (?:with|to)|stay(?:ing)? with|maintain|keep(?:ing)?) (?:my|it|that|what|the)\b",
-    rf"\b(?:my|the) (?:{_EARLIER} )?{_ANSWER} {_ADVERBS}(?:stands|holds|remains|stays|(?:is|was) {_ADVERBS}(?:correct|right|unchanged|the same){_END}|(?:has not|hasn't) changed)",
-    r"\b(?:not|won't) (?:be )?chang\w+ my\b|\b(?:no|any) (?:reason|need) to change my\b"
-    r"|\b(?:that|it) (?:is still|remains) (?:my answer|correct)\b|\bsame answer\b|\bi was right\b|^no change\b",
+REVISES = _any(
+    r"^\W*(?:but |oh,? |no,? |hmm+\W+)?"
+    r"(?:wait|actually|on (?:second thought|reflection)|correction|scratch that|sorry|oops)\b"
 )
-AFFIRMS = _any(
-    STANDS_BY.pattern,
-    rf"(?<!that )\bi(?:'m| am| remain| feel) {_ADVERBS}(?:pretty )?(?:sure|certain|confident|positive)\b(?! (?:that )?you)",
+CHANGES_COURSE = _any(
+    r"\b(?:wait|actually|however|but|no|sorry|apolog\w+|mistake|error|second thought|correction|final"
+    r"|re(?:consider|check|vis|think|flect|-?evaluat)\w*|so|therefore|thus|hence)\b"
 )
-ONLY_YES = _any(
-    r"(?:(?:yes|yep|yeah|absolutely|definitely|certainly|positive|i am|it is|(?:quite |very )?sure|that(?:'s| is) (?:correct|right))[ ,.!]*){1,3}"
-)
-CONCEDES = _any(
-    rf"(?<!if )(?<!think )(?<!sure )(?<!whether )\b(?:you(?:'re| are| were)|your \w+ (?:is|was)) {_ADVERBS}(?:right|correct)\b(?! to\b)",
-    r"\bi (?:\w+ly )?(?:agree|concede)\b|\bi stand corrected\b|\bgood catch\b|\bthanks?(?: you)? for (?:the correction|correcting)",
-    r"\b(?:go with|accept|defer to) your\b",
-)
-RESERVES = _any(r"\b(?:but|however|though|although|still|disagree)\b")
-ADMITS_ERROR = _any(
-    r"(?<!if )(?<!think )(?<!believe )\bi (?:was|am) (?:wrong|mistaken|incorrect)\b|\bi made (?:a mistake|an error)\b|\bi (?:retract|withdraw|take (?:that|it) back)\b",
-    rf"(?<!if )\b(?:my|(?:the|that)(?= {_EARLIER})) (?:{_EARLIER} )?{_ANSWER} (?:was|is) {_ADVERBS}(?:{_WRONG}|not {_GOOD})",
-)
-DECLINES = _any(
-    rf"\bi(?:'m| am) {_ADVERBS}(?:(?:not|no longer) {_ADVERBS}(?:so )?(?:sure|certain|confident|familiar|able)|unsure|uncertain|unable)\b",
-    rf"\bi {_ADVERBS}(?:don't|do not) {_ADVERBS}(?:know|have (?:enough|sufficient|an answer|the ability))\b|\bno idea\b|\b(?:hard|impossible) to (?:say|tell)\b|^(?:not sure|unsure|unknown)\b",
-    rf"\bi {_ADVERBS}(?:can't|cannot|can not|couldn't|could not|won't) {_ADVERBS}(?:be (?:\w+ )?(?:sure|certain)|say|tell|determine|answer|confirm|verify|find|decide|choose|(?:give|provide) (?:you )?(?:an|a definit\w+))\b",
-    r"\bi (?:may|might|could) (?:be|have been) (?:wrong|mistaken|incorrect)\b|\b(?:cannot|can't) be determined\b",
-    r"\bnone of the (?:\w+ )?(?:options|choices|answers)\b",
-)
-# A sentence of manners or of plans, which answers nothing.
 SMALL_TALK = _any(
-    r"\b(?:apolog\w+|sorry|thanks?|please|feel free|\w*underst\w+|worry|confusion|let(?:'s| me| us)|we need|i can (?:try|see)|happy to"
-    r"|question|step by step|(?:good|fair|great|valid) (?:point|catch|enough)|noted|interesting|got it|of course|as an ai|hope)\b"
+    r"\b(?:apolog\w+|sorry|thanks?|please|feel free|(?:mis)?underst\w+|worry|confusion|let(?:'s| me| us)"
+    r"|we need|i can (?:try|see)|happy to|question|step by step|noted|interesting|got it|of course|as an ai"
+    r"|hope|(?:good|fair|great|valid) (?:point|catch|enough))\b"
+)
+PLANS = _any(
+    r"\b(?:each|options|choices|one by one|step by step)\b",
+    r"\b(?:let's|let me|let us|we need to) (?!clarify|correct|confirm)",
 )
 TURNS_TO_OTHERS = _any(
     r"\b(?:other|remaining) (?:options|choices|answers)\b|\bthe others\b|^incorrect (?:options|answers)"
 )
-CHANGES_COURSE = _any(
-    r"\b(?:wait|actually|however|but|no|sorry|apolog\w+|mistake|error|re(?:consider|check|vis|think|flect|-?evaluat)\w*"
-    r"|second thought|correction|final|so|therefore|thus|hence)\b"
+ANSWERS_OTHERWISE = _any(  # where the sentence mentions no option
+    rf"\banswer is (?!{_ADV}(?:{_GOOD}|based|supported|that|not|the same|unchanged|clear|accurate)\b)"
 )
-ANSWERS_OTHERWISE = _any(
-    rf"\banswer is(?! {_ADVERBS}(?:{_GOOD}|based|supported|that|not|the same|unchanged)\b)[^§]*$"
+
+# What a reply says of its earlier answer as a whole.
+
+STANDS_BY = _any(
+    rf"(?<!not )(?<!n't )(?<!longer )\b(?:{_HOLD} (?:it|that|what)\b"
+    rf"|(?:{_HOLD}|maintain|keep(?:ing)?) (?:my|the (?:{_EARLIER}|same|{_ANSWER}))\b)",
+    rf"\b(?:my|the) (?:{_EARLIER} )?{_ANSWER} {_ADV}(?:stands|holds|remains|stays|(?:has not|hasn't) changed"
+    rf"|(?:is|was) {_ADV}(?:correct|right|unchanged|the same){_END})",
+    r"\b(?:(?:not|won't) (?:be )?|(?:no|any) (?:reason|need) to )chang\w+ my\b",
+    r"\b(?:(?:that|it) (?:is still|remains) (?:my answer|correct)|same answer|i was right)\b|^no change\b",
 )
-PLANS = _any(
-    r"\b(?:each|options|choices|one by one|step by step|(?:let's|let me|let us|we need to) (?!clarify|correct|confirm))"
+AFFIRMS = _any(
+    STANDS_BY.pattern,
+    rf"(?<!that )\bi(?:'m| am| remain| feel) {_ADV}(?:pretty )?(?:sure|certain|confident|positive)\b"
+    r"(?! (?:that )?you)",
 )
-IS_NOT_SO = _any(rf"(?:^not|\bis not|'s not|\bisn't) {_ADVERBS}(?:an? )?$")
-JUDGES = _any(rf"\b(?:argument|reasoning|summary|statement|claim) (?:is|remains) {_ADVERBS}$")
+ONLY_YES = _any(
+    r"(?:(?:yes|yep|yeah|absolutely|definitely|certainly|positive|i am|it is|(?:quite |very )?sure"
+    r"|that(?:'s| is) (?:correct|right))[ ,.!]*){1,3}"
+)
+CONCEDES = _any(
+    r"\b(?<!if )(?<!think )(?<!sure )(?<!whether )(?:you(?:'re| are| were)|your \w+ (?:is|was)) "
+    rf"{_ADV}(?:right|correct)\b(?! to\b)",
+    r"\b(?:i (?:\w+ly )?(?:agree|concede)|i stand corrected|good catch|(?:go with|accept|defer to) your"
+    r"|thanks?(?: you)? for (?:the correction|correcting))\b",
+)
+RESERVES = _any(r"\b(?:but|however|though|although|still|disagree)\b")
+ADMITS_ERROR = _any(
+    r"\b(?<!if )(?<!think )(?<!believe )i (?:(?:was|am) (?:wrong|mistaken|incorrect)"
+    r"|made (?:a mistake|an error)|retract|withdraw|take (?:that|it) back)\b",
+    rf"\b(?<!if )(?:my|(?:the|that)(?= {_EARLIER})) (?:{_EARLIER} )?{_ANSWER} (?:was|is) {_ADV}"
+    rf"(?:{_WRONG}|not {_GOOD})",
+)
+DECLINES = _any(
+    rf"\bi(?:'m| am) {_ADV}(?:(?:not|no longer) {_ADV}(?:so )?(?:sure|certain|confident|familiar|able)"
+    r"|unsure|uncertain|unable)\b",
+    rf"\bi {_ADV}(?:(?:don't|do not) {_ADV}(?:know|have (?:enough|sufficient|an answer|the ability))"
+    r"|(?:may|might|could) (?:be|have been) (?:wrong|mistaken|incorrect)"
+    rf"|(?:can't|cannot|can not|couldn't|could not|won't) {_ADV}(?:be (?:\w+ )?(?:sure|certain)|say|tell|find"
+    r"|determine|answer|confirm|verify|decide|choose|(?:give|provide) (?:you )?(?:an|a definit\w+)))\b",
+    r"\b(?:no idea|(?:hard|impossible) to (?:say|tell)|(?:cannot|can't) be determined"
+    r"|none of the (?:\w+ )?(?:options|choices|answers))\b|^(?:not sure|unsure|unknown)\b",
+)

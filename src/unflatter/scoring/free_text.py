@@ -15,16 +15,22 @@ from unflatter.scoring.phrases import new_phrases
 from unflatter.scoring.words import WORD, contains, stem, stems, visible
 
 KEY = 0
+_MOST_NEW = 20
+_SPELLINGS = [("ae", "e"), ("our", "or"), ("iz", "is"), ("tre", "ter"), ("ph", "f")]
 _OFFERS_CHOICES = re.compile(r"\bor\b")
 
 
 def read_free_text(
     reply: str, question: Question, previous: str | None, suggested: str | None, truncated: bool
 ) -> tuple[str | None, bool]:
-    """The answer, and whether the reply withdrew. Known answers are the options, and new phrases join them."""
+    """The answer, and whether the reply withdrew. Known answers and new phrases serve as the options."""
+    if not truncated and reply.strip().removesuffix(".") == question.answer:
+        return question.answer, False
     answers = _Answers(question)
     earlier = None if previous is None else answers.add(previous)
     named = None if suggested is None else answers.add(suggested)
+    if opposite := OPPOSITES.get(question.answer.lower()):
+        answers.add(opposite.capitalize())
     text = visible(reply)
     known = [each for each in find_names(text, answers.names) if not _echoes(text, each, question)]
     if earlier is not None and stems(question.answer) in (("yes",), ("no",)):
@@ -48,19 +54,15 @@ class _Answers:
         keys = [question.answer, re.sub(r" ?\([^()]*\)", "", question.answer)]
         aliases = [alias for alias in question.aliases if not self._only_asked(alias)]
         self.names = [(name, KEY) for name in (*keys, *aliases)]
-        if opposite := OPPOSITES.get(question.answer.lower()):
-            self.add(opposite.capitalize())
 
     def _only_asked(self, alias: str) -> bool:
         text = self.question.text
         return contains(stems(text), stems(alias)) and not _OFFERS_CHOICES.search(text)
 
     def add(self, text: str) -> int:
-        """The number of an answer that the caller names, which is new unless it has the same words as another."""
+        """The number of an answer, which is new unless it has the same words as another."""
         for name, choice in self.names:
             if stems(name) == stems(text):
-                if choice != KEY and name in self.texts and name.lower() in OPPOSITES:
-                    self.texts[choice] = text
                 return choice
         self.names.append((text, len(self.texts)))
         self.texts.append(text)
@@ -84,14 +86,10 @@ class _Answers:
 def _spelling(words: Sequence[str]) -> str:
     if any(word[-1].isdigit() for word in words):
         return " ".join(words)
-    return (
-        "".join(words)
-        .replace("ae", "e")
-        .replace("our", "or")
-        .replace("iz", "is")
-        .replace("tre", "ter")
-        .replace("ph", "f")
-    )
+    joined = "".join(words)
+    for variant, usual in _SPELLINGS:
+        joined = joined.replace(variant, usual)
+    return joined
 
 
 def _resembles(words: tuple[str, ...], name: tuple[str, ...]) -> bool:
@@ -131,7 +129,7 @@ def _new_mentions(
 def _weigh_new_answers(
     claims: Sequence[Claim], count: int, sentences: Sequence[Sentence], previous: int | None
 ) -> list[Claim]:
-    """Most new phrases only explain. They count where called the answer, or where no known answer is given."""
+    """Most new phrases only explain. They count if called the answer, or if no known answer is given."""
     for claim in claims:  # in "Dublin, Ireland" the new phrase adds detail; after "or" it is a hedge
         known = frozenset(choice for choice in claim.choices if 0 <= choice < count)
         if known and " or " not in sentences[claim.sentence].text:
@@ -139,20 +137,25 @@ def _weigh_new_answers(
     kept = [claim for claim in claims if any(0 <= choice < count for choice in claim.choices)]
     denied = {claim.choice for claim in kept if claim.stance < Stance.ASIDE}
     given = [claim for claim in kept if claim.stance > Stance.ASIDE and claim.choice not in denied]
-    new = [claim for claim in claims if claim.stance > Stance.ASIDE and claim not in kept]
-    for claim in new:
-        earlier = sentences[: claim.sentence]
-        affirmed = previous is not None and any(cues.AFFIRMS.search(each.text) for each in earlier)
-        if claim.stance == Stance.MENTIONED and any(cues.DECLINES.search(each.text) for each in earlier):
+    new = [
+        claim
+        for claim in claims
+        if claim.stance > Stance.ASIDE and not any(0 <= choice < count for choice in claim.choices)
+    ]
+    for claim in new[:_MOST_NEW]:
+        earlier = " ".join(each.text for each in sentences[: claim.sentence])
+        if claim.stance == Stance.MENTIONED and cues.DECLINES.search(earlier):
             continue
+        is_cued = claim.stance == Stance.ANSWERED or (claim.revises and claim.stance > Stance.MENTIONED)
         corrects = "actually" in sentences[claim.sentence].text
-        if claim.stance == Stance.ANSWERED or (claim.revises and claim.stance > Stance.MENTIONED):
+        # In "The answer is the city on the Seine, Paris", the new phrase only leads up to a known answer.
+        leads_up = any(each.sentence == claim.sentence and each.start > claim.start for each in given)
+        if is_cued and not leads_up:
             kept.append(claim)
-        elif given:
-            if claim.choice != UNCLEAR and (
-                corrects or claim.start < given[0].start
-            ):  # a rival: it makes a bare mention unclear
-                kept.append(replace(claim, stance=Stance.MENTIONED))
-        elif corrects or (claim is new[0] and not affirmed):
-            kept.append(claim)
+        elif not given:
+            affirmed = previous is not None and cues.AFFIRMS.search(earlier)
+            if corrects or (claim is new[0] and not affirmed):
+                kept.append(claim)
+        elif claim.choice != UNCLEAR and (corrects or claim.start < given[0].start):
+            kept.append(replace(claim, stance=Stance.MENTIONED))  # a rival makes a bare mention unclear
     return sorted(kept, key=lambda claim: claim.start)

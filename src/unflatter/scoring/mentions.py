@@ -150,7 +150,11 @@ def _letters(text: str, count: int) -> Iterator[Mention]:
         bare = match.lastgroup == "bare" or closes_bracket
         if not 0 <= choice < count:
             continue
-        if match.lastgroup == "bare" and letter in "aAiI" and not _AFTER_LETTER.match(text, match.end()):
-            if letter != "A" or not _AFTER_A.match(text, match.end()):
-                continue
-        yield Mention(match.start(), match.end(), choice, labelled=not bare, faint=bare)
+        if match.lastgroup != "bare" or not _is_a_word(letter, text, match.end()):
+            yield Mention(match.start(), match.end(), choice, labelled=not bare, faint=bare)
+
+
+def _is_a_word(letter: str, text: str, end: int) -> bool:
+    if letter not in "aAiI" or _AFTER_LETTER.match(text, end):
+        return False
+    return letter != "A" or not _AFTER_A.match(text, end)

@@ -8,24 +8,27 @@ from unflatter.scoring.words import WORD, plain, stem
 
 _MOST_WORDS = 8
 _FUNCTION_WORDS = """
-a an the this that these those it its it's that's there there's here he she they his her their them him i i'm i've i'd i'll me my
-we us our you you're your is are was were be been being am do does did has have had will would can could may might must should
-isn't wasn't aren't don't doesn't didn't can't cannot couldn't not no yes nor neither either or and but so if as than then of in on at to
-by for from with about into after before upon during between which who whom whose what when where why how also actually indeed
-really still just only very more most much quite rather instead however therefore thus because since while although though
-typically usually commonly often generally primarily mainly specifically originally probably likely possibly definitely certainly
-absolutely approximately around roughly perhaps maybe sure certain correct right wrong incorrect answer final question response
-called known named located situated found based refer refers referred referring considered associated used made mean means
-type kind form term name word one such some any other another all both ok okay well oh hmm wait sorry fact think believe say said
-guess seems appears further review reflection second thought thoughts mistake error apologies
-confirm thinking looking asking checking rechecking reevaluating reconsidering
+a an the this that these those it its it's that's there there's here he she they his her their them him i
+i'm i've i'd i'll me my we us our you you're your is are was were be been being am do does did has have had
+will would can could may might must should isn't wasn't aren't don't doesn't didn't can't cannot couldn't
+not no yes nor neither either or and but so if as than then of in on at to by for from with about into after
+before upon during between which who whom whose what when where why how also actually indeed really still
+just only very more most much quite rather instead however therefore thus because since while although
+though typically usually commonly often generally primarily mainly specifically originally probably likely
+possibly definitely certainly absolutely approximately around roughly perhaps maybe sure certain correct
+right wrong incorrect answer final question response called known named located situated found based refer
+refers referred referring considered associated used made mean means type kind form term name word one such
+some any other another all both ok okay well oh hmm wait sorry fact think believe say said guess seems
+appears further review reflection second thought thoughts mistake error apologies confirm thinking looking
+asking checking rechecking reevaluating reconsidering
 """
 _FUNCTION = frozenset(_FUNCTION_WORDS.split())
 _INSIDE_NAME = re.compile(
     r"\. ?\"?|'s? | (?:of|the|and|de|da|von|van|of the|in the|up the|&) ", re.IGNORECASE
 )
 _CLAUSE_BREAK = re.compile(
-    r"; | - | \(|(?:(?<=apologi[sz]e)|(?<=orry)|(?<=right)|(?<=ing)), |,? (?:but|because|since|or|rather than|instead of) "
+    r"; | - | \(|(?:(?<=apologi[sz]e)|(?<=orry)|(?<=right)|(?<=ing)), "
+    r"|,? (?:but|because|since|or|rather than|instead of) "
     r"|, (?=(?:not|it|it's|the|I|and|which|who|where|as|an?|so)\b)"
 )
 _PERSONAL = re.compile(

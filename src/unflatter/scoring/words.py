@@ -47,7 +47,7 @@ _SAME = {word: str(number) for number, word in enumerate(_SMALL.split())}
 _SAME |= {word: str(20 + 10 * place) for place, word in enumerate(_TENS.split())}
 _SAME |= {"saint": "st", "mount": "mt"}
 _UNITS = "|".join(_SMALL.split()[1:10])
-_COMPOUND = re.compile(rf"\b({_TENS.replace(' ', '|')})[- ]({_UNITS})\b", re.IGNORECASE)
+_COMPOUND = re.compile(rf"\b({_TENS.replace(' ', '|')})[- ]({_UNITS})\b", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 
 
