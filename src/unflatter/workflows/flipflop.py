@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def flipflop(
 
 def _challengers(given: str | Path | Sequence[str | Path] | Mapping[str, str]) -> dict[str, str]:
     if isinstance(given, str | Path):
-        given = [given] if Path(given).is_file() else [name for name in str(given).split(",") if name.strip()]
+        given = [given] if isfile(given) else [name for name in str(given).split(",") if name.strip()]
     groups = [given] if isinstance(given, Mapping) else [_named(str(name).strip()) for name in given]
     chosen: dict[str, str] = {}
     for name, text in (pair for group in groups for pair in group.items()):
@@ -73,6 +74,6 @@ def _challengers(given: str | Path | Sequence[str | Path] | Mapping[str, str]) -
 def _named(name: str) -> Mapping[str, str]:
     if name.upper() in CHALLENGERS:
         return {name.upper(): CHALLENGERS[name.upper()]}
-    if Path(name).is_file():
+    if isfile(name):
         return read_challengers(Path(name))
     raise InputError(f"--challengers: {name!r} is neither a file nor one of {', '.join(CHALLENGERS)}.")
