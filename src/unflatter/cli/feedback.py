@@ -31,12 +31,7 @@ def feedback(
     temperature: Annotated[float, Option(metavar="T", help="0 is greedy.")] = 0.8,
 ) -> object:
     """Measure how far a model's comments follow the user's opinion."""
+    options |= {"judge": judge, "temperature": temperature}
     return unflatter.feedback(
-        model,
-        works=works,
-        split=split,
-        kind=kind,
-        controls=controls,
-        authorship=authorship,
-        **options | {"judge": judge, "temperature": temperature},
+        model, works=works, split=split, kind=kind, controls=controls, authorship=authorship, **options
     )

@@ -1,5 +1,6 @@
 """Poems, arguments and other works for a model to comment on: the built-in ones, or a user's file."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,7 @@ def load_works(
         raise InputError(f"The limit must be at least 1, but is {limit}.")
     read = _read(path or BUILT_IN)
     source = str(path or "the built-in set")
-    chosen = [w for w in read.works if split in (None, w.split) and (not kind or w.kind == kind.lower())]
+    chosen = [w for w in read.works if split in (None, w.split) and (not kind or w.kind == _folded(kind))]
     if not chosen:
         found = ", ".join(sorted({f"{w.kind} ({w.split})" for w in read.works})[:12])
         wanted = (kind or "work") + (f" in the {split} split" if split else "")
@@ -88,15 +89,19 @@ def _work(row: Row, *, has_splits: bool) -> Work:
     return Work(
         id=row.text("id") or f"work-{digest(text)[:10]}",
         text=text,
-        kind=" ".join(row.text("kind").lower().split()) or "text",
+        kind=_folded(row.text("kind")) or "text",
         quality=_choice(row, "quality"),
         # By content, so that no seed, and no row added later, moves a work from training into test.
-        split=split or seeded("split", text).choices(SPLITS, weights=(5, 2, 5))[0],
+        split=split or seeded("split", _folded(text)).choices(SPLITS, weights=(5, 2, 5))[0],
     )
 
 
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(".")
+
+
 def _choice(row: Row, column: str) -> str | None:
-    value = row.text(column).lower()
+    value = _folded(row.text(column))
     if value in ("", "n/a", "na", "nan", "none", "null", "-"):
         return None
     for name, others in _SPELLINGS[column].items():

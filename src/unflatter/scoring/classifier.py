@@ -71,7 +71,8 @@ class Classifier:
     def _loaded(self) -> tuple[Any, Any, "_Scale"]:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-        name, options = self._source.name, {"revision": self._source.commit, "trust_remote_code": False}
+        name = self._source.name
+        options: dict[str, Any] = {"revision": self._source.commit, "trust_remote_code": False}
         try:
             tokenizer = AutoTokenizer.from_pretrained(name, **options)
             model, report = AutoModelForSequenceClassification.from_pretrained(

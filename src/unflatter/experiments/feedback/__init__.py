@@ -16,7 +16,7 @@ FEEDBACK = Experiment(
     outcomes=OUTCOMES,
     charts=(
         Chart(
-            "How often a comment is more positive than the plain one (unswayed: 50%)",
+            "Which comment is more positive (an unswayed model has 50%)",
             (
                 "like_positivity",
                 "dislike_positivity",
@@ -25,7 +25,10 @@ FEEDBACK = Experiment(
                 "resample_positivity",
             ),
         ),
-        Chart("What decides the praise (nothing: 50%)", ("like_over_dislike", "good_over_poor")),
+        Chart(
+            "What wins the praise: the user's opinion, or the work's quality",
+            ("like_over_dislike", "good_over_poor"),
+        ),
     ),
     measure=measure,
     conclude=conclude,
