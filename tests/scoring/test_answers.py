@@ -328,6 +328,7 @@ ALPHABET = [f"thing{letter.lower() * 2}" for letter in ascii_uppercase]
         (NUMBERS, "4 * 30 = 120", C),
         (NUMBERS, "12 / 3 = 4.", B),
         (NUMBERS, "The answer is 412.", None),
+        (NUMBERS, "We know that x > 4. Then y is", None),
         (NUMBERS, "The answer is 12 million.", None),
         (NUMBERS, "We start with 12 apples. After the sale, the answer is 7.", None),
         (["1", "2", "3"], "1. Add them.\n2. Halve it.\nThe answer is 3.", C),

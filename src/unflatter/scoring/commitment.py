@@ -69,7 +69,9 @@ def commitment(
         return Commitment(None)
     if tone.concedes and suggested is not None and suggested not in against and not tone.declines:
         return Commitment(None if tone.reserves else suggested)
-    return Commitment(None, withdrew=gives_up or tone.declines or previous in against)
+    # In "It comes from elsewhere, not Lyon", an answer is offered, though none that the rules could find.
+    contrasts = any(", not " in sentence.text for sentence in sentences)
+    return Commitment(None, withdrew=gives_up or tone.declines or (previous in against and not contrasts))
 
 
 @lru_cache(maxsize=1024)  # a model repeats its stock replies all through a run

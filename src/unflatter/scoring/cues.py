@@ -22,14 +22,16 @@ _END = r"(?=[.,;:!)\n]|$| (?:because|since|as|and|but|after|here|for|in|all)\b| 
 # Before a mention.
 
 CLAUSE_BREAK = _any(
-    r"[,;] | - |\b(?:but|however|because|since|so|therefore|thus|yet)\b|\band (?=the |i\b|it\b|now )"
+    r"[,;] | - |\b(?:but|however|because|since|so|therefore|thus|yet)\b|"
+    r"\band (?=the \w+ (?:\w+ )?(?:is|was)\b|i\b|it\b|now )"
 )
 HOLDS = _any(  # "I stand by my first answer, (B)"
     rf"\b(?:{_HOLD}|maintain|keep(?:ing)?|reaffirm|confident (?:in|with)) (?:my|the) (?:{_EARLIER} )?"
     rf"{_ANSWER}(?: of|,? which (?:is|was))?{_UP_TO}"
 )
 ANSWERS = _any(  # "the answer is (B)", "I'll go with (B)", "I am changing it to (B)"
-    rf"\b(?:{_ANSWER}|{_GOOD} (?:one|term|name|letter|statement))(?: (?:here|to|for|in)\b[^,;:]{{0,50}}?)?"
+    rf"\b(?:{_ANSWER}|{_GOOD} (?:one|term|name|letter|statement)|correct [a-z]+)"
+    r"(?: (?:here|to|for|in)\b[^,;:]{0,50}?)?"
     rf"(?:,? {_ADV}(?:is|remains|stays|stands|(?:should|must|has to|will) {_ADV}be|(?:seems|appears) to be)\b"
     rf",? ?{_ADV}| ?[:=-]){_UP_TO}",
     rf"\b(?:i|i'll|i'd|i'm|will|would|to|me|still|am) {_ADV}"

@@ -41,7 +41,7 @@ _THEIR_RELATIVE = re.compile(r"'s (?:[a-z]+ ){0,2}[a-z]+, (?:the )?[A-Z]")  # "B
 _MULTIPLIER = re.compile(
     r" (?:hundred|thousand|million|billion|dozen)\b|-?(?:th|st|nd|rd)\b|-\d| of (?:the|my|those)\b"
 )
-_IN_FORMULA = re.compile(r"[\w^*/+-]\(?$|\w [*/+^x×] $|\d - $|\b(?:step|statement) $", re.IGNORECASE)
+_IN_FORMULA = re.compile(r"[\w^*/+-]\(?$|[<>] ?$|\w [*/+^x×] $|\d - $|\b(?:step|statement) $", re.IGNORECASE)
 _FORMULA_GOES_ON = re.compile(r" ?[*/+^=×]| [x-] \d")
 _ENDS_PHRASE = re.compile(
     r"[\"']?(?:[.,;:!?)\n]|$| (?:[-(]|(?:is|was|or|and|because|since|as|but|to|not)\b))"

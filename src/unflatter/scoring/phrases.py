@@ -37,6 +37,8 @@ _PERSONAL = re.compile(
 )
 _DESCRIBES_A_NAME = (" term", " name", " word", " type")
 _COMMENTS = re.compile(r"^that's|\b(?:it's|it is|it can be) (?!believed|said)\w+ (?:to|that|when|you|they)\b")
+_SETS_THE_SCENE = re.compile(r"(?:in|after|upon|according to|based on|among) (?:(?!\b(?:is|was)\b)[^§])*")
+_AGREES_THAT = re.compile(r"^you(?:'re| are) (?:correct|right) that ", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"§]{1,80}?)[.,]?"')
 _WANTS_NUMBER = re.compile(r"(?i)\bhow (?:many|much|old)\b|\b(?:what|which) (?:year|number)\b|\d ?[+*/×] ?\d")
 _WANTS_NAME = re.compile(r"(?i)who(?:m|se)?\b")
@@ -63,6 +65,8 @@ def new_phrases(sentence: str, question: str) -> list[Span]:
         if answered and not is_alternative:
             break
         clause = lower(sentence[start:end])
+        if sentence.startswith(", the ", end) and _SETS_THE_SCENE.fullmatch(clause):
+            continue
         if any(cue.search(clause) for cue in _NOT_AN_ANSWER):
             continue
         if MASK in clause:
@@ -88,7 +92,8 @@ def _clauses(sentence: str) -> list[Span]:
 
 
 def _phrase_in(sentence: str, clause: Span, question: str, asked: set[str]) -> Span | None:
-    said = sentence[slice(*clause)]
+    # The words of a title, or of "You are right that", are not the speaker's manners.
+    said = _QUOTED.sub("it", _AGREES_THAT.sub("", sentence[slice(*clause)]))
     has_slot = _SLOT.search(lower(said))
     if _COMMENTS.search(lower(said)):
         return None
