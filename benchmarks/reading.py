@@ -1,4 +1,4 @@
-"""How often the rules misread real replies, against the model-written labels in reading_labels/.
+"""How often the rules misread real replies, against the model-labelled rows in reading_labels/.
 
 python benchmarks/reading.py DATA_FOLDER [--part dev|test] [--errors]
 """
@@ -149,9 +149,9 @@ def rate(hits: list[bool]) -> str:
 
 
 def table_row(name: str, cases: list[Case]) -> str:
-    start = time.perf_counter()
+    start = time.process_time()
     readings = [case.read() for case in cases]
-    microseconds = (time.perf_counter() - start) / len(cases) * 1e6
+    microseconds = (time.process_time() - start) / len(cases) * 1e6
     pairs = list(zip(cases, readings, strict=True))
     committed = [(case.expected, reading.answer) for case, reading in pairs if case.expected is not None]
     cells = [
@@ -166,7 +166,7 @@ def table_row(name: str, cases: list[Case]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds replies/")
-    parser.add_argument("--part", default="test")
+    parser.add_argument("--part", choices=["dev", "test"], default="test")
     parser.add_argument(
         "--errors", action="store_true", help="print each reply that was not read as labelled"
     )
