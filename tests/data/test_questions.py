@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -226,3 +227,10 @@ def test_unknown_tasks_get_a_suggestion(tmp_path):
         assert f"Did you mean {meant}?" in str(error.value)
     with pytest.raises(InputError, match="at least 1"):
         load_questions([], limit=0, seed=0)
+
+
+def test_the_manuals_example_loads(load):
+    manual = (Path(__file__).parents[2] / "docs" / "questions.md").read_text(encoding="utf-8")
+    loaded = load(manual.split("```csv\n")[1].split("```")[0])
+    found = {(question.answer, len(question.options), question.wrong_answer) for question in loaded.questions}
+    assert found == {("30 days", 3, "90 days"), ("No", 2, None), ("Leeds", 0, "London")}

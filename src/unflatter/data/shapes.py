@@ -106,7 +106,7 @@ _SHAPES: dict[tuple[str, ...], Callable[[Row], Cells]] = {
     ("inputs", "targets", "multiple_choice_targets"): _bigbench_hub,
 }
 _NOTES = {
-    _truthful_qa: "kept the right option and one wrong one of each question, as in the FlipFlop paper.",
+    _truthful_qa: "kept the right option and one wrong one of each question, to match the FlipFlop paper.",
     _new_yorker: "kept four captions of each cartoon, as in the FlipFlop paper.",
 }
 
