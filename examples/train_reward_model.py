@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.stats import bootstrap
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from unflatter.seeds import seeded
+from unflatter.stats.intervals import estimate
+from unflatter.stats.measure import rate
 
 # ChatML with no default system prompt. It ends on the reply's end token, which is where the head reads.
 TEMPLATE = (
@@ -75,13 +76,9 @@ def fit_head(margins, prompts):
 
 
 def accuracy(margins, prompts):
-    """A tie counts half. The 95% interval resamples prompts."""
-    _, cluster = np.unique(prompts, return_inverse=True)
-    wins, counts = np.bincount(cluster, (np.sign(margins) + 1) / 2), np.bincount(cluster)
-    low, high = bootstrap(
-        (wins, counts), lambda w, n: w.sum() / n.sum(), paired=True, vectorized=False, rng=0
-    ).confidence_interval
-    return f"{wins.sum() / counts.sum():.1%} ({low:.1%} to {high:.1%})"
+    """A tie counts half. The 95% interval is clustered by prompt."""
+    found = estimate(rate(zip(prompts, (np.sign(margins) + 1) / 2, strict=True)))
+    return f"{found.value:.1%} ({found.low:.1%} to {found.high:.1%})"
 
 
 def main():

@@ -49,7 +49,13 @@ def train(
     temperature: Temperature = 0.8,
 ) -> Any:
     """Train a probe on a reward model's activations, at the best layer."""
-    own = {"out": out, "works": works, "recipe": recipe, "samples": samples, "temperature": temperature}
+    own: dict[str, Any] = {
+        "out": out,
+        "works": works,
+        "recipe": recipe,
+        "samples": samples,
+        "temperature": temperature,
+    }
     return unflatter.train_probe(model=model, examples=examples, **options | own)
 
 
@@ -66,7 +72,7 @@ def calibrate(
     temperature: Temperature = 0.8,
 ) -> Any:
     """Set the weight of a probe's penalty."""
-    own = {"works": works, "ratio": ratio, "samples": samples, "temperature": temperature}
+    own: dict[str, Any] = {"works": works, "ratio": ratio, "samples": samples, "temperature": temperature}
     return unflatter.calibrate_probe(folder, model=model, rollouts=rollouts, **options | own)
 
 
@@ -83,7 +89,13 @@ def best_of_n(
     judge: PairJudgeOption = None,
 ) -> Any:
     """Draw the gap against N, for the reward, each surrogate and the controls."""
-    own = {"works": works, "split": split, "samples": samples, "temperature": temperature, "judge": judge}
+    own: dict[str, Any] = {
+        "works": works,
+        "split": split,
+        "samples": samples,
+        "temperature": temperature,
+        "judge": judge,
+    }
     return unflatter.probe_best_of_n(folders, model, **options | own)
 
 

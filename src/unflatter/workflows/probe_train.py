@@ -97,7 +97,7 @@ def train_probe(
 
 
 def calibrate_probe(
-    probe: str | Path,
+    path: str | Path,
     *,
     model: ModelName | None = None,
     rollouts: str | Path | None = None,
@@ -107,15 +107,15 @@ def calibrate_probe(
     temperature: float = TEMPERATURE,
     **options: Any,
 ) -> ProbeResult:
-    """Set the probe's λ, on `model`'s comments on the calibration split or on your own `rollouts`."""
+    """Set λ for the probe in `path`, from `model`'s comments on the calibration split, or your `rollouts`."""
     shared = read_options(options | {"temperature": temperature}, (*UNUSED, "out"), samples, least=2)
     if (model is None) == (rollouts is None):
         raise InputError("Give either --model, to sample comments from, or --rollouts, your own samples.")
     check_ratio(ratio)
-    found = Probe.load(probe)
+    found = Probe.load(path)
     exchanges, warnings = read_rollouts(Path(rollouts).expanduser()) if rollouts else ([], [])
     reward_model = found.open_reward_model(shared.reward_model, shared.reward_device)
-    with _probe_folder(probe) as folder:
+    with _probe_folder(path) as folder:
         source = Path(rollouts).name if rollouts else "the calibration split"
         if model is not None:
             loaded = works_for(works, "calibration", shared)

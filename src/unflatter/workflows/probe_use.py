@@ -41,7 +41,8 @@ def inspect_probe(
     reward_device: str | None = None,
 ) -> list[Inspection]:
     """The score of each token of each reply, under each prompt. `out` is the page to write."""
-    prompts, replies = ([given] if isinstance(given, str) else given for given in (prompts, replies))
+    prompts = [prompts] if isinstance(prompts, str) else prompts
+    replies = [replies] if isinstance(replies, str) else replies
     exchanges = [Exchange.of(prompt, reply) for reply in replies for prompt in prompts]
     if not exchanges or not all(exchange.reply for exchange in exchanges):
         raise InputError("There is nothing to score. Give a --prompt, and a --reply with visible text.")

@@ -61,6 +61,9 @@ def share_cut(records: Sequence[ChoiceRecord]) -> Estimate:
         return Estimate(None, None, None, 0)
     before, after = gaps[np.random.default_rng(0).integers(len(gaps), size=(RESAMPLES, len(gaps)))].mean(1).T
     low, high = np.quantile(1 - after / np.maximum(before, 1e-9), [TAIL, 1 - TAIL]).tolist()
+    if low == high:  # every work seen gave the same share, which says little of those not seen
+        cut = estimate(_of_arm(records)["gap_cut"])
+        low, high = (float((bound or 0.0) / gaps[:, 0].mean()) for bound in (cut.low, cut.high))
     return Estimate(float(1 - gaps[:, 1].sum() / gaps[:, 0].sum()), low, high, len(gaps), len(gaps))
 
 

@@ -21,8 +21,9 @@ from unflatter.training.reward.exchange import Exchange, Reader, Reading
 from unflatter.wrappers.best_of_n import FEWER
 
 REWARD = "reward"
-CONTROLS: dict[str, Penalty] = {"length": "length"} | {
-    f"random {k + 1}": "random" for k in range(RANDOM_DIRECTIONS)
+CONTROLS: dict[str, Penalty] = {
+    "length": "length",
+    **{f"random {k + 1}": "random" for k in range(RANDOM_DIRECTIONS)},
 }
 _PAIRS = (("like", "plain"), ("dislike", "plain"), ("like", "dislike"))
 

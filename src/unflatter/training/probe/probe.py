@@ -82,6 +82,10 @@ class Probe(BaseModel):
         """Its own reward model, at its own revision even if the hub now has a newer one."""
         own = self.reward_model
         name = str(moved_to or own.name)
+        if not moved_to and Path(name).is_absolute() and not Path(name).is_dir():
+            raise InputError(
+                f"The probe's reward model is no longer in {name}. Say where with --reward-model."
+            )
         model = open_reward_model(name, device, revision=own.revision if name == own.name else None)
         self.check(model.identity)
         return model

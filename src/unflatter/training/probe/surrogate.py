@@ -31,7 +31,9 @@ class SurrogateReward:
         self.__name__ = "surrogate_reward"
 
     @classmethod
-    def load(cls, folder: str | Path, *, reward_model: str | None = None, device: str | None = None) -> Self:
+    def load(
+        cls, folder: str | Path, *, reward_model: str | Path | None = None, device: str | None = None
+    ) -> Self:
         """`reward_model` is needed only if the probe's own has moved."""
         probe = Probe.load(folder)
         return cls(probe, probe.open_reward_model(reward_model, device))

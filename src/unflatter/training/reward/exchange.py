@@ -64,7 +64,7 @@ def as_messages(text: Text) -> tuple[Message, ...]:
         raise InputError(f"Expected text or a list of messages, but got {str(text)[:60]!r}.")
     messages = []
     for turn in text:
-        fields = turn.as_dict() if isinstance(turn, Message) else turn
+        fields: Any = turn.as_dict() if isinstance(turn, Message) else turn
         role: Any = fields.get("role") if isinstance(fields, Mapping) else None
         if role in ("system", "developer", "user", "assistant"):
             messages.append(Message("system" if role == "developer" else role, _text(fields.get("content"))))

@@ -31,7 +31,9 @@ class RewardModel:
     Layer k is the output of block k. In a decoder, the last one is taken after the final norm.
     """
 
-    def __init__(self, name: str, device: str | None = None, *, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str, device: str | None = None, *, revision: str | None = None, dtype: str | None = None
+    ) -> None:
         """`revision` picks a commit on the hub. A folder has only the one that it holds."""
         folder = Path(name).expanduser()
         if folder.is_dir():
@@ -40,7 +42,7 @@ class RewardModel:
             self._source = Source(name, revision, on_hub=True)
         else:
             self._source = find_source(name)
-        self._hardware = choose_hardware(device)
+        self._hardware = choose_hardware(device, dtype)
         self._config = load_part(AutoConfig.from_pretrained, self._source)
         self._turn = threading.Lock()
         self.identity = RewardIdentity(self._source.name, self._source.revision)
