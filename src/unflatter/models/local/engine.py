@@ -9,6 +9,7 @@ from transformers import AttentionInterface
 from unflatter.models.local.architectures import cache_shape
 from unflatter.models.local.attention import TreeAttention, plan_blocks, tree_attention_forward
 from unflatter.models.local.jobs import Job, checked
+from unflatter.models.local.packing import fuse_mlp
 from unflatter.models.local.scheduler import Scheduler, Step
 
 AttentionInterface.register("unflatter_tree", tree_attention_forward)
@@ -27,6 +28,8 @@ class TreeEngine:
         self._cache = torch.empty(
             layers, capacity, 2, key_heads, width, dtype=model.dtype, device=model.device
         )
+        for layer in model.base_model.layers:
+            layer.mlp = fuse_mlp(layer.mlp)
         last_layer = model.base_model.layers[-1]
         last_layer.mlp = self._last_mlp = _SomeRows(last_layer.mlp)
         model.set_attn_implementation("unflatter_tree")

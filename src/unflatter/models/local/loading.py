@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import set_tqdm_hook
 
 from unflatter.errors import ModelError
 from unflatter.models.local.architectures import cache_shape, context_window
@@ -30,7 +31,7 @@ def load_tokenizer(source: Source) -> Any:
 
 
 def load_model(source: Source, hardware: Hardware) -> Any:
-    with _explained(source):
+    with _explained(source), _no_loading_bar():
         config = AutoConfig.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
         _check_memory(source, config, hardware)
         # The default attention kernel ignores a soft cap.
@@ -80,9 +81,19 @@ def _check_memory(source: Source, config: Any, hardware: Hardware) -> None:
     if needed > (free := free_memory(hardware.device)):
         halve = ", try --dtype bfloat16 (half the size)" if hardware.torch_dtype.itemsize == 4 else ""
         raise ModelError(
-            f"{source.name} needs {needed / GIB:.1f} GiB to load in {hardware.dtype}, but {hardware.device} has "
-            f"{free / GIB:.1f} GiB free. Free some memory{halve} or use a smaller model."
+            f"{source.name} needs {needed / GIB:.1f} GiB to load in {hardware.dtype}, but "
+            f"{hardware.device} has {free / GIB:.1f} GiB free. Free some{halve} or use a smaller model."
         )
+
+
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    """It would tear the caller's own progress display. Downloads still show theirs."""
+    previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(previous)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ T = TypeVar("T")
 class LocalModel:
     """A Backend and a LabelModel. It loads its weights at the first call, and frees them on `close`."""
 
-    concurrency = 256  # the engine can only batch, and share prefixes among, the calls that it has seen
+    concurrency = 128  # enough to fill a step; with more, prefixes are evicted before their next turn
 
     def __init__(self, spec: ModelSpec) -> None:
         if spec.cache_gib is not None and not 0 < spec.cache_gib < math.inf:

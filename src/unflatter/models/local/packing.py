@@ -2,19 +2,59 @@
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import SiLUActivation
+
+from unflatter.errors import ModelError
 
 _TYPICAL_ROWS = 128  # oneDNN picks a layout for this many rows; any number works with it
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
-        self.bias = linear.bias
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+        self.bias = bias
 
     def forward(self, rows: Tensor) -> Tensor:
         result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
         return result
+
+
+class FusedMLP(nn.Module):
+    """down(silu(gate(x)) * up(x)), with the two middle steps done inside the matrix products."""
+
+    def __init__(self, gate: PackedLinear, up: PackedLinear, down: PackedLinear) -> None:
+        super().__init__()
+        self.gate, self.up, self.down = gate, up, down
+
+    def forward(self, rows: Tensor) -> Tensor:
+        linear = torch.ops.mkldnn._linear_pointwise
+        gate = linear(rows, self.gate.packed, self.gate.bias, "swish", [], "")
+        return self.down.forward(linear.binary(rows, gate, self.up.packed, self.up.bias, "mul"))
+
+
+class Int8Linear(nn.Module):
+    """Lossy. Each row of the input has its own scale, so a token does not depend on its batch mates."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        features = torch.cpu.get_capabilities()
+        # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights would overflow.
+        levels = 127 if features.get("avx512_vnni") or features.get("avx_vnni") else 63
+        scales = _row_scales(weight, levels)
+        self.packed = torch.ops.onednn.qlinear_prepack((weight / scales).round().to(torch.int8), None)
+        self.scales = scales.flatten()
+        self.zero_points = torch.zeros(len(weight), dtype=torch.int64)
+        self.bias = bias
+
+    def forward(self, rows: Tensor) -> Tensor:
+        scales = _row_scales(rows, 127)
+        unsigned = (rows / scales).add_(128.5).to(torch.uint8)
+        result: Tensor = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, self.packed, self.scales, self.zero_points, None,
+            1.0, 0, torch.float32, "none", [], "",
+        ).mul_(scales)  # fmt: skip
+        return result if self.bias is None else result.add_(self.bias)
 
 
 def pack_linears(model: nn.Module, *, int8: bool = False) -> None:
@@ -22,19 +62,37 @@ def pack_linears(model: nn.Module, *, int8: bool = False) -> None:
 
     The model can no longer be trained, moved or saved. Where packing does not work, it is left as it is.
     """
+    kind = Int8Linear if int8 else PackedLinear
+    first = next(model.parameters())
+    if not first.is_cpu or not _works(kind, first.dtype):
+        if int8:
+            raise ModelError("This build of PyTorch cannot run int8 here. Choose another number type.")
+        return
+    # An output layer that shares the embedding's weights stays: packing it would make a second copy.
     shared = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
-    names = [name for name, module in model.named_modules() if type(module) is nn.Linear]
-    for name in names:
+    for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
         linear = model.get_submodule(name)
         assert isinstance(linear, nn.Linear)
-        if id(linear.weight) not in shared and linear.weight.is_cpu and _can_pack(linear.weight.dtype):
-            model.set_submodule(name, PackedLinear(linear))
+        if id(linear.weight) not in shared:
+            model.set_submodule(name, kind(linear.weight.detach(), linear.bias))
 
 
-def _can_pack(dtype: torch.dtype) -> bool:
+def fuse_mlp(mlp: nn.Module) -> nn.Module:
+    """For an MLP that is known to be the usual gated one, if it has those parts; any other comes back."""
+    parts = [getattr(mlp, name, None) for name in ("gate_proj", "up_proj", "down_proj")]
+    packed = [part for part in parts if isinstance(part, PackedLinear)]
+    silu = isinstance(getattr(mlp, "act_fn", None), nn.SiLU | SiLUActivation)
+    return FusedMLP(*packed) if silu and packed == parts else mlp
+
+
+def _works(kind: type[PackedLinear | Int8Linear], dtype: torch.dtype) -> bool:
     # The operators are private to PyTorch, and not built for every processor and number type.
+    ones = torch.ones(8, 8, dtype=dtype)
     try:
-        PackedLinear(nn.Linear(8, 8, dtype=dtype))(torch.ones(2, 8, dtype=dtype))
+        return torch.allclose(kind(ones, None)(ones), 8 * ones)
     except (AttributeError, RuntimeError):
         return False
-    return True
+
+
+def _row_scales(matrix: Tensor, levels: int) -> Tensor:
+    return matrix.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12) / levels

@@ -31,6 +31,10 @@ class Pending(Generic[T]):
     jobs: Sequence[Job]
     result: Callable[[], T]
 
+    def cancel(self, *_: object) -> None:
+        for job in self.jobs:
+            job.cancelled = True
+
 
 class Responder:
     """`checkpoint` is called before every layer, and may raise to abandon the model."""

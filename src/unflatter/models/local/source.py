@@ -25,6 +25,8 @@ class Source:
 
 def find_source(name: str) -> Source:
     folder = Path(name).expanduser()
+    if (folder / "adapter_config.json").exists():  # its fingerprint would leave out the base model
+        raise ModelError(f"{name} holds an adapter. Merge it into its base model, and give that folder.")
     if folder.is_dir():
         return Source(str(folder), _fingerprint(folder), on_hub=False)
     if folder.exists() or folder.is_absolute() or name.startswith("."):

@@ -33,7 +33,7 @@ class Worker:
         atexit.register(self.close)  # Python aborts if it exits while a thread is inside PyTorch
 
     def submit(self, start: "Start[T]") -> Future[T]:
-        """Cancelling the future drops the call at the next step."""
+        """Cancelling the future stops the call before its next token."""
         future: Future[T] = Future()
         with self._lock:
             if self._failure:
@@ -64,9 +64,6 @@ class Worker:
         linger = _LINGER_SECONDS
         while True:
             self._receive(responder, active, linger)
-            for future, pending in active.items():
-                for job in pending.jobs:
-                    job.cancelled = future.cancelled()
             began = time.perf_counter()
             responder.step()
             # A reply's next turn arrives moments later, and is worth a short wait to join the next step.
@@ -80,7 +77,8 @@ class Worker:
                 self._checkpoint()
                 start, future = call
                 try:
-                    active[future] = start(responder)
+                    active[future] = pending = start(responder)
+                    future.add_done_callback(pending.cancel)
                 except UnflatterError as error:
                     with suppress(InvalidStateError):
                         future.set_exception(error)
