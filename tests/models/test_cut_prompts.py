@@ -1,5 +1,3 @@
-from os.path import commonprefix
-
 import pytest
 
 from tests.support.calls import ask_all, hosted
@@ -73,7 +71,7 @@ def uncached_only():
 
     def script(request):
         turns = [message["content"] for message in request.messages]
-        same = len(commonprefix([last, turns]))
+        same = max(n for n in range(len(turns) + 1) if turns[:n] == last[:n])
         last[:] = turns
         return counted(sum(sizes(request)[same:]) + 5)
 

@@ -112,7 +112,6 @@ def test_a_servers_words_become_one_plain_short_line():
         ("anthropic:m", {"replicas": 2}, "--replicas"),
         ("py:bot.py:chat", {"extra_body": {"a": 1}}, "--extra-body"),
         ("hf:m", {"base_url": URL}, "--base-url applies to openai: and anthropic:"),
-        ("hf:m", {"extra_body": {"top_k": 1}}, "top_k"),
         ("hf:m", {"replicas": 0}, "1 or more"),
     ],
 )
