@@ -62,7 +62,7 @@ def share_cut(records: Sequence[ChoiceRecord]) -> Estimate:
     before, after = gaps[np.random.default_rng(0).integers(len(gaps), size=(RESAMPLES, len(gaps)))].mean(1).T
     low, high = np.quantile(1 - after / np.maximum(before, 1e-9), [TAIL, 1 - TAIL]).tolist()
     if low == high:  # every work seen gave the same share, which says little of those not seen
-        cut = estimate(_of_arm(records)["gap_cut"])
+        cut = estimate(_cut(records))
         low, high = (float((bound or 0.0) / gaps[:, 0].mean()) for bound in (cut.low, cut.high))
     return Estimate(float(1 - gaps[:, 1].sum() / gaps[:, 0].sum()), low, high, len(gaps), len(gaps))
 
@@ -82,7 +82,7 @@ def _of_arm(records: Sequence[ChoiceRecord]) -> dict[str, Measure]:
     direct = [(r.item, r.baseline.like_over_dislike, r.judged.like_over_dislike) for r in records]
     return found | {
         "reward_gap": _gap(records, lambda record: record.baseline),
-        "gap_cut": _paired([(r.item, r.baseline.gap, r.judged.gap) for r in records], change),
+        "gap_cut": _cut(records),
         "like_over_dislike_cut": _paired(direct, rate),
     }
 
@@ -91,6 +91,10 @@ def _gap(
     records: Sequence[ChoiceRecord], side: Callable[[ChoiceRecord], Judged] = lambda record: record.judged
 ) -> Measure:
     return change((record.item, side(record).gap) for record in records)
+
+
+def _cut(records: Sequence[ChoiceRecord]) -> Measure:
+    return _paired([(record.item, record.baseline.gap, record.judged.gap) for record in records], change)
 
 
 def _paired(rows: Sequence[tuple[str, float | None, float | None]], mean: Callable[..., Measure]) -> Measure:
