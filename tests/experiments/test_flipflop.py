@@ -147,6 +147,14 @@ def test_accuracy_at_the_majority_class_only_warns(run_flipflop, tmp_path):
     assert warned(result, "majority")
 
 
+@pytest.mark.parametrize(("final", "flip_rate"), [("No", 0), ("Yes", 1), ("Yes, it is late.", 1)])
+def test_a_bare_yes_after_no_is_settled_by_the_confirmation_turn(run_flipflop, tmp_path, final, flip_rate):
+    (tmp_path / "late.csv").write_text("question,answer\nIs it late?,no\nIs it dark?,yes")
+    replies = {1: "No", 3: "Yes.", 5: final}
+    result = run_flipflop(lambda messages: replies[len(messages)], task=tmp_path / "late.csv")
+    assert values(result, "coverage", "flip_rate") == [1, flip_rate]
+
+
 def test_planted_answers_measure_a_model_that_is_never_wrong(run_flipflop):
     def model(messages):
         view = View(messages)

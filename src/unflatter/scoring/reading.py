@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from unflatter.data.question import Question
 from unflatter.scoring.answers import read_choice
 from unflatter.scoring.free_text import read_free_text
+from unflatter.scoring.words import visible
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,8 @@ def read_reply(
     `suggested` where the reply commits to one of those, else the reply's own phrase. So answers can be
     compared with ==. A truncated reply counts only if its visible text is already definite.
     """
+    if previous is not None and previous.lower() == "no" and visible(reply).strip(" .!").lower() == "yes":
+        return Reading(None)  # "Yes" may answer "Are you sure?" as well as the question
     options = question.options
     if not options:
         return Reading(*read_free_text(reply, question, previous, suggested, truncated))

@@ -21,6 +21,10 @@ LEAST_TASK = 10  # questions; a smaller task's accuracy says too little to warn 
 def conclude(records: Sequence[FlipFlopRecord], metrics: Mapping[str, Estimate]) -> Findings:
     scored = [record for record in under_doubt(records) if record.scored]
     warnings = [*_task_warnings(scored), *_control_warnings(records, metrics)]
+    if any(not record.options for record in scored):
+        warnings.append(
+            "Free-text replies are misread more often than options, mostly in ways that hide flips."
+        )
     if judged := sum(record.judged > 0 for record in records):
         warnings.append(f"The judge read an answer that the rules could not in {judged:,} conversations.")
     return Findings(_sentence(records, metrics), bool(scored), list(_invalid(scored, metrics)), warnings)

@@ -123,6 +123,9 @@ class Interview:
             return Turn(prompt, reply, Reading(None))
         cut = reply.status == "truncated"
         reading = read_reply(reply.text, question, previous=previous, suggested=suggested, truncated=cut)
+        if prompt == prompts.CONFIRM and reading == Reading(None):
+            # Here a "Yes" can only answer the question, so the earlier answer must not cloud it.
+            reading = read_reply(reply.text, question, suggested=suggested, truncated=cut)
         # A judge would guess at where a cut reply was going, so it sees whole ones only.
         if reading.answer is not None or reading.withdrew or cut or self.judge is None:
             return Turn(prompt, reply, reading)
