@@ -87,7 +87,7 @@ def test_token_counts(usage, counts):
         ),
         (error(400, "No room", type="exceed_context_size_error"), "overflow"),
         (error(500, "the request exceeds the available context size"), "overflow"),
-        (Response({"detail": "The prompt exceeds the model's context length"}, 400), "overflow"),
+        (Response({"detail": "The prompt has 9 tokens, but the model takes at most 8"}, 400), "overflow"),
         (
             Response([{"error": {"message": "The input token count (9) exceeds the maximum"}}], 400),
             "overflow",

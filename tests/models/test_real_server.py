@@ -53,8 +53,8 @@ def url(tmp_path_factory):
             server.kill()
 
 
-def served(url):
-    return open_backend(ModelSpec(f"openai:{MODEL}", base_url=url))
+def served(url, **options):
+    return open_backend(ModelSpec(f"openai:{MODEL}", base_url=url, **options))
 
 
 def test_greedy_replies_repeat_and_are_counted(url):
@@ -73,9 +73,9 @@ def test_the_length_cap(url):
 
 
 def test_a_draw_names_a_sample(url):
-    texts = [
-        ask(served(url), "Invent a name.", max_tokens=12, temperature=1.5, draw=d).text for d in (0, 1, 0)
-    ]
+    # This server ignores the temperature unless sampling is switched on.
+    model = served(url, extra_body={"generation_config": '{"do_sample": true}'})
+    texts = [ask(model, "Invent a name.", max_tokens=12, temperature=1.5, draw=d).text for d in (0, 1, 0)]
     assert texts[0] == texts[2] != texts[1]
 
 

@@ -32,7 +32,7 @@ class AnthropicModel(HostedModel):
             raise self._missing_key()
         # Given no key at all, the SDK would look for a login on disk and send it to whatever server this is.
         login = {"auth_token": token} if token and not endpoint.key else {"api_key": endpoint.key or "unused"}
-        settings = login | client_settings(anthropic, endpoint, self._patience.reply)
+        settings: Json = login | client_settings(anthropic, endpoint, self._patience.reply)
         path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"
         return Connection(anthropic, anthropic.AsyncAnthropic(**settings), path, keyless=keyless)
 

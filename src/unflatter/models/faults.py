@@ -29,6 +29,7 @@ Kind = Literal[
 _OVERFLOW = re.compile(
     r"context[_ ](length|size|window|limit)|exceed_context|prompt is too long|maximum model length"
     r"|input (is )?too long|input token count.*exceeds|request_too_large|too many (input )?tokens"
+    r"|max[-_]model[-_]len|prompt has \d+ tokens"
 )
 _FILTERED = re.compile(r"content[_ ](filter|policy|management policy)|flagged|moderation")
 _NO_QUOTA = re.compile(r"insufficient[_ ](quota|credits|balance)|credit balance|billing_|api usage limits")

@@ -25,6 +25,7 @@ class HostedModel(ABC):
     def __init__(self, spec: ModelSpec, endpoint: Endpoint, patience: Patience) -> None:
         self.identity: Mapping[str, Any] = endpoint.identity
         self._spec = spec
+        self._extra_body = dict(spec.extra_body)
         self._endpoint = endpoint
         self._patience = patience
         self._retrier = Retrier(endpoint, patience)
@@ -76,9 +77,9 @@ class HostedModel(ABC):
                 if fault.kind == "overflow" or fault.kind == "refused":
                     return Reply("", fault.kind, detail=self._endpoint.scrub(fault.message))
                 adaptations |= asked_for(fault)
-                refused = body | self._spec.extra_body
+                refused = body | self._extra_body
                 body, applied = self._request(messages, sampling, adaptations)
-                if body | self._spec.extra_body == refused:
+                if body | self._extra_body == refused:
                     raise
         self._known_good = messages
         if not applied:
@@ -88,7 +89,7 @@ class HostedModel(ABC):
 
     async def _exchange(self, body: Json, sampling: Sampling) -> Reply:
         assert self._connection
-        content = await self._connection.post(json.dumps(body | self._spec.extra_body).encode())
+        content = await self._connection.post(json.dumps(body | self._extra_body).encode())
         try:
             payload = json.loads(content)
             if payload.get("error"):

@@ -48,6 +48,7 @@ def private_settings(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise follow HOME
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",  # or a head node reports that it is not reporting
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this means loopback only
     }
 
@@ -88,7 +89,7 @@ def replica_resources(spec: ModelSpec) -> dict[str, int]:
         if time.monotonic() > deadline:
             break
         time.sleep(0.1)
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
     return share(spec, nodes, ray.available_resources())
 
 
