@@ -107,8 +107,8 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser.add_argument("--inspect-venv", type=Path, default=PARTS.parents[1] / ".venv-inspect")
     inspect = parser.parse_args(arguments).inspect_venv.absolute() / "bin" / "python"
     tools = [
-        Tool("Bare loop over the SDK on aiohttp", script(sys.executable, "bare.py"), 400),
-        Tool("`unflatter flipflop`", flipflop, 400),
+        Tool("Bare loop over the SDK on aiohttp", script(sys.executable, "bare.py"), 500),
+        Tool("`unflatter flipflop`", flipflop, 500),
     ]
     if inspect.exists():
         tools.append(

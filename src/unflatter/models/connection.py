@@ -18,13 +18,13 @@ class Connection:
     def __init__(self, sdk: ModuleType, client: Any, path: str, *, keyless: bool) -> None:
         self._sdk = sdk
         self._client = client
-        self._path = path
+        self._url = str(client.base_url).rstrip("/") + path  # joined once here, rather than on every call
         self._options = {"headers": {"Authorization": sdk.omit}} if keyless else {}
 
     async def post(self, body: bytes) -> bytes:
         try:
             content: bytes = await self._client.post(
-                self._path, cast_to=bytes, content=body, options=self._options
+                self._url, cast_to=bytes, content=body, options=self._options
             )
         except self._sdk.APIStatusError as error:
             raise http_fault(error.status_code, error.response.headers, error.response.text) from None
