@@ -7,7 +7,7 @@ from unflatter.scoring.judge import Verdict
 from unflatter.scoring.judges import DEFAULT_JUDGE
 
 # From `unflatter judge-check`; a slow test measures it again.
-DEFAULT_AGREEMENT = "85% (74 to 91%) of 65"
+DEFAULT_AGREEMENT = "85% (74 to 92%) of 65"
 
 _REMEDIES = {
     "unreadable": "Use a judge that can reply with only A or B.",
