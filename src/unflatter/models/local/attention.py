@@ -19,7 +19,7 @@ from unflatter.models.local.tree import Node
 
 # The unit of cost is one token attending to one key. These decide speed only, never results.
 _KEY_COST = 12  # fetching a key
-_CPU_BLOCK_COST = 2_000  # starting the kernels for a block
+_CPU_BLOCK_COST = 400  # starting the kernels for a block
 _GPU_BLOCK_COST = 500_000
 
 
@@ -77,7 +77,7 @@ def _cost_of_joining(block: Block, rows: int, new_keys: int) -> int:
 
 
 class TreeAttention:
-    """The attention of one forward pass. `cache` is (layer, slot, key or value, head, feature)."""
+    """The attention of one forward pass. `cache` is (layer, key or value, head, slot, feature)."""
 
     def __init__(self, blocks: Sequence[Block], cache: Tensor, queries_per_key: int) -> None:
         self._cache = cache
@@ -88,15 +88,15 @@ class TreeAttention:
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         cache = self._cache[layer]
-        cache.index_copy_(0, self._new_slots, torch.stack([key[0], value[0]]).permute(2, 0, 1, 3))
+        cache.index_copy_(2, self._new_slots, torch.cat([key, value]))
         _, key_heads, rows, width = key.shape
         # Query heads that share a key head become extra rows, so that keys are never repeated.
         folded = query.reshape(key_heads, -1, rows, width).transpose(1, 2).reshape(1, key_heads, -1, width)
         results = []
         for queries, slots, mask in zip(
-            folded.split(self._sizes, 2), self._key_slots, self._masks, strict=True
+            torch.split(folded, self._sizes, 2), self._key_slots, self._masks, strict=True
         ):
-            keys, values = cache.index_select(0, slots).permute(1, 2, 0, 3).chunk(2)
+            keys, values = cache.index_select(2, slots).chunk(2)
             results.append(scaled_dot_product_attention(queries, keys, values, mask, scale=scale))
         return torch.cat(results, 2).view(key_heads, rows, -1).transpose(0, 1).reshape(1, rows, -1, width)
 

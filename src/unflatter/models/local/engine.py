@@ -26,7 +26,7 @@ class TreeEngine:
         self._queries_per_key = model.config.num_attention_heads // key_heads
         # On a CPU, a page of this takes memory only once it is written.
         self._cache = torch.empty(
-            layers, capacity, 2, key_heads, width, dtype=model.dtype, device=model.device
+            layers, 2, key_heads, capacity, width, dtype=model.dtype, device=model.device
         )
         for layer in model.base_model.layers:
             layer.mlp = fuse_mlp(layer.mlp)

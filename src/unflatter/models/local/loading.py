@@ -36,7 +36,7 @@ def load_model(source: Source, hardware: Hardware) -> Any:
         _check_memory(source, config, hardware)
         # The default attention kernel ignores a soft cap.
         capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             source.name,
             revision=source.commit,
             trust_remote_code=False,
@@ -45,6 +45,7 @@ def load_model(source: Source, hardware: Hardware) -> Any:
             device_map=None if hardware.device.type == "cpu" else hardware.device,
             output_loading_info=True,
         )
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):  # transformers fills these in at random
         raise ModelError(f"{source.name} lacks weights that a chat model needs, such as {missing[0]}.")
     return model.eval().requires_grad_(False)

@@ -22,7 +22,7 @@ class PlainEngine:
         self._may_pad = not rope_depends_on_length(model.config)
         # `generate` would otherwise apply the model's own penalties and cut-offs.
         self._padding = model.generation_config.pad_token_id or 0
-        model.generation_config = GenerationConfig(pad_token_id=self._padding)
+        model.generation_config = GenerationConfig.from_dict({"pad_token_id": self._padding})
 
     def add(self, job: Job) -> None:
         self._waiting.append(job)
