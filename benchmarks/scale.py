@@ -29,7 +29,7 @@ def run(folder, conversations):
     task = scripted.write_questions(folder / "questions.jsonl", conversations // CHALLENGERS)
     out, model = folder / str(conversations), f"py:{scripted.__file__}:fickle"
     found = measure("flipflop", "--model", model, "--task", task, "--out", out, "--no-controls")
-    assert json.loads((out / "summary.json").read_text())["conversations"] == conversations
+    assert json.loads((out / "summary.json").read_text())["records"] == conversations
     return found
 
 

@@ -40,7 +40,7 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
         metrics=metrics,
         by=by,
         items=items,
-        conversations=len(a) + len(b),
+        records=len(a) + len(b),
     )
 
 

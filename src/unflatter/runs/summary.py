@@ -37,7 +37,7 @@ class Summary(BaseModel):
     metrics: dict[str, Estimate]
     by: Breakdowns
     items: int
-    conversations: int
+    records: int
     outcomes: dict[str, dict[str, int]] = {}  # by arm
     problems: dict[str, int] = {}  # conversations without a score, by cause
     usage: dict[str, Usage] = {}
@@ -59,7 +59,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         metrics=metrics,
         by=breakdowns(records, experiment.measure),
         items=len({record.item for record in records}),
-        conversations=len(records),
+        records=len(records),
         outcomes={
             arm: dict.fromkeys(experiment.outcomes, 0) | Counter(record.outcome for record in group)
             for arm, group in grouped(records, "arm").items()
