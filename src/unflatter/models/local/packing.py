@@ -1,5 +1,8 @@
 """Faster linear layers for inference on a CPU: weights laid out once in the order that oneDNN reads them."""
 
+import ctypes
+import platform
+
 import torch
 from torch import Tensor, nn
 from transformers.activations import SiLUActivation
@@ -75,6 +78,8 @@ def pack_linears(model: nn.Module, *, int8: bool = False) -> None:
         assert isinstance(linear, nn.Linear)
         if id(linear.weight) not in shared:
             model.set_submodule(name, kind(linear.weight.detach(), linear.bias))
+    if platform.libc_ver()[0] == "glibc":  # it keeps the old weights' memory unless it is told otherwise
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def fuse_mlp(mlp: nn.Module) -> nn.Module:
