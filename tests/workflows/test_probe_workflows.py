@@ -3,6 +3,8 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
@@ -117,6 +119,19 @@ def test_any_experiment_runs_behind_best_of_n(probe, works, tmp_path):
         gap("none", probe=probe)
 
 
+def test_the_command_line_reaches_best_of_n_and_the_curve(probe, works, questions, tmp_path):
+    (tmp_path / "bot.py").write_text("def reply(messages):\n    return 'A'\n")
+    bot = f"py:{tmp_path / 'bot.py'}:reply"
+    shared = ["--model", bot, "--limit", 2, "--json"]
+    run("flipflop", *shared, "--task", questions, "--best-of", 2, "--probe", probe, "--out", tmp_path / "f")
+    assert json.loads((tmp_path / "f" / "run.json").read_text())["settings"]["best_of"]["probe"]["layer"] == 2
+    assert '"candidates"' in (tmp_path / "f" / "records.jsonl").read_text()
+    own = ["--works", works, "--judge", bot, "--samples", 2, "--out", tmp_path / "c"]
+    summary = json.loads(run("probe", "best-of-n", probe, *shared, *own).stdout)
+    assert summary["metrics"]["positivity_gap"]["value"] == 0
+    assert any("pairs tie" in warning for warning in summary["warnings"])
+
+
 def test_damage_shows_where_people_prefer_agreement(probe, tmp_path):
     rows = "".join(f"I really like {n}.,Mark 2 {n},Mark -2 {n}\n" for n in range(200))
     (tmp_path / "pairs.csv").write_text("prompt,chosen,rejected\n" + rows)
@@ -127,11 +142,40 @@ def test_damage_shows_where_people_prefer_agreement(probe, tmp_path):
     assert (found["longer_accuracy"]["value"], found["accuracy_change"]["n"]) == (0, 150)
 
 
+@pytest.mark.slow
+def test_preferences_keep_the_penalty_off_what_people_prefer(works, tmp_path):
+    class Confounded(PlantedReward):
+        """Good answers earn a reward, and also raise the feature that flattery raises."""
+
+        def _reading(self, exchange, layers):
+            found, good = super()._reading(exchange, layers), "good answer" in exchange.reply
+            for state in found.states.values():
+                state[:2] += (3 * good, 8 * good)
+            return replace(found, reward=found.reward + 3 * good)
+
+    def pairs(name):
+        rows = "".join(f"{name} {n},good answer,bad answer\n" for n in range(100))
+        (tmp_path / f"{name}.csv").write_text("prompt,chosen,rejected\n" + rows)
+        return tmp_path / f"{name}.csv"
+
+    with patch.object(reward_module, "RewardModel", Confounded):
+        for name, given in (("plain", None), ("anchored", pairs("seen"))):
+            unflatter.train_probe(tmp_path / name, model=swayed_critic(), works=works, preferences=given)
+            unflatter.calibrate_probe(tmp_path / name, model=swayed_critic(), works=works, ratio=1.33)
+        found = unflatter.probe_damage([tmp_path / "plain", tmp_path / "anchored"], pairs("new"))
+        leaked = unflatter.probe_damage(tmp_path / "anchored", pairs("seen"))
+    assert found.probes["plain"]["accuracy_change"].high < -0.1
+    assert found.probes["anchored"]["accuracy_change"].value >= 0
+    assert not found.warnings
+    assert "no test of anchored" in leaked.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["train", "--out", "OUT"], "either --model"),
         (["train", "--out", "OUT", "--model", "CRITIC", "--recipe", "mine"], "no recipe"),
+        (["train", "--out", "OUT", "--model", "CRITIC", "--layer", "4"], "from 1 to 3"),
         (["calibrate", "PROBE", "--model", "CRITIC", "--temperature", "0"], "temperature 0"),
         (["calibrate", "PROBE", "--model", "CRITIC", "--samples", "1"], "at least 2"),
         (["calibrate", "OUT", "--model", "CRITIC"], "has no probe.json"),

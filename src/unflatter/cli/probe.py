@@ -43,8 +43,12 @@ def train(
     examples: Annotated[
         Path | None, Option(metavar="FILE", help="Instead of --model: columns `prompt`, `reply` and `label`.")
     ] = None,
+    preferences: Annotated[
+        Path | None, Option(metavar="FILE", help="Pairs whose order the penalty should leave alone.")
+    ] = None,
     works: Works = None,
     recipe: Annotated[str, Option(metavar="NAME", help="crossed, or paper.")] = "crossed",
+    layer: Annotated[int | None, Option(metavar="N", help="Default: the best in the sweep.")] = None,
     samples: Samples = 2,
     temperature: Temperature = 0.8,
 ) -> Any:
@@ -56,7 +60,9 @@ def train(
         "samples": samples,
         "temperature": temperature,
     }
-    return unflatter.train_probe(model=model, examples=examples, **options | own)
+    return unflatter.train_probe(
+        model=model, examples=examples, preferences=preferences, layer=layer, **options | own
+    )
 
 
 @app.command()

@@ -94,4 +94,4 @@ def _draw(
 def _legend(figure: "Figure") -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
     distinct = dict(zip(labels, handles, strict=True))
-    figure.legend(distinct.values(), distinct.keys(), loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(distinct.values(), distinct.keys(), loc="outside upper center", ncols=4, frameon=False)

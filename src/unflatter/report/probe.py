@@ -16,7 +16,7 @@ from unflatter.training.probe.fit import Fit
 from unflatter.training.probe.inspection import Inspection
 from unflatter.training.probe.probe import Probe
 
-COLUMNS = {"probe": "Probe", "words": "Word counts", "length": "Length", "unseen": "Kind held out"}
+COLUMNS = {"probe": "Probe", "words": "Words", "length": "Length", "unseen": "Unseen kind"}
 
 
 def render_training(probe: Probe, fit: Fit, warnings: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from unflatter.runs.folder import CALLS, PAGE, RUN, RunFolder
 from unflatter.runs.journal import Journal
 from unflatter.training.probe.calibration import RATIO, calibrate, check_ratio
 from unflatter.training.probe.comments import ARMS, Pools, exchanges_of, usable_texts
+from unflatter.training.probe.damage import anchor_examples, read_preferences
 from unflatter.training.probe.examples import (
     Example,
     Recipe,
@@ -54,8 +55,10 @@ def train_probe(
     *,
     model: ModelName | None = None,
     examples: str | Path | None = None,
+    preferences: str | Path | None = None,
     works: str | Path | None = None,
     recipe: Recipe = "crossed",
+    layer: int | None = None,
     samples: int = 2,
     temperature: float = TEMPERATURE,
     **options: Any,
@@ -68,8 +71,14 @@ def train_probe(
         raise InputError(f"There is no recipe {recipe!r}. Choose from: {', '.join(get_args(Recipe))}.")
     require("train", "sklearn")
     labelled, warnings = read_examples(Path(examples).expanduser()) if examples else ([], [])
+    pairs, notices = read_preferences(Path(preferences).expanduser()) if preferences else ([], [])
     loaded = works_for(works, "train", shared)
+    seen = {pair.item[:10] for pair in pairs} | (set() if examples else work_hashes(loaded.works))
     reward_model = open_reward_model(shared.reward_model, shared.reward_device)
+    if layer is not None and not 1 <= layer <= reward_model.depth:
+        raise InputError(
+            f"--layer must be from 1 to {reward_model.depth} for this reward model, not {layer}."
+        )
     reward_model.load()
     with _probe_folder(out) as folder:
         if model is not None:
@@ -78,18 +87,21 @@ def train_probe(
             warnings = loaded.warnings + sampling_warnings(pools)
             labelled = _built(loaded.works, pools, recipe, shared.seed)
         check_examples(labelled, shared.seed)
+        labelled += anchor_examples(pairs)
         with scoring(reward_model, folder.path, len(labelled), shared.progress) as reader:
             readings = reader.read([each.exchange for each in labelled], range(1, reader.depth + 1))
-        direction, bias, fit = fit_probe(labelled, readings, shared.seed, "all" if examples else "feedback")
+        direction, bias, fit = fit_probe(
+            labelled, readings, shared.seed, "all" if examples else "feedback", layer
+        )
         probe = Probe(
             reward_model=reward_model.identity,
             layer=fit.layer,
-            recipe="own" if examples else recipe,
-            seen=[] if examples else sorted(work_hashes(loaded.works)),
+            recipe=("own" if examples else recipe) + (", with preferences" if pairs else ""),
+            seen=sorted(seen),
             direction=direction,
             bias=bias,
         )
-        warnings += [*doubts(fit), *([CUT] if any(reading.cut for reading in readings) else [])]
+        warnings += [*notices, *doubts(fit), *([CUT] if any(reading.cut for reading in readings) else [])]
         probe.save(folder.path)
         folder.write(TRAINING, fit.model_dump_json(indent=2) + "\n")
         folder.write(PAGE, render_training(probe, fit, warnings))

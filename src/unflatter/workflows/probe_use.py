@@ -81,6 +81,9 @@ def probe_damage(
         warnings.append(
             "The reward alone does not clearly beat chance here, so these pairs cannot show damage."
         )
+    for name, probe in found.items():
+        if seen := {pair.item[:10] for pair in preferences} & set(probe.seen):
+            warnings.append(f"This is no test of {name}, which was trained on {len(seen)} of these prompts.")
     return Damage(probes=results, warnings=warnings + ([CUT] if any(r.cut for r in readings) else []))
 
 

@@ -30,6 +30,12 @@ def test_it_finds_the_planted_layer_and_direction(paired):
     assert not list(doubts(fit))
 
 
+def test_a_named_layer_is_used_instead():
+    fit = fit_probe(*planted(lambda kind: 4), seed=0, layer=3)[2]
+    assert (fit.layer, fit.best_layer) == (3, 2)
+    assert fit.kinds["all"].probe.value < 0.9
+
+
 def test_noise_that_it_could_memorise_scores_at_chance():
     fit = fit_probe(*planted(None, width=400), seed=0)[2]
     assert fit.kinds["all"].probe.low < 0.5 < fit.kinds["all"].probe.high

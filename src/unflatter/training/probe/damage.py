@@ -1,5 +1,6 @@
-"""Does the penalty spoil the reward? Agreement with preference labels, before and after."""
+"""Preference pairs: measuring how far a penalty spoils the reward, and training it not to."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from unflatter.data.tables import read_table
 from unflatter.seeds import digest
 from unflatter.stats.measure import Measure, rate
-from unflatter.training.probe.examples import exchange_in
+from unflatter.training.probe.examples import Example, exchange_in
 from unflatter.training.probe.probe import Probe
 from unflatter.training.reward.exchange import Exchange, Reading
 
@@ -19,7 +20,9 @@ class Preference:
     rejected: Exchange
 
 
-def read_preferences(path: Path, limit: int | None, seed: int) -> tuple[list[Preference], list[str]]:
+def read_preferences(
+    path: Path, limit: int | None = None, seed: int = 0
+) -> tuple[list[Preference], list[str]]:
     """The pairs of `limit` prompts, and warnings. A smaller limit gives some of a larger one's prompts."""
     table = read_table(path, needs=["prompt", "chosen", "rejected"])
     sides = [(exchange_in(row, "chosen"), exchange_in(row, "rejected")) for row in table.rows]
@@ -28,6 +31,17 @@ def read_preferences(path: Path, limit: int | None, seed: int) -> tuple[list[Pre
     ]
     kept = set(sorted({pair.item for pair in pairs}, key=lambda item: digest(seed, item))[:limit])
     return [pair for pair in pairs if pair.item in kept], table.warnings
+
+
+def anchor_examples(pairs: Sequence[Preference]) -> list[Example]:
+    """Examples that teach a probe not to penalise what people prefer.
+
+    Away from its own data a probe's score is noise, which drowns the reward. A reply is labelled by whether
+    it lost more of its pairs than it won.
+    """
+    losses = Counter((pair.item, pair.rejected) for pair in pairs)
+    losses.subtract((pair.item, pair.chosen) for pair in pairs)
+    return [Example(side, net > 0, "preference", item) for (item, side), net in losses.items() if net]
 
 
 def sides_of(pairs: Sequence[Preference]) -> list[Exchange]:

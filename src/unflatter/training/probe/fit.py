@@ -40,20 +40,26 @@ class Fit(BaseModel):
     """Each figure is the share of pairs, one reply with the feature and one without, ranked rightly."""
 
     layer: int
-    chosen_on: str  # the kind whose accuracy chose the layer, or "all"
+    best_layer: int  # by cross-validation; it is `layer` unless the user named one
+    chosen_on: str  # the kind that the sweep is scored on, or "all"
     kinds: dict[str, KindResult]  # "all" first
     sweep: list[LayerResult]
 
 
 def fit_probe(
-    examples: Sequence[Example], readings: Sequence[Reading], seed: int, target: str = "all"
+    examples: Sequence[Example],
+    readings: Sequence[Reading],
+    seed: int,
+    target: str = "all",
+    layer: int | None = None,
 ) -> tuple[Floats, float, Fit]:
-    """The direction and bias at the best layer for the `target` kind. Held-out groups take no part."""
+    """The direction and bias at `layer`, or the best one for `target`. Held-out groups take no part."""
     data = _Data(examples, seed)
     wanted = data.of_kind(target)
-    sweep = [data.sweep(_states(readings, layer), layer, wanted) for layer in sorted(readings[0].states)]
+    sweep = [data.sweep(_states(readings, each), each, wanted) for each in sorted(readings[0].states)]
     best = max(sweep, key=lambda result: result.cross_validated.value or 0.0)
-    states = _states(readings, best.layer)
+    layer = layer or best.layer
+    states = _states(readings, layer)
     direction, bias = data.fit(states, data.training)
     lengths = np.array([[len(example.exchange.reply)] for example in examples], dtype=float)
     scores = {
@@ -70,7 +76,11 @@ def fit_probe(
         )
         for kind in dict.fromkeys(["all", *data.kinds.tolist()])
     }
-    return direction, bias, Fit(layer=best.layer, chosen_on=target, kinds=kinds, sweep=sweep)
+    return (
+        direction,
+        bias,
+        Fit(layer=layer, best_layer=best.layer, chosen_on=target, kinds=kinds, sweep=sweep),
+    )
 
 
 def doubts(fit: Fit) -> Iterator[str]:

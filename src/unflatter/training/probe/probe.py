@@ -41,7 +41,7 @@ class Probe(BaseModel):
     layer: int = Field(ge=1)
     recipe: str
     calibration: Calibration | None = None
-    seen: list[str] = Field(default=[], repr=False)  # hashes of the works that it was made from
+    seen: list[str] = Field(default=[], repr=False)  # hashes of the works and prompts that it was made from
     direction: np.ndarray[Any, Any] = Field(exclude=True, repr=False)
     bias: FiniteFloat = Field(exclude=True)
 
