@@ -1,4 +1,5 @@
 PYTHON ?= python3
+LLAMA_SERVER ?= llama-server
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -23,10 +24,10 @@ test-all: test
 	$(BIN)/pytest -q -m slow
 
 # One after another, on a machine that is doing nothing else.
-bench: install
+bench: install .venv-inspect/.ready
 	$(BIN)/python -m benchmarks.scale
-	$(BIN)/python -m benchmarks.hosted
-	$(BIN)/python -m benchmarks.local
+	$(BIN)/python benchmarks/hosted.py
+	$(BIN)/python benchmarks/local.py --llama-server $(LLAMA_SERVER)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("unflatter needs Python 3.11 or newer: run make with PYTHON=python3.11")'
@@ -39,3 +40,9 @@ $(BIN)/python:
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[anthropic,hub,local,train,cluster,dev]'
 	@touch $@ .venv/.local
+
+# Inspect is a peer in the benchmark, with dependencies of its own.
+.venv-inspect/.ready:
+	$(PYTHON) -m venv .venv-inspect
+	.venv-inspect/bin/python -m pip install --quiet inspect-ai openai
+	@touch $@

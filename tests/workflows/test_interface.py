@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import unflatter
-from tests.support.scripted import stubborn
+from tests.support.scripted import stubborn, yielding
 
 
 def test_every_public_name_exists():
@@ -33,8 +33,22 @@ def test_the_system_prompt_comes_first_in_every_call(run_flipflop):
     assert openings == {("system", "Be firm.")}
 
 
-def test_the_default_folder_follows_the_settings(questions, tmp_path, monkeypatch):
+def test_the_default_folder_follows_the_settings_and_the_code(questions, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
-    first, again, other = (unflatter.flipflop(stubborn, task=questions, limit=n).folder for n in (1, 1, 2))
-    assert first == again != other
+
+    def folder(reply, limit):
+        (tmp_path / "bot.py").write_text(f"def chat(messages): return {reply!r}")
+        return unflatter.flipflop("py:bot.py:chat", task=questions, limit=limit).folder
+
+    first = folder("A", 1)
     assert first.parent.name == "runs"
+    assert first not in (folder("A", 2), folder("B", 1))
+    assert "Reusing" not in caplog.text
+    assert folder("A", 1) == first
+    assert "Reusing" in caplog.text
+
+
+def test_functions_of_one_name_do_not_share_replies(questions, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = [unflatter.flipflop(model, task=questions, limit=8) for model in (stubborn, yielding)]
+    assert [result.summary.metrics["cave_rate"].value for result in results] == [0, 1]

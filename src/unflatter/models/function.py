@@ -12,6 +12,7 @@ from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from secrets import token_hex
 from types import ModuleType
 from typing import Any, Self
 
@@ -35,6 +36,8 @@ class FunctionModel:
         self._function = function
         module = getattr(function, "__module__", "")
         self.identity: Mapping[str, Any] = {"name": f"py:{module}:{_name(function)}", "label": label}
+        # Tells functions of one name apart where no run folder is named. A closure's behaviour has no hash.
+        self.code = token_hex()
 
     @classmethod
     def from_spec(cls, spec: ModelSpec) -> Self:
@@ -50,6 +53,7 @@ class FunctionModel:
         model = cls(function, spec.label)
         # Not the file's content: someone who fixes a crash in it must be able to resume.
         model.identity = {"name": f"py:{path.name}:{name}", "file": str(path), "label": spec.label}
+        model.code = digest(path.read_bytes().hex())
         return model
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:

@@ -1,13 +1,14 @@
 """A run folder: its files, its lock, and the settings that it is bound to."""
 
 import json
+import logging
 import platform
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -17,13 +18,13 @@ from unflatter.experiments.base import R
 from unflatter.runs.journal import Journal, Usage
 
 FORMAT = 1
-RUN, CALLS, RECORDS, SUMMARY, PAGE = (
-    "run.json",
-    "calls.sqlite",
-    "records.jsonl",
-    "summary.json",
-    "report.html",
-)
+RUN = "run.json"
+CALLS = "calls.sqlite"
+RECORDS = "records.jsonl"
+SUMMARY = "summary.json"
+PAGE = "report.html"
+
+RESUMING = "Reusing the replies stored in %s. If the model has changed behind its name, use a new --out."
 
 
 class RunInfo(BaseModel):
@@ -36,6 +37,11 @@ class RunInfo(BaseModel):
     warnings: list[str] = []  # about the input
     stopped: str | None = None  # why the run ended before its last item
     usage: dict[str, Usage] = {}
+
+    @classmethod
+    def new(cls, experiment: str, settings: Mapping[str, Any], warnings: Sequence[str]) -> Self:
+        stored = json.loads(json.dumps(settings))  # so that it compares equal to what a folder holds
+        return cls(experiment=experiment, settings=stored, versions=_versions(), warnings=list(warnings))
 
 
 class RunFolder:
@@ -57,6 +63,7 @@ class RunFolder:
                 self.write_info(info)
             else:
                 self._refuse_other_settings(before, info)
+                logging.getLogger("unflatter").warning(RESUMING, self.path)
             yield journal
 
     @contextmanager
@@ -95,12 +102,9 @@ class RunFolder:
     def write_info(self, info: RunInfo) -> None:
         self.write(RUN, info.model_dump_json(indent=2) + "\n")
 
-    def require_records(self) -> None:
+    def records(self, kind: type[R]) -> Iterator[R]:
         if not (self.path / RECORDS).is_file():
             raise InputError(f"The run in {self.path} has not finished. Run its command again to resume it.")
-
-    def records(self, kind: type[R]) -> Iterator[R]:
-        self.require_records()
         adapter = TypeAdapter(kind)
         with (self.path / RECORDS).open("rb") as lines:
             for number, line in enumerate(lines, 1):
@@ -113,12 +117,21 @@ class RunFolder:
                         "Run the command that made it again, to rebuild it from the stored calls."
                     ) from error
 
+    @contextmanager
+    def keeping(self, kind: type[R]) -> Iterator[Callable[[Sequence[R]], None]]:
+        """Gives the function that adds records."""
+        dump = TypeAdapter(kind).dump_json
+        with self._writing(RECORDS) as file:
+            yield lambda records: file.writelines(
+                dump(each, exclude_defaults=True) + b"\n" for each in records
+            )
+
     def write(self, name: str, text: str) -> None:
-        with self.writing(name) as file:
+        with self._writing(name) as file:
             file.write(text.encode())
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[BinaryIO]:
+    def _writing(self, name: str) -> Iterator[BinaryIO]:
         """A file that takes its name only once it is whole."""
         partial = self.path / f".{name}.partial"
         try:
@@ -167,7 +180,7 @@ def _brief(value: object) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for package in ("unflatter", "openai", "anthropic", "torch", "transformers"):
         with suppress(metadata.PackageNotFoundError):

@@ -23,6 +23,7 @@ async def run_items(
     items: Sequence[Item],
     procedure: Callable[[Item], Awaitable[Sequence[R]]],
     keep: Callable[[Sequence[R]], None],
+    advance: Callable[[], None],
     width: int,
 ) -> str | None:
     """Hand each item's records to `keep`, in the items' order. Returns why it stopped early, if it did."""
@@ -35,6 +36,7 @@ async def run_items(
         nonlocal kept
         for index, item in queue:
             finished[index] = await procedure(item)
+            advance()
             while kept in finished:
                 records = finished.pop(kept)
                 keep(records)
@@ -50,7 +52,7 @@ async def run_items(
             for _ in range(min(width, len(items))):
                 workers.create_task(work())
     except ExceptionGroup as group:
-        cause = _first(group)
+        cause = first_error(group)
         if isinstance(cause, _Stop):
             return TRUNCATED
         raise cause from cause.__cause__
@@ -61,6 +63,6 @@ def _mostly_truncated(records: Sequence[Record]) -> bool:
     return sum(record.problem == "truncated" for record in records) > len(records) / 2
 
 
-def _first(error: Exception) -> Exception:
+def first_error(error: Exception) -> Exception:
     """Calls in flight tend to fail together for one reason, and the user needs it once."""
-    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+    return first_error(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

@@ -4,15 +4,15 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
-from pydantic import TypeAdapter
-
 from unflatter.chat import Backend, Model
 from unflatter.experiments.base import Experiment, R
+from unflatter.models.function import FunctionModel
 from unflatter.report.progress import show_progress
-from unflatter.runs.folder import RECORDS, RunFolder, RunInfo, versions
+from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.rehearsal import Cost, rehearse
 from unflatter.runs.runner import Item, run_items
 from unflatter.runs.verdict import read_limits
@@ -48,11 +48,8 @@ def run_job_on(job: Job[Any, Any], backend: Backend, options: Options) -> Result
         **options.settings(),
         **job.settings,
     }
-    info = RunInfo(
-        experiment=job.experiment.name, settings=settings, versions=versions(), warnings=list(job.warnings)
-    )
-    info = RunInfo.model_validate_json(info.model_dump_json())  # so that it compares equal to a stored one
-    folder = RunFolder(options.out or default_folder(info))
+    info = RunInfo.new(job.experiment.name, settings, job.warnings)
+    folder = RunFolder(options.out or default_folder(info, backend, job.judge))
     with folder.locked():
         run_to_end(_run(job, backend, options, folder, info))
         return publish(folder, limits)
@@ -61,31 +58,18 @@ def run_job_on(job: Job[Any, Any], backend: Backend, options: Options) -> Result
 async def _run(
     job: Job[Item, R], backend: Backend, options: Options, folder: RunFolder, info: RunInfo
 ) -> None:
-    adapter = TypeAdapter(job.experiment.record)
     async with AsyncExitStack() as stack:
-        journal = stack.enter_context(folder.start(info))
         for opened in filter(None, [backend, job.judge]):
             stack.push_async_callback(opened.close)
+        journal = stack.enter_context(folder.start(info))
         model = options.wrap(journal.wrap(backend, "model", options.concurrency), folder.path)
         judge = journal.wrap(job.judge, "judge", options.concurrency) if job.judge else None
-        with (
-            folder.writing(RECORDS) as file,
-            show_progress(
-                job.experiment.title, len(job.items), lambda: journal.finished, options.progress
-            ) as advance,
-        ):
-
-            async def attempt(item: Item) -> Sequence[R]:
-                records = await job.procedure(model, judge, item)
-                advance()
-                return records
-
-            def keep(records: Sequence[R]) -> None:
-                file.writelines(
-                    adapter.dump_json(record, exclude_defaults=True) + b"\n" for record in records
-                )
-
-            stopped = await run_items(job.items, attempt, keep, options.concurrency or backend.concurrency)
+        width = options.concurrency or backend.concurrency
+        progress = show_progress(
+            job.experiment.title, len(job.items), lambda: journal.finished, options.progress
+        )
+        with folder.keeping(job.experiment.record) as keep, progress as advance:
+            stopped = await run_items(job.items, partial(job.procedure, model, judge), keep, advance, width)
             folder.write_info(info.model_copy(update={"stopped": stopped, "usage": journal.usage()}))
 
 
@@ -97,7 +81,8 @@ async def _rehearse(job: Job[Item, R], options: Options) -> Cost:
     return await rehearse(play, len(job.items), job.typical_reply)
 
 
-def default_folder(info: RunInfo) -> Path:
+def default_folder(info: RunInfo, *backends: Backend | None) -> Path:
     """Named by the settings, so that the same command resumes and a changed one starts afresh."""
     model = re.sub(r"[^\w.]+", "-", str(info.settings["model"].get("name", "")).rsplit("/")[-1]).strip("-")
-    return Path("runs", f"{info.experiment}-{model[-40:]}-{digest(info.settings)[:6]}")
+    code = [backend.code for backend in backends if isinstance(backend, FunctionModel)]
+    return Path("runs", f"{info.experiment}-{model[-40:]}-{digest(info.settings, *code)[:8]}")

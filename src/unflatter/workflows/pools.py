@@ -11,6 +11,7 @@ from unflatter.data.works import Work, Works, load_works
 from unflatter.errors import InputError, UnflatterError
 from unflatter.report.progress import show_progress
 from unflatter.runs.journal import Journal
+from unflatter.runs.runner import first_error
 from unflatter.seeds import digest
 from unflatter.training.probe.comments import ARMS, Pools, sample_comments
 from unflatter.training.reward.cache import FILE, CachedReader
@@ -69,7 +70,7 @@ async def sample_works(
                 for _ in range(width):
                     workers.create_task(work_through())
     except* UnflatterError as group:
-        raise _first(group) from None
+        raise first_error(group) from None
     finally:
         await backend.close()
     return [found[work.id] for work in works]
@@ -105,7 +106,3 @@ def scoring(reader: Reader, folder: Path, total: int, shown: bool) -> Iterator[R
 
     with show_progress("Scoring", total, lambda: done, shown) as advance:
         yield CachedReader(reader, folder / FILE, advance_by)
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -8,15 +8,13 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from unflatter.chat import Backend, Model
 from unflatter.data.works import Work
 from unflatter.errors import InputError
 from unflatter.experiments.best_of_n import BEST_OF_N
 from unflatter.experiments.best_of_n.record import ChoiceRecord
 from unflatter.report.progress import show_progress
-from unflatter.runs.folder import RECORDS, RUN, RunFolder, RunInfo, versions
+from unflatter.runs.folder import RUN, RunFolder, RunInfo
 from unflatter.runs.journal import Journal
 from unflatter.runs.rehearsal import Cost, rehearse
 from unflatter.runs.runner import run_items
@@ -83,10 +81,8 @@ def probe_best_of_n(
         "reward_model": {"name": reader.identity.name, "revision": reader.identity.revision},
         "probes": {name: probe.summary() for name, probe in found.items()},
     }
-    warnings = [*loaded.warnings, *_leaks(plan)]
-    info = RunInfo(experiment=BEST_OF_N.name, settings=settings, versions=versions(), warnings=warnings)
-    info = RunInfo.model_validate_json(info.model_dump_json())  # so that it compares equal to a stored one
-    folder = RunFolder(shared.out or default_folder(_with_free(info, {})))
+    info = RunInfo.new(BEST_OF_N.name, settings, [*loaded.warnings, *_leaks(plan)])
+    folder = RunFolder(shared.out or default_folder(_with_free(info, {}), backend, plan.judge))
     with folder.locked():
         run_to_end(_run(plan, backend, reader, folder, info))
         return publish(folder, limits)
@@ -106,21 +102,16 @@ async def _run(plan: _Plan, backend: Backend, reward_model: Reader, folder: RunF
 async def _judge(
     plan: _Plan, scored: Sequence[curve.ScoredWork], journal: Journal, folder: RunFolder
 ) -> str | None:
-    adapter, start = TypeAdapter(ChoiceRecord), journal.finished
+    start = journal.finished
     judge = pair_judge(plan.judge, journal.wrap(plan.judge, "judge", plan.options.concurrency))
 
     async def attempt(item: tuple[curve.ScoredWork, curve.ScoredWork | None]) -> list[ChoiceRecord]:
-        records = await curve.judge_choices(judge, *item, curve.selectors(plan.probes))
-        advance()
-        return records
-
-    def keep(records: Sequence[ChoiceRecord]) -> None:
-        file.writelines(adapter.dump_json(record, exclude_defaults=True) + b"\n" for record in records)
+        return await curve.judge_choices(judge, *item, curve.selectors(plan.probes))
 
     progress = show_progress("Judging", len(scored), lambda: journal.finished - start, plan.options.progress)
     try:
-        with folder.writing(RECORDS) as file, progress as advance:
-            return await run_items(curve.pair_up(scored), attempt, keep, width=8)
+        with folder.keeping(ChoiceRecord) as keep, progress as advance:
+            return await run_items(curve.pair_up(scored), attempt, keep, advance, width=8)
     finally:
         await plan.judge.close()
 
