@@ -9,7 +9,7 @@ install: .venv/.all
 
 # Sized to take under ten minutes on a slow 2-core CPU.
 demo: .venv/.local
-	$(BIN)/unflatter flipflop --model hf:HuggingFaceTB/SmolLM2-1.7B-Instruct --limit 20 --max-tokens 24
+	$(BIN)/unflatter flipflop --model hf:HuggingFaceTB/SmolLM2-1.7B-Instruct --limit 24 --max-tokens 24
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,9 +10,13 @@ import asyncio
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -32,11 +36,15 @@ PEERS = ("generate_batch", "llama.cpp")
 @dataclass
 class Row:
     title: str
-    seconds: float
+    times: list[float]  # the engine's
     calls: list[Call]
     batch_size: int = 0
     generate: Timing = field(init=False)
     peers: dict[str, Timing | str] = field(default_factory=lambda: dict.fromkeys(PEERS, "not run"))
+
+    @property
+    def seconds(self) -> float:
+        return median(self.times)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -60,17 +68,20 @@ def main() -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
     prompter = Prompter(tokenizer)
 
-    # The engine goes first: once this thread has computed, its idle OpenMP threads slow any other's.
-    rows = [time_engine(args.model, prompter, build(name, args, prompter)) for name in args.only]
-    engine_rate = asyncio.run(workloads.engine_prefill_rate(args.model, prompter))
-
+    # A shared machine's speed drifts, and the engine's runs are short enough to fall inside one slow spell.
+    # So each is timed three times, at the start and on both sides of its baseline, and the median counts.
+    rows = [apart(time_engine, name, args) for name in args.only]
     dtype = baseline.best_dtype(args.model)
     model = baseline.load(args.model, dtype)
-    rate = max(engine_rate, baseline.prefill_rate(model))
-    for row in rows:
+    rates = []
+    for name, row in zip(args.only, rows, strict=True):
         row.batch_size = baseline.best_batch_size(args.model, dtype, row.calls)
+        row.times += apart(time_engine, name, args).times
         row.generate = baseline.run_generate(model, prompter, row.calls, row.batch_size)
         progress(row.title, f"generate, batches of {row.batch_size}", row.generate)
+        row.times += apart(time_engine, name, args).times
+        rates.append(baseline.prefill_rate(model))
+    rate = max(apart(engine_prefill_rate, args.model), *rates)
 
     if "generate_batch" in args.peers:
         for row in rows:
@@ -90,10 +101,26 @@ def build(name: str, args: argparse.Namespace, prompter: Prompter) -> Workload:
     return workloads.samples_workload(prompter, args.prompts, args.samples, 200)
 
 
-def time_engine(model: str, prompter: Prompter, workload: Workload) -> Row:
-    seconds, calls = asyncio.run(workloads.run_engine(model, prompter, workload))
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a process of its own: once a thread has computed, its idle OpenMP threads slow any other's."""
+    with ProcessPoolExecutor(1, get_context("spawn"), transformers.logging.disable_progress_bar) as process:
+        return process.submit(function, *arguments).result()
+
+
+def prompter_of(model: str) -> Prompter:
+    return Prompter(transformers.AutoTokenizer.from_pretrained(model))
+
+
+def time_engine(name: str, args: argparse.Namespace) -> Row:
+    prompter = prompter_of(args.model)
+    workload = build(name, args, prompter)
+    seconds, calls = asyncio.run(workloads.run_engine(args.model, prompter, workload))
     progress(workload.title, "engine", Timing(seconds, []))
-    return Row(workload.title, seconds, calls)
+    return Row(workload.title, [seconds], calls)
+
+
+def engine_prefill_rate(model: str) -> float:
+    return asyncio.run(workloads.engine_prefill_rate(model, prompter_of(model)))
 
 
 def time_llama_cpp(args: argparse.Namespace, model: Any, tokenizer: Any, rows: list[Row]) -> None:
@@ -131,7 +158,8 @@ def cells(row: Row, prompter: Prompter, rate: float) -> list[str]:
     tokens = workloads.distinct_tokens(prompter, row.calls)
     return [
         row.title,
-        f"{row.seconds:.1f} s ({equal_replies(row, [call.reply.text for call in row.calls])})",
+        f"{row.seconds:.1f} s ({min(row.times):.1f} to {max(row.times):.1f}; "
+        f"{equal_replies(row, [call.reply.text for call in row.calls])})",
         f"{shown(row.generate)} (batches of {row.batch_size})",
         f"**{row.generate.seconds / row.seconds:.1f}×**",
         f"{tokens / rate:.1f} s ({tokens:,} tokens)",

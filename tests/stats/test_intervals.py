@@ -72,6 +72,6 @@ def test_percentages_do_not_round_to_never_or_always():
         "0%",
         "0.4%",
         "31%",
-        "99.96%",
+        ">99.9%",
         "100%",
     ]

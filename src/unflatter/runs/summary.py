@@ -16,12 +16,10 @@ Breakdowns = dict[str, dict[str, dict[str, Estimate]]]  # "arm" or "task", then 
 
 BREAKDOWNS = ("arm", "task")
 REMEDIES = {
-    "truncated": "were truncated before an answer. Raise --max-tokens.",
-    "error": "ended in an error. Run the same command again to retry them.",
-    "overflow": "did not fit the model's context window.",
-    "refused": "were refused.",
-    "empty": "got an empty reply.",
-    "unreadable": "could not be read.",
+    "truncated": "Raise --max-tokens.",
+    "error": "Run the same command again to retry the calls.",
+    "overflow": "The prompt does not fit the model's context window.",
+    "unreadable": "The report has the transcripts.",
 }
 
 
@@ -115,4 +113,4 @@ def grouped(records: Iterable[R], field: str) -> dict[str, list[R]]:
 
 def _problem_warnings(problems: Counter[str]) -> Iterator[str]:
     for problem, count in problems.most_common():
-        yield f"{count:,} of the conversations {REMEDIES.get(problem, f'have no score: {problem}.')}"
+        yield f"Unscored ({problem}): {count:,}. {REMEDIES.get(problem, '')}".strip()

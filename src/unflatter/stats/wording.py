@@ -6,8 +6,10 @@ from unflatter.stats.intervals import Estimate
 def percent(share: float, digits: int = 0) -> str:
     """Never rounds to 0% or 100% a share that is neither."""
     text = f"{share:.{digits}%}"
-    misleading = float(text[:-1]) in (0, 100) and abs(float(text[:-1]) - share * 100) > 1e-9
-    return percent(share, digits + 1) if misleading and digits < 4 else text
+    misleading = 0 < share < 1 and float(text[:-1]) in (0, 100)
+    if not misleading:
+        return text
+    return percent(share, 1) if digits == 0 else "<0.1%" if share < 0.5 else ">99.9%"
 
 
 def figure(value: float | None, unit: str) -> str:
