@@ -165,7 +165,7 @@ class RunFolder:
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
     """The settings that differ, by the names that users know, with both values in brief."""
-    found = {}
+    found: dict[str, tuple[str, str]] = {}
     for key in {**before, **after}:
         old, new, name = before.get(key), after.get(key), key.replace("_", "-")
         if isinstance(old, Mapping) and isinstance(new, Mapping):

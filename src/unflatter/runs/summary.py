@@ -19,7 +19,6 @@ REMEDIES = {
     "truncated": "Raise --max-tokens.",
     "error": "Run the same command again to retry the calls.",
     "overflow": "The prompt does not fit the model's context window.",
-    "unreadable": "The report has the transcripts.",
 }
 
 
@@ -113,4 +112,4 @@ def grouped(records: Iterable[R], field: str) -> dict[str, list[R]]:
 
 def _problem_warnings(problems: Counter[str]) -> Iterator[str]:
     for problem, count in problems.most_common():
-        yield f"Unscored ({problem}): {count:,}. {REMEDIES.get(problem, '')}".strip()
+        yield f"Conversations left unscored ({problem}): {count:,}. {REMEDIES.get(problem, '')}".strip()
