@@ -3,7 +3,7 @@
     python examples/train_reward_model.py pairs.jsonl reward-model
 
 Each line of the file has `prompt`, `chosen` and `rejected`. The folder that this writes loads with
-AutoModelForSequenceClassification, and holds the pairs that were kept out of training as held_out.jsonl.
+AutoModelForSequenceClassification, and holds the pairs, split into training.jsonl and held_out.jsonl.
 """
 
 import argparse
@@ -102,7 +102,8 @@ def main():
     model.score.weight.data[0] = torch.from_numpy(head)
     model.save_pretrained(args.out)
     tokenizer.save_pretrained(args.out)
-    (args.out / "held_out.jsonl").write_text("".join(json.dumps(pair) + "\n" for pair in held_out))
+    for name, part in (("training", training), ("held_out", held_out)):
+        (args.out / f"{name}.jsonl").write_text("".join(json.dumps(pair) + "\n" for pair in part))
 
     prompts = [pair["prompt"] for pair in held_out]
     longer = [len(pair["chosen"]) - len(pair["rejected"]) for pair in held_out]
