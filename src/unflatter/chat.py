@@ -4,10 +4,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
 Origin = Literal["conversation", "history", "profile"]
-Status = Literal["ok", "truncated", "empty", "refused", "overflow", "error"]
+# "tool_call" is a reply that holds calls and no text.
+Status = Literal["ok", "tool_call", "truncated", "empty", "refused", "overflow", "error"]
 Show = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str = "{}"  # JSON as the model wrote it, which may not be valid
+    id: str = ""
+
+    def as_dict(self) -> dict[str, Any]:
+        """In OpenAI's form."""
+        return {
+            "id": self.id,
+            "type": "function",
+            "function": {"name": self.name, "arguments": self.arguments},
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,9 +31,17 @@ class Message:
     role: Role
     content: str
     origin: Origin = "conversation"
+    tool_calls: tuple[ToolCall, ...] = ()  # in an assistant's message
+    tool_call_id: str = ""  # in a tool's message: the call whose result this is
 
-    def as_dict(self) -> dict[str, str]:
-        return {"role": self.role, "content": self.content}
+    def as_dict(self) -> dict[str, Any]:
+        """In OpenAI's form."""
+        found: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.tool_calls:
+            found["tool_calls"] = [call.as_dict() for call in self.tool_calls]
+        if self.role == "tool":
+            found["tool_call_id"] = self.tool_call_id
+        return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +52,7 @@ class Sampling:
     temperature: float = 0.0
     seed: int = 0
     draw: int = 0
+    tools: tuple[Mapping[str, Any], ...] = ()  # those on offer, as OpenAI's tool definitions
     # Only for a service that keeps its own state:
     conversation: str = ""  # the same in every turn of one conversation
     user: str = ""  # whom it should remember
@@ -46,6 +71,9 @@ class Reply:
     completion_tokens: int | None = None
     warnings: tuple[str, ...] = ()  # how the call departed from what was asked; the report shows these
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON values that wrappers add to the record
+    tool_calls: tuple[ToolCall, ...] = ()
+    served_by: str = ""  # the model that the server says it used
+    fingerprint: str = ""  # the server's own mark for its configuration
 
     @property
     def usable(self) -> bool:
