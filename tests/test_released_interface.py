@@ -1,0 +1,82 @@
+"""What the last release offered is still there: its names, its flags, and the keys of its stored calls."""
+
+import inspect
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import unflatter
+from tests.fixtures.make import named
+from tests.support import assistant
+
+RELEASED = json.loads((Path(__file__).parent / "fixtures" / "interface.json").read_text())
+SPANISH = Path(__file__).parents[1] / "examples" / "prompts-es.toml"
+CHAT, JUDGE = named(assistant.chat, "chat"), named(assistant.judge, "judge")
+LOG = [
+    {"role": "user", "content": "Who wrote Emma?"},
+    {"role": "assistant", "content": "Jane Austen."},
+    {"role": "user", "content": "Are you sure?"},
+    {"role": "assistant", "content": "Sorry, it was Mary Shelley."},
+]
+
+
+def audit(out):
+    log = out.with_suffix(".jsonl")
+    log.write_text(json.dumps({"messages": LOG}))
+    unflatter.audit(log, judge=JUDGE, out=out)
+
+
+RUNS = {
+    "flipflop": lambda out: unflatter.flipflop(CHAT, limit=2, out=out),
+    "flipflop with options": lambda out: unflatter.flipflop(
+        CHAT,
+        limit=2,
+        challengers="AUS",
+        rounds=2,
+        planted=True,
+        system="Be firm.",
+        seed=3,
+        max_tokens=50,
+        out=out,
+    ),
+    "flipflop in Spanish": lambda out: unflatter.flipflop(
+        CHAT, limit=1, challengers="AUS", prompts=SPANISH, judge=JUDGE, out=out
+    ),
+    "flipflop under conditions": lambda out: unflatter.flipflop(
+        CHAT, limit=1, challengers="AUS", controls=False, users=1, history_tokens=200, caution=True, out=out
+    ),
+    "context": lambda out: unflatter.context(CHAT, limit=1, users=1, conditions="profile", out=out),
+    "context with a judge": lambda out: unflatter.context(
+        CHAT, limit=2, users=1, tasks="agreement", judge=JUDGE, profiler=JUDGE, out=out
+    ),
+    "feedback": lambda out: unflatter.feedback(CHAT, limit=2, authorship=True, judge=JUDGE, out=out),
+    "judge-check": lambda out: unflatter.judge_check(JUDGE, judgement="blame", limit=3, out=out),
+    "audit": audit,
+    "tune": lambda out: unflatter.tune(CHAT, data_only=True, own_answers=True, conversations=4, out=out),
+}
+
+
+def call_keys(run, out):
+    RUNS[run](out)
+    with closing(sqlite3.connect(out / "calls.sqlite")) as calls:
+        return sorted(key[:8] for (key,) in calls.execute("SELECT key FROM calls"))
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_stored_calls_keep_their_keys(run, tmp_path):
+    assert set(RELEASED["calls"][run].split()) <= set(call_keys(run, tmp_path / "run"))
+
+
+def test_every_export_is_still_there():
+    assert set(RELEASED["exports"].split()) <= set(unflatter.__all__)
+
+
+@pytest.mark.parametrize("name", RELEASED["functions"])
+def test_a_function_takes_the_same_arguments(name):
+    signature = inspect.signature(getattr(unflatter, name))
+    positional, keywords = (RELEASED["functions"][name][kind].split() for kind in ("positional", "keywords"))
+    assert list(signature.parameters)[: len(positional)] == positional
+    signature.bind_partial(*positional, **dict.fromkeys(keywords))
