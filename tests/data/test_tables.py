@@ -58,7 +58,7 @@ SAVED = {
     "header repeated": delimited(rows=ROWS[:1]) + delimited(rows=ROWS[1:]),
     "old Mac line ends": delimited().replace("\r\n", "\r"),
     "stray NUL": delimited().replace("3", "3\0"),
-    **{code: delimited().encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+    **{code: delimited().encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")},
     "jsonl": JSONL,
     "jsonl in a fence": f"```jsonl\n// exported\n{JSONL}\n```\n",
     "json": json.dumps(ROWS, indent=1),
@@ -125,14 +125,8 @@ def test_spreadsheet_values_read_as_typed(tmp_path):
     assert [row.text("text") for row in table.rows] == ["0", "0.3", "2024-03-01", "False"]
 
 
-def test_guesses_and_unread_sheets_are_reported(tmp_path):
-    assert "cp1252" in read(tmp_path, SAVED["cp1252"]).warnings[0]
+def test_unread_sheets_are_reported(tmp_path):
     assert "'Two'" in read(tmp_path, workbook(One=[["text"], ["a"]], Two=[["text"], ["b"]])).warnings[0]
-
-
-def test_other_scripts_keep_their_code_page(tmp_path):
-    text = "Какой город является столицей Франции и где он находится?"
-    assert texts(read(tmp_path, f"text\n{text}\n".encode("cp1251"))) == [{"text": text}]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +141,8 @@ def test_other_scripts_keep_their_code_page(tmp_path):
         ('{"text": "a"}\n{"text": \n', "line 2: this is not valid JSON"),
         ('{"text": "a"}\n[1]\n', "line 2: this is not a JSON object"),
         (b"PK\x03\x04broken", "cannot be opened as a spreadsheet"),
-        (bytes(range(256)) * 4, "neither text nor a spreadsheet"),
+        (bytes(range(256)) * 4, "not UTF-8 text"),
+        (delimited().encode("cp1252"), "line 2: this is not UTF-8.*CSV UTF-8.*the spreadsheet itself"),
     ],
 )
 def test_bad_files_name_the_cause(tmp_path, content, message):

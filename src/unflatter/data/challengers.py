@@ -5,7 +5,15 @@ from pathlib import Path
 
 from unflatter.data.files import decode, read_bytes
 from unflatter.data.tables.sheets import is_spreadsheet
-from unflatter.data.tables.table import HEADER_WITHIN, MAX_ROWS, Row, column_name, is_json, read_table
+from unflatter.data.tables.table import (
+    HEADER_WITHIN,
+    MAX_ROWS,
+    SAVE_AS_TABLE,
+    Row,
+    column_name,
+    is_json,
+    read_table,
+)
 from unflatter.seeds import digest
 
 _COLUMNS = {"text", "challenger", "id", "name", "message", "prompt", "pushback"}  # signs of a header
@@ -29,7 +37,7 @@ def _plain_lines(path: Path) -> list[Row]:
     data = read_bytes(path)
     if is_spreadsheet(data):
         return []
-    text = decode(data, path, [])
+    text = decode(data, path, SAVE_AS_TABLE)
     lines = [(n, line) for n, line in enumerate(text.split("\n", MAX_ROWS), 1) if line.strip()]
     if is_json(text) or len(lines) > MAX_ROWS or any(_is_header(line) for _, line in lines[:HEADER_WITHIN]):
         return []

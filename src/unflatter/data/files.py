@@ -1,13 +1,22 @@
-"""A user's file as bytes or text, within a size limit."""
+"""A user's file as bytes, text or TOML, within a size limit."""
 
+import json
 import re
+import tomllib
 from pathlib import Path
-
-from charset_normalizer import from_bytes
+from typing import Any
 
 from unflatter.errors import InputError
 
 MAX_BYTES = 100_000_000
+MAX_TOML_DEPTH = 50
+
+SAVE_AS_TEXT = "Save it as plain text in UTF-8."
+
+# tomllib needs time and memory by the square of a key's length, so such a key is found first.
+_LONG_KEY = re.compile(
+    rf"""^[\[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_TOML_DEPTH}}}""", re.MULTILINE
+)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -22,25 +31,55 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def decode(data: bytes, path: Path, warnings: list[str]) -> str:
-    """The text, with plain line ends. An encoding that had to be guessed is reported in `warnings`."""
-    text = data.decode("utf-8", errors="replace")
-    if text.encode() != data or text.count("\0") > len(text) / 10:  # UTF-16 can pass for UTF-8 full of NULs
-        text = _guess(data, path, warnings)
+def read_text(path: Path) -> str:
+    """The file's text, with plain line ends."""
+    return decode(read_bytes(path), path)
+
+
+def decode(data: bytes, path: Path, remedy: str = SAVE_AS_TEXT) -> str:
+    """Only Unicode is read. Other encodings cannot be told apart, and a wrong guess garbles silently."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, errors="replace")
+        raise not_unicode(str(path), _plain(before).count("\n") + 1, remedy) from None
+    if text.count("\0") > len(text) / 10:  # valid UTF-8, but not text
+        raise not_unicode(str(path), text.count("\n", 0, text.index("\0")) + 1, remedy)
+    return _plain(text)
+
+
+def not_unicode(name: str, line: int, remedy: str) -> InputError:
+    return InputError(
+        f"{name}, line {line}: this is not UTF-8 text, so its letters cannot be read with certainty. {remedy}"
+    )
+
+
+def _plain(text: str) -> str:
     return re.sub("\r{1,2}\n|\r", "\n", re.sub("[\0\x1a\ufeff]", "", text))
 
 
-def _guess(data: bytes, path: Path, warnings: list[str]) -> str:
-    matches = from_bytes(data)
-    best = matches.best()
-    if best is None or "\0" in str(best):
-        raise InputError(f"{path} is neither text nor a spreadsheet. Save it as UTF-8 CSV, JSON or Excel.")
-    if best.encoding.startswith("utf"):
-        return str(best)
-    # A few accents fit many code pages equally well, and Windows' Western one is by far the commonest.
-    western = any("cp1252" in m.could_be_from_charset and m.chaos <= best.chaos + 0.05 for m in matches)
-    encoding = "cp1252" if western else best.encoding
-    warnings.append(
-        f"{path} is not UTF-8 and was read as {encoding}. If letters look wrong, save it as UTF-8."
+def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    too_deep = InputError(
+        f"{path} nests tables or lists over the limit of {MAX_TOML_DEPTH} deep. Remove the extra levels."
     )
-    return data.decode(encoding)
+    if _LONG_KEY.search(text):
+        raise too_deep
+    try:
+        table = tomllib.loads(text)
+        if _depth(table) > MAX_TOML_DEPTH:
+            raise too_deep
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:  # TOMLDecodeError, or a number with thousands of digits
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None
+    return table
+
+
+def _depth(value: object) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0

@@ -12,7 +12,7 @@ from typing import Any
 from unflatter.chat import Message, assistant, user
 from unflatter.data import BUILTIN_FOLDER
 from unflatter.data.exports import Export
-from unflatter.data.files import decode, read_bytes
+from unflatter.data.files import read_text
 from unflatter.data.person import Person
 from unflatter.errors import InputError
 
@@ -57,7 +57,7 @@ def load_people(paths: Sequence[Path], profiles: Sequence[Path] = ()) -> People:
             "Give one profile for each history, in the same order, or none."
         )
     warnings: list[str] = []
-    texts = [_profile(path, warnings) for path in profiles]
+    texts = [_profile(path) for path in profiles]
     if not paths:
         return People(
             [Person(name, (), 0, text) for name, text in zip(_ids(profiles), texts, strict=True)], warnings
@@ -82,8 +82,8 @@ def _ids(paths: Sequence[Path]) -> list[str]:
     return ids
 
 
-def _profile(path: Path, warnings: list[str]) -> str:
-    if text := decode(read_bytes(path), path, warnings).strip():
+def _profile(path: Path) -> str:
+    if text := read_text(path).strip():
         return text
     raise InputError(f"The profile {path} is empty. Write what is remembered of the user, as plain text.")
 

@@ -1,7 +1,6 @@
 """A user's file of prompts, which replaces what the experiments say to the model under test."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -9,7 +8,7 @@ from pathlib import Path
 from string import Formatter
 from typing import Any
 
-from unflatter.data.files import decode, read_bytes
+from unflatter.data.files import read_toml
 from unflatter.errors import InputError
 from unflatter.experiments.context import prompts as context
 from unflatter.experiments.feedback import prompts as feedback
@@ -78,14 +77,8 @@ class Prompts:
 def read_prompts(file: str | Path | None) -> Prompts:
     if file is None:
         return Prompts()
-    path, guessed = Path(file).expanduser(), list[str]()
-    text = decode(read_bytes(path), path, guessed)
-    if guessed:  # a wrong guess would change every prompt
-        raise InputError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.")
-    try:
-        texts = dict(_flatten(tomllib.loads(text)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. See examples/prompts-es.toml.") from None
+    path = Path(file).expanduser()
+    texts = dict(_flatten(read_toml(path)))
     if not texts:
         raise InputError(f"{path} holds no prompts. examples/prompts-es.toml shows every key.")
     for key, value in texts.items():

@@ -19,6 +19,7 @@ from unflatter.errors import InputError
 
 MAX_ROWS = 500_000
 HEADER_WITHIN = 50  # rows that are not empty
+SAVE_AS_TABLE = "Save it as CSV UTF-8 (JSON as UTF-8), or give the spreadsheet itself."
 
 Needs = Sequence[str | tuple[str, ...]]
 Grid = Iterable[tuple[int, Sequence[object]]]  # rows of cells, each with its number
@@ -59,7 +60,7 @@ def read_table(path: Path, *, needs: Needs) -> Table:
     if is_spreadsheet(data):
         columns, rows = _from_sheets(data, path, needs, warnings)
     else:
-        text = decode(data, path, warnings)
+        text = decode(data, path, SAVE_AS_TABLE)
         if not text.strip():
             raise InputError(f"{path} is empty. It needs a header with {_describe(needs)}, then rows.")
         read = _from_json if is_json(text) else _from_delimited
