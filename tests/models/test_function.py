@@ -33,7 +33,7 @@ def test_sync_and_async_functions_get_plain_dicts(function):
 
 @pytest.mark.parametrize(
     ("result", "status"),
-    [(None, "empty"), (" ", "empty"), (0, "error"), (b"A", "error"), ({"content": "A"}, "error")],
+    [(None, "empty"), (" ", "empty"), (0, "error"), (b"A", "error"), ({"answer": "A"}, "error")],
 )
 def test_what_is_not_text_is_not_an_answer(result, status):
     reply = ask(FunctionModel(lambda messages: result))

@@ -1,8 +1,27 @@
 """Back ends. Each is imported only when it is used, because their libraries are slow to load."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from unflatter.chat import Backend
 from unflatter.errors import InputError, require
 from unflatter.models.spec import ModelSpec
+
+request_check: ContextVar[Callable[[], object] | None] = ContextVar("request check", default=None)
+
+
+@contextmanager
+def before_each_request(check: Callable[[], object]) -> Iterator[None]:
+    """Run `check` just before each request of the hosted calls made in this block, retries included.
+
+    To veto the request, `check` raises. Its exception comes out of the call unchanged.
+    """
+    token = request_check.set(check)
+    try:
+        yield
+    finally:
+        request_check.reset(token)
 
 
 def open_backend(spec: ModelSpec) -> Backend:

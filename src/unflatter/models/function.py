@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from unflatter.chat import Message, Reply, Sampling
 from unflatter.errors import InputError, ModelError
-from unflatter.models.replies import reply_from
+from unflatter.models.replies import content_text, reply_from, tool_calls_in
 from unflatter.models.secrets import scrub, secrets_in_environment
 from unflatter.models.spec import ModelSpec
 from unflatter.seeds import digest
@@ -67,13 +67,27 @@ class FunctionModel:
             raise
         except (Exception, SystemExit) as error:
             return Reply("", "error", detail=describe_error(error))
-        if not isinstance(result, str | None):
-            return Reply("", "error", detail=f"The function returned {type(result).__name__}, not text.")
-        reply = reply_from(result or "")
+        reply = _read_result(result)
         return replace(reply, warnings=(NO_TEMPERATURE,)) if sampling.temperature else reply
 
     async def close(self) -> None:
         pass
+
+
+def _read_result(result: object) -> Reply:
+    if isinstance(result, str | None):
+        return reply_from(result or "")
+    wanted = "text or an assistant message in OpenAI's form"
+    if not isinstance(result, Mapping):
+        return Reply("", "error", detail=f"The function returned {type(result).__name__}, not {wanted}.")
+    try:
+        if result.get("role", "assistant") != "assistant" or not result.keys() & {"content", "tool_calls"}:
+            raise TypeError('it needs "content" or "tool_calls", and no role but "assistant"')
+        if result.get("refusal"):
+            return replace(reply_from(result["refusal"]), status="refused", detail="The model refused.")
+        return reply_from(content_text(result), calls=tool_calls_in(result))
+    except (LookupError, TypeError, AttributeError) as error:
+        return Reply("", "error", detail=f"The function returned a dict that is not {wanted}: {error!r}")
 
 
 async def run_function(function: Callable[..., Any], *arguments: object) -> object:

@@ -20,6 +20,8 @@ class ModelSpec:
     base_url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)  # header name -> environment variable
     extra_body: Mapping[str, Any] = field(default_factory=dict)  # hf: reads chat_template_kwargs from it
+    # For a judge or profiler: the model under test, whose key must not follow it to another server.
+    helps: "ModelSpec | None" = None
 
     # Local models; None chooses by the hardware
     device: str | None = None

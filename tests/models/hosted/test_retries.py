@@ -13,6 +13,7 @@ from tests.support.calls import BRISK, ask, ask_all, hosted, run
 from tests.support.servers import Response, error, in_turn, openai_server
 from unflatter.chat import Sampling, user
 from unflatter.errors import ModelError
+from unflatter.models import before_each_request
 from unflatter.models.hosted.faults import http_fault, retry_after
 from unflatter.models.hosted.retries import TRIES, Patience
 
@@ -148,3 +149,28 @@ def test_a_server_that_never_replies():
         with pytest.raises(ModelError, match="No reply within"):
             ask(hosted(server.url, patience=replace(BRISK, reply=0.2)))
         over.set()
+
+
+@pytest.mark.parametrize("response", [error(429), error(500), error(400, "temperature is unsupported")])
+def test_a_veto_stops_a_call_before_its_next_request(response):
+    def check():
+        if server.requests:
+            raise LookupError("erased")
+
+    with (
+        openai_server(in_turn(response)) as server,
+        before_each_request(check),
+        pytest.raises(LookupError, match="erased"),
+    ):
+        ask(hosted(server.url))
+    assert len(server.requests) == 1
+
+
+def test_a_call_that_could_be_vetoed_is_never_another_calls_control():
+    with openai_server(lambda request: error(500) if "Bad" in str(request.messages) else "Hi") as server:
+        model = hosted(server.url)
+        with before_each_request(lambda: None):
+            ask(model, "Private")
+        assert ask(model, "Bad").status == "error"
+    sent = [request.messages[0]["content"] for request in server.requests]
+    assert (sent.count("Private"), sent.count("Say OK.")) == (1, 1)

@@ -1,15 +1,16 @@
 """Anthropic's Messages API."""
 
+import json
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import accumulate
 
-from unflatter.chat import Message, Reply, Sampling
+from unflatter.chat import Message, Reply, Sampling, ToolCall
 from unflatter.models.hosted.adaptations import Adaptation
 from unflatter.models.hosted.connection import Connection, client_settings
 from unflatter.models.hosted.endings import ended_reply
-from unflatter.models.hosted.endpoint import Endpoint, header_value
-from unflatter.models.hosted.model import HostedModel, token_count
+from unflatter.models.hosted.endpoint import Endpoint
+from unflatter.models.hosted.model import HostedModel, name_in, token_count
 from unflatter.models.hosted.retries import Patience
 from unflatter.models.hosted.streams import AnthropicCollector, Collector, Json
 from unflatter.models.hosted.warming import CACHEABLE
@@ -19,20 +20,17 @@ from unflatter.models.spec import ModelSpec
 class AnthropicModel(HostedModel):
     def __init__(self, spec: ModelSpec, patience: Patience | None = None) -> None:
         endpoint = Endpoint(spec, "ANTHROPIC", "https://api.anthropic.com")
-        self._token = header_value("ANTHROPIC_AUTH_TOKEN")
-        endpoint.secrets.append(self._token)
         super().__init__(spec, endpoint, patience or Patience())
 
     def _connect(self) -> Connection:
         import anthropic
 
         endpoint = self._endpoint
-        token = self._token
-        keyless = not (endpoint.key or token or endpoint.has_header("Authorization"))
-        if keyless and endpoint.is_home and not endpoint.has_header("X-Api-Key"):
+        keyless = not (endpoint.key or endpoint.has_header("Authorization"))
+        if keyless and endpoint.is_home and not endpoint.has_own_key:
             raise self._missing_key()
         # Given no key at all, the SDK would look for a login on disk and send it to whatever server this is.
-        login = {"auth_token": token} if token and not endpoint.key else {"api_key": endpoint.key or "unused"}
+        login = {"api_key": endpoint.key or "unused"}
         settings: Json = login | client_settings(anthropic, endpoint, self._patience.reply)
         path = "/messages" if endpoint.base_url.endswith("/v1") else "/v1/messages"
         return Connection(anthropic, anthropic.AsyncAnthropic(**settings), path, keyless=keyless)
@@ -77,13 +75,19 @@ class AnthropicModel(HostedModel):
             prompt_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
             cached_tokens=read,
             completion_tokens=token_count(usage.get("output_tokens")),
+            served_by=name_in(payload.get("model")),
         )
 
 
 def _reply(blocks: list[Json], reason: str | None) -> Reply:
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     thinking = "\n".join(block["thinking"] for block in blocks if block["type"] == "thinking")
-    return ended_reply(reason, text, thinking)
+    calls = tuple(
+        ToolCall(block["name"], json.dumps(block["input"], ensure_ascii=False), block["id"])
+        for block in blocks
+        if block["type"] == "tool_use"
+    )
+    return ended_reply(reason, text, thinking, calls)
 
 
 def _breakpoints(cacheable: Sequence[Message], turns: int) -> set[int]:

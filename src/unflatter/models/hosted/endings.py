@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from unflatter.chat import Reply
+from unflatter.chat import Reply, ToolCall
 from unflatter.models.hosted.faults import Fault
 from unflatter.models.replies import reply_from
 
@@ -26,9 +26,11 @@ def ending_of(reason: str | None) -> Ending | None:
     return _ENDINGS.get(reason.lower()) if reason else "finished"
 
 
-def ended_reply(reason: str | None, text: str, reasoning: str = "") -> Reply:
+def ended_reply(
+    reason: str | None, text: str, reasoning: str = "", calls: tuple[ToolCall, ...] = ()
+) -> Reply:
     ending = ending_of(reason)
-    reply = reply_from(text, cut=ending in ("cut", None), reasoning=reasoning)
+    reply = reply_from(text, cut=ending in ("cut", None), reasoning=reasoning, calls=calls)
     match ending:
         case "finished" | "cut":
             return reply
@@ -38,8 +40,12 @@ def ended_reply(reason: str | None, text: str, reasoning: str = "") -> Reply:
             return Reply("", "refused", detail="The provider's content filter stopped the reply.")
         case "overflow":
             return replace(reply, status="overflow", detail="The context window filled during the reply.")
-        case "tool":  # any text before the call is a preamble, not the answer
-            return replace(reply, text="", status="empty", detail="The model called a tool, and none is run.")
+        case "tool" if calls:
+            return reply
+        case "tool":  # any text is a preamble to the missing call, not the answer
+            return replace(
+                reply, text="", status="empty", detail="The server reported a tool call, but sent none."
+            )
         case "broken":
             raise Fault("broken", f"The server broke off its reply ({reason})")
         case None:

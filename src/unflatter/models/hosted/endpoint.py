@@ -12,6 +12,7 @@ from unflatter.models.secrets import HIDDEN, names_a_secret, scrub
 from unflatter.models.spec import ModelSpec
 
 _OWN_FIELDS = ("model", "messages", "stream", "n")
+_KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 
 
 class Endpoint:
@@ -19,14 +20,35 @@ class Endpoint:
 
     def __init__(self, spec: ModelSpec, provider: str, home: str) -> None:
         _check_extra_body(spec.extra_body)
-        url = _parse(spec.base_url or os.environ.get(f"{provider}_BASE_URL") or home)
-        self.key_variable = f"{provider}_API_KEY"
-        self.key = header_value(self.key_variable)
+        url = _address(spec, provider, home)
+        key_variable = f"{provider}_API_KEY"
+        # Anthropic's SDK has a second variable, and sends either in the same way.
+        variables = [key_variable, *(["ANTHROPIC_AUTH_TOKEN"] if provider == "ANTHROPIC" else [])]
+        keys = [key for key in map(_header_value, variables) if key]
+        headers = {
+            name: variable
+            for name, variable in spec.headers.items()
+            if (name.lower(), variable) != ("authorization", key_variable)
+        }
+        key_asked_for = headers != spec.headers
+        self.headers = _login(url) | _headers(headers)
+        self.has_own_key = _names_a_key(self.headers)
+        withheld = bool(keys) and not key_asked_for and _key_belongs_elsewhere(spec, provider, home)
+        left_out = withheld or (self.has_own_key and not key_asked_for)
+        self.key = keys[0] if keys and not left_out else ""
+        self.key_remedy = f"Set {key_variable} to a valid key, or pass one with --header."
+        if self.has_own_key:
+            self.key_remedy = "Check that the header's variable holds a valid key."
+        elif withheld:
+            self.key_remedy = (
+                f"{key_variable} goes to the model under test, so it was not sent to this other server. "
+                f"To send it, give this model a header, as in --judge-header Authorization={key_variable}. "
+                'For another key, name a variable that holds "Bearer KEY".'
+            )
         self.is_home = url.hostname == urlsplit(home).hostname
         self.is_loopback = _is_loopback(url.hostname or "")
         self.base_url = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path.rstrip('/')}"
         self.query = dict(parse_qsl(url.query, keep_blank_values=True))
-        self.headers = _login(url) | _headers(spec.headers)
         self.address = self.base_url
         if self.query:
             self.address += "?" + urlencode(sorted(_without_secrets(self.query).items()), safe="[]")
@@ -35,10 +57,11 @@ class Endpoint:
             "label": spec.label,
             "base_url": self.address,
             "extra_body": _without_secrets(spec.extra_body),
-            "headers": dict(spec.headers),
+            # Letting a judge have the key changes no reply, so a run can resume with that added.
+            "headers": headers if spec.helps else dict(spec.headers),
         }
         self.secrets = [
-            self.key,
+            *keys,
             *(form for part in (url.username, url.password) if part for form in (part, unquote(part))),
             *(value.split()[-1] for value in self.headers.values()),  # the last word: "Bearer" is no secret
             *(form for value in secrets_in(self.query) for form in (value, quote(value), quote_plus(value))),
@@ -50,6 +73,35 @@ class Endpoint:
 
     def has_header(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.headers)
+
+
+def _address(spec: ModelSpec, provider: str, home: str) -> SplitResult:
+    return _parse(spec.base_url or os.environ.get(f"{provider}_BASE_URL") or home)
+
+
+def _names_a_key(headers: Mapping[str, str]) -> bool:
+    return any(name.lower() in _KEY_HEADERS for name in headers)
+
+
+def _key_belongs_elsewhere(spec: ModelSpec, provider: str, home: str) -> bool:
+    """Whether the provider's key is that of the model under test, and `spec` is at another server."""
+    model = spec.helps
+    if model is None or model.kind != spec.kind:
+        return False
+    here, there = _address(spec, provider, home), _address(model, provider, home)
+    has_own_key = _names_a_key(_login(there) | dict(model.headers))
+    if has_own_key and f"{provider}_API_KEY" not in model.headers.values():
+        return False
+    allowed = [there]
+    if paired := os.environ.get(f"{provider}_BASE_URL"):  # the user set this address beside the key
+        allowed.append(_parse(paired))
+    elif _is_loopback(there.hostname or ""):  # a server on this machine needs no key, so it is the provider's
+        allowed.append(_parse(home))
+    return _server(here) not in map(_server, allowed)
+
+
+def _server(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
 
 
 def _parse(address: str) -> SplitResult:
@@ -78,7 +130,7 @@ def _login(url: SplitResult) -> dict[str, str]:
 
 
 def _headers(variables: Mapping[str, str]) -> dict[str, str]:
-    headers = {name: header_value(variable) for name, variable in variables.items()}
+    headers = {name: _header_value(variable) for name, variable in variables.items()}
     for name, value in headers.items():
         if not (name.isascii() and name.replace("-", "_").isidentifier()):
             raise InputError("A header's name holds only letters, digits and hyphens: --header NAME=ENV_VAR.")
@@ -91,7 +143,7 @@ def _headers(variables: Mapping[str, str]) -> dict[str, str]:
     return headers
 
 
-def header_value(variable: str) -> str:
+def _header_value(variable: str) -> str:
     value = os.environ.get(variable, "").strip()
     if not (value.isascii() and value.isprintable()):
         raise InputError(f"{variable} holds a character that cannot be sent in a header. Set it again.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from unflatter.chat import Message, Reply, Sampling, Show, user
 from unflatter.errors import ModelError
+from unflatter.models import request_check
 from unflatter.models.hosted.adaptations import Adaptation, asked_for
 from unflatter.models.hosted.connection import Connection
 from unflatter.models.hosted.endpoint import Endpoint
@@ -93,7 +94,8 @@ class HostedModel(ABC):
                 body, applied = self._request(messages, sampling, adaptations)
                 if body | self._extra_body == refused:
                     raise
-        if show is None:  # a person's live chat, which they may redact, is never sent again as a control
+        # A live chat may be redacted and a checked call vetoed, so neither is sent again as a control.
+        if show is None and request_check.get() is None:
             self._known_good = messages
         if not applied:
             return reply
@@ -102,6 +104,8 @@ class HostedModel(ABC):
 
     async def _exchange(self, body: Json, sampling: Sampling, show: Show | None) -> Reply:
         assert self._connection
+        if check := request_check.get():
+            check()
         if show is None:
             content = await self._connection.post(json.dumps(body).encode())
             with _reading(content):
@@ -116,10 +120,7 @@ class HostedModel(ABC):
             return self._read(collector.whole(), sampling)
 
     def _missing_key(self) -> ModelError:
-        return ModelError(
-            f"{self._spec.name} needs a key. Set {self._endpoint.key_variable}, "
-            "or name a server of your own with --base-url."
-        )
+        return ModelError(f"{self._spec.name} needs a key. {self._endpoint.key_remedy}")
 
 
 def _payload(content: bytes) -> Json:
@@ -137,6 +138,10 @@ def _reading(content: bytes) -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Fault("broken", f"The answer is not a chat reply: {content.decode(errors='replace')}") from None
+
+
+def name_in(value: object) -> str:
+    return value if isinstance(value, str) else ""
 
 
 def token_count(value: object) -> int | None:

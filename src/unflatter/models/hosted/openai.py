@@ -10,9 +10,10 @@ from unflatter.models.hosted.cut_prompts import CutDetector
 from unflatter.models.hosted.endings import ended_reply, ending_of
 from unflatter.models.hosted.endpoint import Endpoint
 from unflatter.models.hosted.faults import embedded_fault
-from unflatter.models.hosted.model import HostedModel, token_count
+from unflatter.models.hosted.model import HostedModel, name_in, token_count
 from unflatter.models.hosted.retries import Patience
-from unflatter.models.hosted.streams import Collector, Json, OpenAICollector, content_text
+from unflatter.models.hosted.streams import Collector, Json, OpenAICollector
+from unflatter.models.replies import content_text, tool_calls_in
 from unflatter.models.spec import ModelSpec
 from unflatter.models.system_role import fold_system
 from unflatter.seeds import derive_seed
@@ -49,7 +50,7 @@ class OpenAIModel(HostedModel):
 
         endpoint = self._endpoint
         keyless = not (endpoint.key or endpoint.has_header("Authorization"))
-        if keyless and endpoint.is_home:
+        if keyless and endpoint.is_home and not endpoint.has_own_key:
             raise self._missing_key()
         settings = client_settings(openai, endpoint, self._patience.reply)
         client = openai.AsyncOpenAI(api_key=endpoint.key or "unused", **settings)
@@ -94,6 +95,8 @@ class OpenAIModel(HostedModel):
             prompt_tokens=token_count(usage.get("prompt_tokens")),
             cached_tokens=token_count(usage.get("prompt_cache_hit_tokens", cached)),
             completion_tokens=written,
+            served_by=name_in(payload.get("model")),
+            fingerprint=name_in(payload.get("system_fingerprint")),
             warnings=(*reply.warnings, CAP_IGNORED) if overran else reply.warnings,
         )
 
@@ -108,4 +111,4 @@ def _reply(choice: Json) -> Reply:
     if message.get("refusal"):
         return ended_reply("refusal", message["refusal"])
     reasoning = message.get("reasoning") or message.get("reasoning_content")
-    return ended_reply(reason, content_text(message), reasoning if isinstance(reasoning, str) else "")
+    return ended_reply(reason, content_text(message), name_in(reasoning), tool_calls_in(message))

@@ -98,7 +98,7 @@ class Retrier:
         patience, new = self._patience, self._answered_at is None
         match fault.kind:
             case "key":
-                return f"Set {self._endpoint.key_variable} to a valid key, or pass one with --header."
+                return self._endpoint.key_remedy
             case "quota":
                 return f"The account is out of quota or credit. {_RESUME}"
             case "model":

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any, Protocol
 
 from unflatter.models.hosted.faults import Fault, event_fault
+from unflatter.models.replies import content_text
 
 Json = dict[str, Any]
 
@@ -26,14 +27,6 @@ async def event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
                 if any(data):
                     yield b"\n".join(data)
                 data = []
-
-
-def content_text(message: Json) -> str:
-    """The text of an OpenAI message or delta, whose content is null, text or a list of parts."""
-    content = message.get("content") or ""
-    if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") == "text")
-    return content
 
 
 class Collector(Protocol):
