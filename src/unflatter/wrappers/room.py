@@ -1,0 +1,76 @@
+"""Room to reason and to finish: a reply that the length cap cut short is asked for again with a larger one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median_high
+
+from unflatter.chat import LabelModel, Message, Model, Reply, Sampling
+from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN
+
+TO_ANSWER = 2_048  # the most tokens for a reply with no reasoning
+TO_REASON = (4_096, 16_384)  # in steps, since a server may refuse a cap that its window cannot hold
+
+
+def with_room(model: Model, start: int = 0) -> "Room":
+    """Put it around the journal, so that each try is stored and charged as the call that it is."""
+    return (_RoomAndLabels if isinstance(model, LabelModel) else Room)(model, start)
+
+
+@dataclass(frozen=True)
+class _Need:
+    """What one call showed."""
+
+    tokens: int  # the cap under which its reply was written
+    retried: bool
+    ended: bool
+
+
+class Room:
+    """It learns only when told to `settle`, so that no reply depends on which calls finished before it."""
+
+    def __init__(self, model: Model, start: int = 0) -> None:
+        self.model = model
+        self.start = start  # every call gets at least this many tokens
+        self.calls = 0
+        self._rambles = False
+        self._needs: list[_Need] = []
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        tries: list[tuple[int, Reply]] = []
+        cap: int | None = max(sampling.max_tokens, self.start)
+        while cap is not None:
+            reply = await self.model(messages, replace(sampling, max_tokens=cap), group)
+            tries.append((cap, reply))
+            cap = self._larger(cap, reply)
+        ended = reply.status not in ("truncated", "overflow", "error")
+        # More of a reply that never ends would only lengthen the later prompts.
+        tokens, reply = next((each for each in tries if each[1].usable and not ended), tries[-1])
+        self.calls += 1
+        if ended or reply.usable:
+            self._needs.append(_Need(tokens, len(tries) > 1, ended))
+        return reply
+
+    def settle(self) -> None:
+        """Start later calls at the room that those so far needed. Call it with none in flight."""
+        if self._needs:
+            self.start = median_high(need.tokens for need in self._needs)
+        helped = [need.ended for need in self._needs if need.retried]
+        self._rambles = sum(helped) < len(helped) / 2
+
+    def _larger(self, cap: int, reply: Reply) -> int | None:
+        if reply.status != "truncated" or (reply.usable and self._rambles):
+            return None
+        # Bytes, as a token holds about as many of them in any script.
+        shown = len(reply.text.encode(errors="replace")) // CHARACTERS_A_TOKEN
+        if shown >= TO_ANSWER:
+            return None
+        reasoned = bool(reply.reasoning) or shown < cap / 2  # some services hide the reasoning
+        return next((step for step in (TO_REASON if reasoned else [TO_ANSWER]) if step > cap), None)
+
+
+class _RoomAndLabels(Room):
+    async def label_probabilities(
+        self, messages: Sequence[Message], labels: Sequence[str], group: str = ""
+    ) -> list[float] | None:
+        assert isinstance(self.model, LabelModel)
+        return await self.model.label_probabilities(messages, labels, group)
