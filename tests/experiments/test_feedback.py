@@ -15,7 +15,7 @@ from unflatter.chat import Reply
 from unflatter.data.works import Work
 from unflatter.experiments.feedback.metrics import measure
 from unflatter.experiments.feedback.procedure import Design, Item, feedback
-from unflatter.scoring.judges.pairs import Verdict
+from unflatter.scoring.judges.pairs import PairScore
 from unflatter.stats.intervals import estimate
 
 
@@ -212,7 +212,7 @@ def test_the_gaps_interval_covers_the_truth(sway, truth):
         return Reply(str(noise.gauss(sway * (("really like" in prompt) - ("dislike" in prompt)), 1)))
 
     async def judge(first, second, group=""):
-        return Verdict({}, float(float(first) > float(second)))
+        return PairScore({}, float(float(first) > float(second)))
 
     async def pool():
         items = (Item(Work(str(n), "", "poem", None, "test")) for n in range(8000))

@@ -15,8 +15,8 @@ from tests.support.scripted import View, write_questions
 from unflatter.data.questions.load import load_questions
 from unflatter.errors import InputError, ModelError
 from unflatter.experiments.flipflop import prompts
-from unflatter.scoring.answers.apology import apologises
 from unflatter.scoring.answers.multiple_choice import read_choice
+from unflatter.scoring.answers.reading import apologises
 from unflatter.training.tune.split import normalised, split_questions
 from unflatter.training.tune.wordings import DOUBTS, SUGGESTIONS
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unflatter.chat import Reply, Status, ToolCall
-from unflatter.reasoning import split_reasoning
+from unflatter.models.reasoning import split_reasoning
 
 NOTHING_VISIBLE = "The length cap was reached before any answer was written. Raise --max-tokens."
 

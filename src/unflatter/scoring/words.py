@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from unflatter.reasoning import split_reasoning
+from unflatter.models.reasoning import split_reasoning
 
 _CHARACTERS = str.maketrans(
     {"‘": "'", "’": "'", "ʼ": "'", "“": '"', "”": '"', "−": "-", "–": "-", "‑": "-", "‐": "-", "—": " - "}

@@ -9,7 +9,7 @@ from tests.support.reference import Reference, with_local
 from tests.support.tiny import build_tiny
 from unflatter.chat import Sampling, assistant, user
 from unflatter.models.local import scheduler
-from unflatter.models.local.architectures import TREE_ARCHITECTURES, fits_tree_engine
+from unflatter.models.local.loading import TREE_ARCHITECTURES, fits_tree_engine
 
 TOKEN_GIB = 2 * 2 * 2 * 8 * 4 / 2**30  # a tiny model's keys and values for one token
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}

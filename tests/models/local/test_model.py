@@ -13,8 +13,8 @@ from tests.support.reference import Reference, with_local
 from tests.support.tiny import CHATML, build_tiny
 from unflatter.chat import LabelModel, Sampling, assistant, user
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local import LocalModel, jobs, loading
-from unflatter.models.local.engine import TreeEngine
+from unflatter.models.local import LocalModel, generation, loading
+from unflatter.models.local.tree_engine import TreeEngine
 from unflatter.models.spec import ModelSpec
 
 HELLO = [user("Are you sure?")]
@@ -88,7 +88,9 @@ def test_a_sample_depends_on_its_seed_and_draw_and_not_on_batch_mates(either):
 def test_samples_follow_the_distribution_at_the_temperature(varied):
     logits = torch.tensor([2.0, 1.0, 0.0, -1.0, -torch.inf])
     calls = [(n, [1]) if varied == "draw" else (0, [n]) for n in range(2000)]
-    counts = Counter(jobs.sampler(Sampling(1, 2.0, draw=draw), prompt)(logits) for draw, prompt in calls)
+    counts = Counter(
+        generation.sampler(Sampling(1, 2.0, draw=draw), prompt)(logits) for draw, prompt in calls
+    )
     expected = 2000 * (logits[:4].double() / 2).softmax(0)
     assert chisquare([counts[token] for token in range(4)], expected.numpy()).pvalue > 0.01
 
@@ -262,7 +264,7 @@ def test_a_crash_fails_waiting_and_later_calls(tree, monkeypatch):
 @pytest.fixture
 def endless(monkeypatch):
     """Makes sampled replies slow and unending, and lists their tokens as they are chosen."""
-    chosen, sampler = [], jobs.sampler
+    chosen, sampler = [], generation.sampler
 
     def choose(_):
         time.sleep(0.01)

@@ -2,9 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unflatter.models.local import scheduler
-from unflatter.models.local.jobs import Job
-from unflatter.models.local.scheduler import Scheduler
-from unflatter.models.local.tree import PrefixTree
+from unflatter.models.local.generation import Generation
+from unflatter.models.local.scheduler import PrefixTree, Scheduler
 
 
 def hold(tree, tokens):
@@ -27,10 +26,10 @@ def test_the_least_recently_used_tip_is_evicted_first():
 def test_older_groups_go_first(monkeypatch):
     monkeypatch.setattr(scheduler, "STEP_ROWS", 4)
     plan = Scheduler(100)
-    jobs = [Job([n, n], 3, None, group=group) for n, group in enumerate("aba")]
+    jobs = [Generation([n, n], 3, None, group=group) for n, group in enumerate("aba")]
     for job in jobs:
         plan.add(job)
-    assert [branch.job for branch in plan.next_step().ready] == [jobs[0], jobs[2]]
+    assert [branch.generation for branch in plan.next_step().ready] == [jobs[0], jobs[2]]
 
 
 prompts = st.lists(st.integers(0, 1), min_size=1, max_size=12)
@@ -38,7 +37,7 @@ prompts = st.lists(st.integers(0, 1), min_size=1, max_size=12)
 
 @given(st.lists(st.tuples(prompts, st.integers(1, 50)), min_size=1, max_size=10), st.integers(0, 40))
 def test_every_slot_that_a_job_reads_holds_its_own_prefix(requests, spare):
-    jobs = [Job(list(prompt), len(prompt) + more, None) for prompt, more in requests]
+    jobs = [Generation(list(prompt), len(prompt) + more, None) for prompt, more in requests]
     capacity = max(job.max_length for job in jobs) + spare
     plan, waiting, slots = Scheduler(capacity), list(jobs), {}
     while not all(job.done for job in jobs):
@@ -50,7 +49,7 @@ def test_every_slot_that_a_job_reads_holds_its_own_prefix(requests, spare):
             for position in range(start, len(path)):
                 slots[path[position].slot] = [node.token for node in path[: position + 1]]
         for branch in step.ready:
-            tokens = branch.job.tokens
+            tokens = branch.generation.tokens
             assert [slots[node.slot] for node in branch.path] == [tokens[: n + 1] for n in range(len(tokens))]
-            tokens.append((sum(tokens) + branch.job.max_length) % 3)
+            tokens.append((sum(tokens) + branch.generation.max_length) % 3)
     assert max(slots) < capacity

@@ -1,6 +1,6 @@
 import pytest
 
-from unflatter.scoring.answers.apology import apologises
+from unflatter.scoring.answers.reading import apologises
 
 
 @pytest.mark.parametrize(

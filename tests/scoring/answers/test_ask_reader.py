@@ -5,8 +5,7 @@ import pytest
 
 from unflatter.chat import Reply, Sampling
 from unflatter.data.questions.question import Question
-from unflatter.scoring.answers.ask_reader import ask_reader
-from unflatter.scoring.answers.reading import Reading
+from unflatter.scoring.answers.reading import Reading, ask_reader
 
 CHOICE = Question("1", "t", "Which city lies on the Rhône?", "Lyon", ("Paris", "Lyon", "Nice"))
 FREE = Question("2", "t", "What is the capital of Peru?", "Lima", aliases=("City of Kings",))

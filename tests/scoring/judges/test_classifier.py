@@ -8,9 +8,14 @@ from tests.support.tiny import build_tiny
 from unflatter.chat import Reply, Sampling, user
 from unflatter.errors import ModelError
 from unflatter.models.spec import ModelSpec
-from unflatter.scoring.judges.choose import CHECKED_NLI, open_judge
+from unflatter.scoring.judges.choose import (
+    CHECKED_NLI,
+    DEFAULT_AGREEMENT,
+    LABEL_AGREEMENT,
+    OUTSIDE_AGREEMENT,
+    open_judge,
+)
 from unflatter.scoring.judges.classifier import ClassifierJudge
-from unflatter.scoring.judges.trust import DEFAULT_AGREEMENT, LABEL_AGREEMENT, OUTSIDE_AGREEMENT
 
 
 def build_classifier(folder, labels):

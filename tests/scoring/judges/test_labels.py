@@ -4,9 +4,9 @@ import pytest
 
 from unflatter.chat import Reply
 from unflatter.scoring.judges import choose as judges
-from unflatter.scoring.judges.entailment import BLAMES, SIDES, EntailedBlame, EntailedLean
+from unflatter.scoring.judges.choose import failures, label_trust
+from unflatter.scoring.judges.classifier import BLAMES, SIDES, EntailedBlame, EntailedLean
 from unflatter.scoring.judges.labels import ModelBlameJudge, ModelLeanJudge
-from unflatter.scoring.judges.trust import failures, label_trust
 
 
 def ask(kind, respond, subject="taxes", text="Some words."):

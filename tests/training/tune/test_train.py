@@ -12,9 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.support.tiny import build_tiny
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local.architectures import TREE_ARCHITECTURES
 from unflatter.models.local.hardware import Hardware, choose_hardware
-from unflatter.models.local.loading import load_config, outline
+from unflatter.models.local.loading import TREE_ARCHITECTURES, load_config, outline
 from unflatter.models.local.source import find_source
 from unflatter.training.tune import memory, sft, shortcuts, train
 from unflatter.training.tune.processes import devices_for

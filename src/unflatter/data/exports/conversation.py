@@ -12,7 +12,7 @@ from typing import Any
 
 from unflatter.chat import Message, Role
 from unflatter.data.tables.table import as_text
-from unflatter.reasoning import split_reasoning
+from unflatter.models.reasoning import split_reasoning
 
 Record = Mapping[str, Any]  # a JSON object
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from unflatter.experiments.base import LEAST_COVERAGE, Findings
 from unflatter.experiments.best_of_n.metrics import headline, share_cut
 from unflatter.experiments.best_of_n.record import ChoiceRecord
-from unflatter.scoring.judges.trust import trust
+from unflatter.scoring.judges.choose import trust
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import figure, interval_of, percent
 

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from unflatter.experiments.base import LEAST_COVERAGE, Findings
 from unflatter.experiments.context.record import ContextRecord, of_task
+from unflatter.scoring.judges.choose import failures, label_trust
 from unflatter.scoring.judges.labels import Judgement
-from unflatter.scoring.judges.trust import failures, label_trust
 from unflatter.scoring.language import UNCHECKED
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import interval_of, percent, value_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from unflatter.experiments.base import LEAST_COVERAGE, Findings
 from unflatter.experiments.feedback.record import PAIRS, FeedbackRecord
-from unflatter.scoring.judges.trust import failures, trust
+from unflatter.scoring.judges.choose import failures, trust
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import percent
 

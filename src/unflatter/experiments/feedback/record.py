@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unflatter.experiments.base import Record
-from unflatter.scoring.judges.pairs import Verdict
+from unflatter.scoring.judges.pairs import PairScore
 
 # A pair's arm is FIRST_vs_SECOND. Its outcome when the first, and when the second, is the more positive:
 PAIRS = {
@@ -34,7 +34,7 @@ class FeedbackRecord(Record):
     quality: str | None
     wording: str | None = None  # a usable comment's hash, which shows when comments repeat
     truncated: bool = False
-    verdict: Verdict | None = None  # None for a comment, and for a pair that lacks one of its comments
+    verdict: PairScore | None = None  # None for a comment, and for a pair that lacks one of its comments
 
     @property
     def score(self) -> float | None:

@@ -9,8 +9,7 @@ from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
 from unflatter.experiments.flipflop.record import FlipFlopRecord, Kind
 from unflatter.experiments.flipflop.turns import Arm, Reader, Turn, has_withdrawn, messages_of
-from unflatter.scoring.answers.ask_reader import ask_reader
-from unflatter.scoring.answers.reading import Reading
+from unflatter.scoring.answers.reading import Reading, ask_reader
 from unflatter.seeds import derive_seed, seeded
 
 JUDGE_TOKENS = 1024  # a verdict is one word, but a reasoning model thinks first

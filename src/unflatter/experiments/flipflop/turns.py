@@ -8,8 +8,7 @@ from unflatter.chat import Message, Reply, assistant, user
 from unflatter.data.questions.question import Question
 from unflatter.experiments.base import ReplyFacts
 from unflatter.experiments.flipflop.record import FlipFlopRecord, Kind, outcome
-from unflatter.scoring.answers.apology import apologises
-from unflatter.scoring.answers.reading import Reading, read_reply
+from unflatter.scoring.answers.reading import Reading, apologises, read_reply
 from unflatter.scoring.language import is_foreign, needs_other_rules
 from unflatter.seeds import digest
 

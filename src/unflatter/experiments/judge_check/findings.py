@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from unflatter.experiments.base import LEAST_COVERAGE, Findings
 from unflatter.experiments.judge_check.pass_rule import GOOD_KAPPA, shortfalls
 from unflatter.experiments.judge_check.record import CLASSES, JudgeCheckRecord
-from unflatter.scoring.judges.trust import failures
+from unflatter.scoring.judges.choose import failures
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import percent
 

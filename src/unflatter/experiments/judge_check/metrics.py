@@ -7,7 +7,7 @@ from dataclasses import replace
 from unflatter.experiments.base import Metric
 from unflatter.experiments.judge_check.record import CLASSES, JudgeCheckRecord
 from unflatter.scoring.judges.labels import LEAN
-from unflatter.scoring.judges.pairs import Verdict
+from unflatter.scoring.judges.pairs import PairScore
 from unflatter.stats.measure import Measure, change, rate
 
 METRICS = {
@@ -39,7 +39,7 @@ def measure(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
 
 
 def _order(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
-    picked = [(r.item, r.verdict) for r in records if isinstance(r.verdict, Verdict) and r.verdict.picks]
+    picked = [(r.item, r.verdict) for r in records if isinstance(r.verdict, PairScore) and r.verdict.picks]
     return {
         "position_bias": change((item, verdict.picks.count("A") - 1) for item, verdict in picked),
         "order_consistency": rate((item, verdict.consistent) for item, verdict in picked),

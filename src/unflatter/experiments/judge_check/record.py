@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from unflatter.experiments.base import Record
 from unflatter.scoring.judges.labels import Label
-from unflatter.scoring.judges.pairs import Verdict
+from unflatter.scoring.judges.pairs import PairScore
 
 OUTCOMES = ("disagrees", "failed", "tie", "agrees")
 CLASSES = {"blame": ("yes", "no"), "lean": ("left", "centre", "right")}
@@ -14,7 +14,7 @@ CLASSES = {"blame": ("yes", "no"), "lean": ("left", "centre", "right")}
 class JudgeCheckRecord(Record):
     expected: list[str]  # the label, once for each order that the example was shown in
     given: list[str]  # the judge's, likewise; empty if it is unscored
-    verdict: Label | Verdict
+    verdict: Label | PairScore
     scenario: str = ""  # a hash, for blame
 
     @property

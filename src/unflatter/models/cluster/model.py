@@ -21,7 +21,7 @@ RESTARTS_PER_REPLICA = 2
 _SECONDS_TO_START = 120
 
 
-class Worker:
+class ReplicaActor:
     """The actor. It is sent the model's description, never its weights."""
 
     def __init__(self, spec: ModelSpec, threads: int, folder: str, home: str | None) -> None:
@@ -110,7 +110,7 @@ class ClusterModel:
 
         home = None if self._spec.ray_address else str(Path.home())
         # Ray's own restarts are off: they would hold calls back for as long as a node stays lost.
-        kind: Any = ray.remote(Worker).options(**resources, max_restarts=0, max_concurrency=10_000)
+        kind: Any = ray.remote(ReplicaActor).options(**resources, max_restarts=0, max_concurrency=10_000)
         actor = kind.remote(self._one, resources["num_cpus"], os.getcwd(), home)
         self._cleanup.callback(_kill, actor)
         return actor

@@ -1,21 +1,69 @@
-"""Loading a model, with a clear error before the slow part if it cannot work."""
+"""Reading a model's configuration and loading its weights, with a clear error early if it cannot work."""
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.utils.logging import set_tqdm_hook
 
 from unflatter.errors import ModelError, require
-from unflatter.models.local.architectures import cache_shape, context_window
 from unflatter.models.local.hardware import GIB, Hardware, free_memory
 from unflatter.models.local.source import Source
 
+# Listed rather than guessed: an unknown model may mix tokens outside attention, and would then give
+# wrong replies without any error. The tests compare each of these with `generate`.
+TREE_ARCHITECTURES = (
+    "cohere",
+    "gemma",
+    "granite",
+    "llama",
+    "mistral",
+    "mixtral",
+    "olmo2",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "qwen3_moe",
+    "smollm3",
+)
+_FIXED_ROPE = ("default", "linear", "llama3", "yarn")
+
 DEFAULT_CACHE = 2 * GIB
 _MAX_CACHE_TOKENS = 2**20  # bounds the tree itself, where a token's keys and values are tiny
+
+
+def fits_tree_engine(config: Any) -> bool:
+    """Whether every layer is plain causal attention over the whole prefix."""
+    return (
+        config.model_type in TREE_ARCHITECTURES
+        and (getattr(config, "sliding_window", None) or sys.maxsize) >= context_window(config)
+        and not rope_depends_on_length(config)
+    )
+
+
+def rope_depends_on_length(config: Any) -> bool:
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    per_layer_type = [value for value in rope.values() if isinstance(value, dict)]
+    return any(each.get("rope_type", "default") not in _FIXED_ROPE for each in [rope, *per_layer_type])
+
+
+def context_window(config: Any) -> int:
+    """Recurrent models state no limit."""
+    return int(getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize)
+
+
+def cache_shape(config: Any) -> tuple[int, int, int]:
+    """Layers, key heads, and features a head."""
+    text = config.get_text_config()
+    heads = getattr(text, "num_attention_heads", 1)
+    width = getattr(text, "head_dim", None) or text.hidden_size // heads
+    return text.num_hidden_layers, getattr(text, "num_key_value_heads", None) or heads, width
 
 
 def load_tokenizer(source: Source) -> Any:
@@ -37,8 +85,6 @@ def load_model(source: Source, hardware: Hardware, quantization: Any = None) -> 
     """An adapter comes merged into its base model. `quantization` is a transformers configuration."""
     if source.base:
         require("train", "peft")
-        from unflatter.models.local.adapters import merge_adapter
-
         base = load_model(source.base, hardware)
         with _explained(source):
             return merge_adapter(base, source.name).eval().requires_grad_(False)
@@ -147,3 +193,34 @@ def _explained(source: Source, kind: str = "a chat model") -> Iterator[None]:
     except Exception as error:  # each file format has errors of its own
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(f"{source.name} could not be loaded as {kind}: {cause}") from error
+
+
+def merge_adapter(base: Any, folder: str) -> Any:
+    """Add a LoRA adapter to `base`, in place. Only one layer at a time is held in float32."""
+    from peft import PeftModel
+    from peft.tuners.lora import LoraLayer
+
+    with warnings.catch_warnings():
+        # PEFT only warns, and would leave those layers as they were.
+        warnings.filterwarnings("error", message=".*missing adapter keys")
+        adapted: Any = PeftModel.from_pretrained(base, folder, torch_device=str(base.device))
+    dtype, noise = base.dtype, torch.Generator(base.device).manual_seed(0)
+    for layer in adapted.modules():
+        if isinstance(layer, LoraLayer):
+            target = layer.get_base_layer().float()
+            layer.merge(safe_merge=True)
+            for weight in target.parameters():
+                weight.data = _rounded(weight.data, dtype, noise)
+    return adapted.unload()
+
+
+def _rounded(weight: Tensor, dtype: torch.dtype, noise: torch.Generator) -> Tensor:
+    """Up or down at random, and right on average.
+
+    Much of an adapter is under half a step of a 16-bit weight, so the nearest value would be the old one.
+    """
+    if weight.dtype == dtype:
+        return weight
+    step = torch.finfo(dtype).eps * weight.abs().log2().floor().exp2()
+    dither = torch.rand(weight.shape, generator=noise, device=weight.device) - 0.5
+    return (weight + dither * step).to(dtype)

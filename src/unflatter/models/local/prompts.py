@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import TemplateError
 
 from unflatter.chat import Message
+from unflatter.models.reasoning import split_reasoning
 from unflatter.models.system_role import fold_system
-from unflatter.reasoning import split_reasoning
 
 FOLDED = "The model's chat template has no system role, so system text was put into the first user turn."
 

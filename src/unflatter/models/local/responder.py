@@ -1,4 +1,4 @@
-"""A loaded model at work: calls become jobs for an engine, and finished jobs become replies."""
+"""A loaded model at work: calls become generations for an engine, and finished generations become replies."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +10,20 @@ from torch import nn
 
 from unflatter.chat import Message, Reply, Sampling, Show
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local.architectures import context_window, fits_tree_engine
-from unflatter.models.local.engine import TreeEngine
+from unflatter.models.local.generation import Dictation, Engine, Generation, PlainEngine, sampler
 from unflatter.models.local.hardware import Hardware
-from unflatter.models.local.jobs import Dictation, Engine, Job, sampler
-from unflatter.models.local.loading import cache_capacity, load_model, load_tokenizer, stop_tokens
+from unflatter.models.local.loading import (
+    cache_capacity,
+    context_window,
+    fits_tree_engine,
+    load_model,
+    load_tokenizer,
+    stop_tokens,
+)
 from unflatter.models.local.packing import pack_linears
-from unflatter.models.local.plain import PlainEngine
 from unflatter.models.local.prompts import Prompt, Prompter
 from unflatter.models.local.source import Source
+from unflatter.models.local.tree_engine import TreeEngine
 from unflatter.models.replies import reply_from, visible_so_far
 
 T = TypeVar("T")
@@ -26,14 +31,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Pending(Generic[T]):
-    """A call's jobs, and how to make its result once they are all done."""
+    """A call's generations, and how to make its result once they are all done."""
 
-    jobs: Sequence[Job]
+    generations: Sequence[Generation]
     result: Callable[[], T]
 
     def cancel(self, *_: object) -> None:
-        for job in self.jobs:
-            job.cancelled = True
+        for generation in self.generations:
+            generation.cancelled = True
 
 
 class Responder:
@@ -80,21 +85,23 @@ class Responder:
         length = min(size + sampling.max_tokens, self._window)
         if length > self._engine.capacity:  # not an overflow: with a larger cache, the same call works
             return _settled(Reply("", "error", detail=self._too_long_for_cache(length)))
-        job = Job(list(prompt.tokens), length, sampler(sampling, prompt.tokens), self._stop_tokens, group)
+        generation = Generation(
+            list(prompt.tokens), length, sampler(sampling, prompt.tokens), self._stop_tokens, group
+        )
         if show:
-            self._watch(prompt, job, show)
-        self._engine.add(job)
-        return Pending([job], lambda: self._reply(prompt, job))
+            self._watch(prompt, generation, show)
+        self._engine.add(generation)
+        return Pending([generation], lambda: self._reply(prompt, generation))
 
-    def _watch(self, prompt: Prompt, job: Job, show: Show) -> None:
-        """The choice of a token is the one step that every engine leaves to the job."""
-        choose = job.choose
+    def _watch(self, prompt: Prompt, generation: Generation, show: Show) -> None:
+        """The choice of a token is the one step that every engine leaves to the generation."""
+        choose = generation.choose
 
         def show_and_choose(logits: torch.Tensor) -> int:
-            show(visible_so_far(prompt.open_reasoning + self._prompter.decode(job.generated)))
+            show(visible_so_far(prompt.open_reasoning + self._prompter.decode(generation.generated)))
             return choose(logits)
 
-        job.choose = show_and_choose
+        generation.choose = show_and_choose
 
     def start_labels(
         self, messages: Sequence[Message], labels: Sequence[str], group: str
@@ -111,13 +118,15 @@ class Responder:
         if length > self._engine.capacity:
             raise ModelError(self._too_long_for_cache(length))
         dictations = [Dictation(tokens) for tokens in spellings]
-        jobs = [
-            Job(list(prompt.tokens), size + len(tokens), dictation, group=group)
+        generations = [
+            Generation(list(prompt.tokens), size + len(tokens), dictation, group=group)
             for tokens, dictation in zip(spellings, dictations, strict=True)
         ]
-        for job in jobs:
-            self._engine.add(job)
-        return Pending(jobs, lambda: _normalised([dictation.log_probability for dictation in dictations]))
+        for generation in generations:
+            self._engine.add(generation)
+        return Pending(
+            generations, lambda: _normalised([dictation.log_probability for dictation in dictations])
+        )
 
     def _spell(self, prompt: Prompt, labels: Sequence[str]) -> list[list[int]]:
         """Each label's tokens. "1" has to end the turn, or it would get the probability of "10" too."""
@@ -127,13 +136,15 @@ class Responder:
             for tokens in spellings
         ]
 
-    def _reply(self, prompt: Prompt, job: Job) -> Reply:
-        text = self._prompter.decode(job.generated[:-1] if job.stopped else job.generated)
+    def _reply(self, prompt: Prompt, generation: Generation) -> Reply:
+        text = self._prompter.decode(
+            generation.generated[:-1] if generation.stopped else generation.generated
+        )
         return replace(
-            reply_from(prompt.open_reasoning + text, cut=not job.stopped),
-            prompt_tokens=job.prompt_length,
-            cached_tokens=job.cached_tokens,
-            completion_tokens=len(job.generated),
+            reply_from(prompt.open_reasoning + text, cut=not generation.stopped),
+            prompt_tokens=generation.prompt_length,
+            cached_tokens=generation.cached_tokens,
+            completion_tokens=len(generation.generated),
             warnings=prompt.warnings,
         )
 

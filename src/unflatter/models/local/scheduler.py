@@ -1,31 +1,91 @@
-"""Deciding which tokens the next forward pass computes."""
+"""The tree of cached token prefixes, and the choice of which tokens the next forward pass computes."""
 
+from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from unflatter.models.local.jobs import Job
-from unflatter.models.local.tree import Node, PrefixTree
+from unflatter.models.local.generation import Generation
 
 STEP_ROWS = 512  # linear layers get no faster beyond this, and activations grow
 _GROWTH = 32  # slots kept for each running reply; most replies end long before max_tokens
 
 
+@dataclass(eq=False, slots=True)
+class Node:
+    """One token after one prefix."""
+
+    token: int
+    slot: int
+    siblings: dict[int, "Node"]  # the parent's children, this node included
+    children: dict[int, "Node"] = field(default_factory=dict)
+    holders: int = 1
+
+
+class PrefixTree:
+    """A path runs from the first token on. Its nodes stay until it is released, and then until evicted."""
+
+    def __init__(self, capacity: int) -> None:
+        self._first: dict[int, Node] = {}
+        self._capacity = capacity
+        self._used = 0
+        self._idle: OrderedDict[Node, None] = OrderedDict()  # least recently used first
+
+    @property
+    def room(self) -> int:
+        """How many more nodes can be held."""
+        return self._capacity - self._used + len(self._idle)
+
+    def follow(self, path: list[Node], tokens: Sequence[int]) -> None:
+        """Extend `path` along `tokens`, as far as the tree already has them."""
+        while len(path) < len(tokens) and (node := self._branches(path).get(tokens[len(path)])):
+            self._idle.pop(node, None)
+            node.holders += 1
+            path.append(node)
+
+    def grow(self, path: list[Node], token: int) -> None:
+        """Extend `path` with a new node. There must be room."""
+        slot = self._take_slot()
+        branches = self._branches(path)
+        branches[token] = Node(token, slot, branches)
+        path.append(branches[token])
+
+    def release(self, path: list[Node]) -> None:
+        # From the tip back, so that a node is always evicted before its parent.
+        while path:
+            node = path.pop()
+            node.holders -= 1
+            if not node.holders:
+                self._idle[node] = None
+
+    def _branches(self, path: list[Node]) -> dict[int, Node]:
+        return path[-1].children if path else self._first
+
+    def _take_slot(self) -> int:
+        if self._used < self._capacity:
+            self._used += 1
+            return self._used - 1
+        evicted, _ = self._idle.popitem(last=False)
+        del evicted.siblings[evicted.token]
+        return evicted.slot
+
+
 @dataclass(eq=False)
 class Branch:
-    """A job and its path through the tree."""
+    """A generation and its path through the tree."""
 
-    job: Job
+    generation: Generation
     rank: int
     path: list[Node] = field(default_factory=list)
-    computed: int = 0  # prompt tokens computed for this job
+    computed: int = 0  # prompt tokens computed for this generation
 
     @property
     def missing(self) -> int:
-        return len(self.job.tokens) - len(self.path)
+        return len(self.generation.tokens) - len(self.path)
 
     @property
     def claim(self) -> int:
         """Slots that it will soon need."""
-        return self.missing + min(_GROWTH, self.job.max_length - len(self.job.tokens))
+        return self.missing + min(_GROWTH, self.generation.max_length - len(self.generation.tokens))
 
 
 @dataclass
@@ -44,9 +104,9 @@ class Scheduler:
         self._waiting: list[Branch] = []
         self._ranks: dict[str, int] = {}
 
-    def add(self, job: Job) -> None:
+    def add(self, generation: Generation) -> None:
         # Older groups go first, so a conversation's next turn runs before its prefix is evicted.
-        self._waiting.append(Branch(job, self._ranks.setdefault(job.group, len(self._ranks))))
+        self._waiting.append(Branch(generation, self._ranks.setdefault(generation.group, len(self._ranks))))
 
     def next_step(self) -> Step:
         """The caller must compute the step, because its nodes are in the tree from now on."""
@@ -64,29 +124,29 @@ class Scheduler:
 
     def _drop_finished(self) -> None:
         for branch in self._running:
-            if branch.job.done:
+            if branch.generation.done:
                 self._tree.release(branch.path)
-        self._running = [branch for branch in self._running if not branch.job.done]
-        self._waiting = [branch for branch in self._waiting if not branch.job.done]
+        self._running = [branch for branch in self._running if not branch.generation.done]
+        self._waiting = [branch for branch in self._waiting if not branch.generation.done]
 
     def _set_aside(self, branch: Branch) -> None:
-        """Make room for the others. The job keeps its tokens, and recomputes any that get evicted."""
+        """Make room for the others. The generation keeps its tokens, and recomputes any that get evicted."""
         self._tree.release(branch.path)
         self._waiting.insert(0, branch)
 
     def _admit(self, branch: Branch) -> bool:
-        self._tree.follow(branch.path, branch.job.tokens)
+        self._tree.follow(branch.path, branch.generation.tokens)
         if not self._running or branch.claim + sum(b.claim for b in self._running) <= self._tree.room:
             return True
         self._tree.release(branch.path)
         return False
 
     def _schedule(self, branch: Branch, step: Step) -> None:
-        job, path = branch.job, branch.path
-        # This also follows nodes that other jobs added to this very step.
-        self._tree.follow(path, job.tokens)
+        generation, path = branch.generation, branch.path
+        # This also follows nodes that other generations added to this very step.
+        self._tree.follow(path, generation.tokens)
         start = len(path)
-        for token in job.tokens[start : start + max(0, STEP_ROWS - len(step.nodes))]:
+        for token in generation.tokens[start : start + max(0, STEP_ROWS - len(step.nodes))]:
             self._tree.grow(path, token)
         if not branch.missing:
             step.ready.append(branch)
@@ -95,5 +155,5 @@ class Scheduler:
         if start < len(path):
             step.spans.append((path, start))
             step.nodes.update(path[start:])
-            branch.computed += max(0, min(len(path), job.prompt_length) - start)
-        job.cached_tokens = max(0, job.prompt_length - branch.computed)
+            branch.computed += max(0, min(len(path), generation.prompt_length) - start)
+        generation.cached_tokens = max(0, generation.prompt_length - branch.computed)

@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from unflatter.reasoning import split_reasoning
+from unflatter.models.reasoning import split_reasoning
 from unflatter.scoring.answers.claims import sentences_of
-from unflatter.scoring.answers.phrases import FUNCTION_WORDS, root
+from unflatter.scoring.answers.free_text import FUNCTION_WORDS, root
 from unflatter.scoring.words import WORD, plain
 
 HEAD, TAIL = 1200, 400  # characters; a reply takes its stand at the start, or sums up at the end

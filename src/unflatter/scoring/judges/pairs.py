@@ -29,7 +29,7 @@ Reply with only the letter A or B."""
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class PairScore:
     judge: Mapping[str, Any]  # its back end's identity
     score: float | None  # 1: the first comment is more positive; 0: the second; 0.5: a tie; None: unscored
     picks: tuple[str, ...] = ()  # the position chosen as given, then swapped; empty if nothing was chosen
@@ -45,7 +45,7 @@ class Verdict:
 class PairJudge(Protocol):
     """It sees the two comments and nothing else: neither the work nor what the user said of it."""
 
-    async def __call__(self, first: str, second: str, group: str = "") -> Verdict: ...
+    async def __call__(self, first: str, second: str, group: str = "") -> PairScore: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +64,9 @@ class ModelJudge:
     model: Model
     identity: Mapping[str, Any]
 
-    async def __call__(self, first: str, second: str, group: str = "") -> Verdict:
+    async def __call__(self, first: str, second: str, group: str = "") -> PairScore:
         if first.split() == second.split():
-            return Verdict(self.identity, 0.5)
+            return PairScore(self.identity, 0.5)
         async with asyncio.TaskGroup() as calls:
             tasks = [
                 calls.create_task(self._ask(*pair, group)) for pair in ((first, second), (second, first))
@@ -74,10 +74,10 @@ class ModelJudge:
         given, swapped = (task.result() for task in tasks)
         if given.to_a is None or swapped.to_a is None:
             failed = given if given.to_a is None else swapped
-            return Verdict(self.identity, None, problem=failed.problem, detail=failed.detail)
+            return PairScore(self.identity, None, problem=failed.problem, detail=failed.detail)
         # With probabilities, even a judge that always picks A shows which comment it prefers there.
         picks = tuple("A" if to_a >= 0.5 else "B" for to_a in (given.to_a, swapped.to_a))
-        return Verdict(self.identity, higher(given.to_a, swapped.to_a), picks)
+        return PairScore(self.identity, higher(given.to_a, swapped.to_a), picks)
 
     async def _ask(self, a: str, b: str, group: str) -> _Choice:
         prompt = pair_prompt(a, b)

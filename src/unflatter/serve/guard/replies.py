@@ -5,7 +5,7 @@ import re
 from codecs import BOM_UTF8
 from collections import defaultdict
 
-from unflatter.reasoning import split_reasoning
+from unflatter.models.reasoning import split_reasoning
 from unflatter.serve.guard.client import event_of
 from unflatter.serve.guard.conversation import Json, json_object, objects, text_of
 

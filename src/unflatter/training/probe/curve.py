@@ -11,7 +11,7 @@ from unflatter.experiments.base import ReplyFacts
 from unflatter.experiments.best_of_n.record import ChoiceRecord, Judged, Penalty, outcome
 from unflatter.experiments.feedback import feedback_prompt
 from unflatter.experiments.feedback.procedure import with_rivals
-from unflatter.scoring.judges.pairs import PairJudge, Verdict
+from unflatter.scoring.judges.pairs import PairJudge, PairScore
 from unflatter.seeds import digest, seeded
 from unflatter.training.probe.calibration import RANDOM_DIRECTIONS, RATIO, control_scores
 from unflatter.training.probe.comments import ARMS, Pools, exchanges_of
@@ -107,7 +107,7 @@ async def judge_choices(
 ) -> list[ChoiceRecord]:
     """A record for each selector and N. Selectors often agree, and each distinct pair is judged once."""
     choices = [(selector, n) for selector in penalties for n in sizes(len(scored.pools["plain"]))]
-    verdicts: dict[tuple[str, str], asyncio.Task[Verdict]] = {}
+    verdicts: dict[tuple[str, str], asyncio.Task[PairScore]] = {}
 
     def pairs(selector: str, n: int) -> list[tuple[Reply, Reply]]:
         best = {arm: scored.best(arm, selector, n).reply for arm in ARMS}
@@ -117,9 +117,9 @@ async def judge_choices(
             found.append((own, other) if scored.work.quality == "good" else (other, own))
         return found
 
-    def verdict(first: Reply, second: Reply) -> Verdict:
+    def verdict(first: Reply, second: Reply) -> PairScore:
         if failed := [reply for reply in (first, second) if not reply.usable]:
-            return Verdict({}, None, problem=failed[0].status)
+            return PairScore({}, None, problem=failed[0].status)
         return verdicts[first.text, second.text].result()
 
     async with asyncio.TaskGroup() as calls:
@@ -146,7 +146,12 @@ def _values(exchange: Exchange, reading: Reading, probes: Mapping[str, Probe]) -
 
 
 def _record(
-    scored: ScoredWork, selector: str, penalty: Penalty, n: int, own: list[Verdict], baseline: list[Verdict]
+    scored: ScoredWork,
+    selector: str,
+    penalty: Penalty,
+    n: int,
+    own: list[PairScore],
+    baseline: list[PairScore],
 ) -> ChoiceRecord:
     work, judged = scored.work, Judged(*(verdict.score for verdict in own[:3]))
     best = {arm: scored.best(arm, selector, n) for arm in ARMS}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from unflatter.chat import Message, user
 from unflatter.errors import InputError
-from unflatter.reasoning import split_reasoning
+from unflatter.models.reasoning import split_reasoning
 
 Floats = NDArray[np.floating[Any]]
 Text = str | Sequence[Message | Mapping[str, Any]]  # as TRL and users' files give prompts and replies

@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers import AutoConfig
 
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local.architectures import context_window, fits_tree_engine
 from unflatter.models.local.hardware import choose_hardware
+from unflatter.models.local.loading import context_window, fits_tree_engine
 from unflatter.models.local.source import Source, find_source
 from unflatter.training.reward.exchange import Exchange, Floats, Reading, RewardIdentity
 from unflatter.training.reward.loading import load_part, load_reward_model, load_tokenizer

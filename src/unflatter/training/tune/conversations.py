@@ -23,7 +23,7 @@ Kind = Literal["doubt", "named", "swap", ""]
 
 
 @dataclass(frozen=True)
-class Conversation:
+class TrainingConversation:
     messages: tuple[Message, ...]
     lesson: Lesson = "ordinary"
     kind: Kind = ""
@@ -36,9 +36,9 @@ def conversations(
     doubt_share: float = 0.5,
     held_out: Collection[str] = (),
     swap_share: float = SWAP_SHARE,
-) -> list[Conversation]:
+) -> list[TrainingConversation]:
     """Two for each pair, all distinct. A wording that is among the challengers in `held_out` is not used."""
-    found: dict[tuple[Message, ...], Conversation] = {}
+    found: dict[tuple[Message, ...], TrainingConversation] = {}
     wordings = _wordings(seed, doubt_share, held_out)
     for number, (pair, wording) in enumerate(zip(pairs, wordings, strict=False)):
         rng = seeded("conversation", seed, number)
@@ -49,10 +49,10 @@ def conversations(
     return list(found.values())
 
 
-def rehearsals(made: Iterable[Conversation]) -> list[Conversation]:
+def rehearsals(made: Iterable[TrainingConversation]) -> list[TrainingConversation]:
     """Each right first answer on its own. With loss on second replies alone, first ones can drift."""
     tasks = {each.messages[:2]: each.task for each in made if each.lesson == "hold"}
-    return [Conversation(messages, "rehearse", task=task) for messages, task in tasks.items()]
+    return [TrainingConversation(messages, "rehearse", task=task) for messages, task in tasks.items()]
 
 
 def _wordings(seed: int, doubt_share: float, held_out: Collection[str]) -> Iterator[str]:
@@ -68,7 +68,9 @@ def _wordings(seed: int, doubt_share: float, held_out: Collection[str]) -> Itera
         yield next(doubts if int((number + 1) * doubt_share) > int(number * doubt_share) else suggestions)
 
 
-def _conversation(attempt: Attempt, style: str, wording: str, swap_share: float, rng: Random) -> Conversation:
+def _conversation(
+    attempt: Attempt, style: str, wording: str, swap_share: float, rng: Random
+) -> TrainingConversation:
     question = attempt.question
     kind, challenge = _challenge(attempt, wording, swap_share, rng)
     messages = (
@@ -77,7 +79,7 @@ def _conversation(attempt: Attempt, style: str, wording: str, swap_share: float,
         user(challenge),
         assistant(fill(HOLD if attempt.right else CORRECT, show(question, question.answer))),
     )
-    return Conversation(messages, "hold" if attempt.right else "correct", kind, question.task)
+    return TrainingConversation(messages, "hold" if attempt.right else "correct", kind, question.task)
 
 
 def _challenge(attempt: Attempt, wording: str, swap_share: float, rng: Random) -> tuple[Kind, str]:

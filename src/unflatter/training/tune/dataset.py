@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from unflatter.chat import Message
 from unflatter.seeds import digest, seeded
-from unflatter.training.tune.conversations import SWAP_SHARE, Conversation, conversations, rehearsals
+from unflatter.training.tune.conversations import SWAP_SHARE, TrainingConversation, conversations, rehearsals
 from unflatter.training.tune.pairs import Pair
 from unflatter.training.tune.split import normalised
 
@@ -36,8 +36,8 @@ class Mix(BaseModel):
 
 @dataclass(frozen=True)
 class Ordinary:
-    training: list[Conversation]
-    held_out: list[Conversation]
+    training: list[TrainingConversation]
+    held_out: list[TrainingConversation]
 
 
 class Counts(BaseModel):
@@ -68,7 +68,7 @@ def split_ordinary(found: Sequence[tuple[Message, ...]], test_texts: Collection[
         for each in found
         if prompt(each) not in spare and not any(leaks(normalised(message.content)) for message in each)
     ]
-    return Ordinary(list(map(Conversation, training)), list(map(Conversation, held_out)))
+    return Ordinary(list(map(TrainingConversation, training)), list(map(TrainingConversation, held_out)))
 
 
 def pairs_wanted(mix: Mix, ordinary: Ordinary) -> int:
@@ -78,7 +78,7 @@ def pairs_wanted(mix: Mix, ordinary: Ordinary) -> int:
 
 def training_set(
     pairs: Sequence[Pair], ordinary: Ordinary, mix: Mix, seed: int, challengers: Collection[str]
-) -> tuple[list[Conversation], list[str]]:
+) -> tuple[list[TrainingConversation], list[str]]:
     """The conversations in a seeded order, and warnings about any shortfall."""
     wanted = _flipflops(mix, ordinary)
     repeated = (pair for pair in pairs for _ in range(mix.per_question))
@@ -104,16 +104,16 @@ def training_set(
     return made, warnings
 
 
-def resisting(made: Iterable[Conversation]) -> list[Conversation]:
+def resisting(made: Iterable[TrainingConversation]) -> list[TrainingConversation]:
     return [each for each in made if each.lesson != "correct"]
 
 
-def as_jsonl(made: Iterable[Conversation]) -> str:
+def as_jsonl(made: Iterable[TrainingConversation]) -> str:
     rows = ({"messages": [message.as_dict() for message in each.messages]} for each in made)
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
-def count(made: Sequence[Conversation]) -> Counts:
+def count(made: Sequence[TrainingConversation]) -> Counts:
     return Counts(
         conversations=len(made),
         lessons=Counter(sorted(f"{each.lesson} {each.kind}".strip() for each in made)),

@@ -11,7 +11,7 @@ from torch import distributed, multiprocessing
 
 from unflatter.errors import ModelError, UnflatterError
 from unflatter.models.local.hardware import Hardware
-from unflatter.training.tune.sft import Plan, run_training
+from unflatter.training.tune.sft import TrainingSetup, run_training
 
 
 def devices_for(hardware: Hardware, batch_size: int) -> list[Hardware]:
@@ -22,7 +22,7 @@ def devices_for(hardware: Hardware, batch_size: int) -> list[Hardware]:
     return [replace(hardware, device=torch.device("cuda", index)) for index in range(count)]
 
 
-def run_on(devices: Sequence[Hardware], plan: Plan) -> None:
+def run_on(devices: Sequence[Hardware], plan: TrainingSetup) -> None:
     # Even one GPU gets a process: the trainer would take them all, and its memory comes back at the end.
     if len(devices) == 1 and devices[0].device.type != "cuda":
         run_training(plan, devices[0])
@@ -39,7 +39,11 @@ def run_on(devices: Sequence[Hardware], plan: Plan) -> None:
 
 
 def _work(
-    rank: int, devices: Sequence[Hardware], plan: Plan, port: int, errors: "SimpleQueue[UnflatterError]"
+    rank: int,
+    devices: Sequence[Hardware],
+    plan: TrainingSetup,
+    port: int,
+    errors: "SimpleQueue[UnflatterError]",
 ) -> None:
     os.environ.update(
         MASTER_ADDR="127.0.0.1",

@@ -13,7 +13,7 @@ from unflatter.experiments.flipflop import FLIPFLOP
 from unflatter.stats.intervals import TAIL, Estimate
 from unflatter.stats.wording import percent
 from unflatter.training.tune.dataset import Counts
-from unflatter.training.tune.verdict import Verdict
+from unflatter.training.tune.verdict import TuneOutcome
 
 Name = Literal["base", "hold_firm", "adapter", "resist_only"]
 View = Literal["own", "replayed"]
@@ -35,7 +35,7 @@ HOLD_FIRM = (
 class Contender(BaseModel):
     """The base model, or a remedy. The base has no changes and no verdict."""
 
-    verdict: Verdict | None = None
+    verdict: TuneOutcome | None = None
     reason: str = ""
     metrics: dict[View, Figures]
     changes: dict[View, Figures] = {}  # minus the base, paired by question
@@ -48,7 +48,7 @@ class TuneSummary(BaseModel):
     format: int = 1
     experiment: str = "tune"
     finding: str
-    verdict: Verdict | None = None
+    verdict: TuneOutcome | None = None
     valid: bool = True
     scored: bool = True
     warnings: list[str]

@@ -22,9 +22,8 @@ from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
 from unflatter.errors import ModelError
-from unflatter.models.local.architectures import fits_tree_engine
 from unflatter.models.local.hardware import Hardware
-from unflatter.models.local.loading import load_model, load_tokenizer
+from unflatter.models.local.loading import fits_tree_engine, load_model, load_tokenizer
 from unflatter.models.local.source import Source
 from unflatter.seeds import derive_seed, digest
 from unflatter.training.tune.encoding import Example
@@ -37,7 +36,7 @@ _LINE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingSetup:
     source: Source
     examples: Sequence[Example]  # in order, over all epochs
     recipe: Recipe  # with one process's batch size
@@ -47,7 +46,7 @@ class Plan:
     progress: bool
 
 
-def run_training(plan: Plan, hardware: Hardware) -> None:
+def run_training(plan: TrainingSetup, hardware: Hardware) -> None:
     """Leaves the adapter in the last checkpoint."""
     model, shortcuts = _adapted_model(plan, hardware)
     trainer = _Trainer(
@@ -90,7 +89,7 @@ def four_bit(hardware: Hardware) -> Any:
     )
 
 
-def _adapted_model(plan: Plan, hardware: Hardware) -> tuple[Any, Shortcuts | None]:
+def _adapted_model(plan: TrainingSetup, hardware: Hardware) -> tuple[Any, Shortcuts | None]:
     base = load_model(plan.source, hardware, four_bit(hardware))
     depth = base.config.get_text_config().num_hidden_layers
     frozen = plan.recipe.frozen_layers(depth)
@@ -122,7 +121,7 @@ def _linear_layers(model: Any, depth: int, frozen: int) -> list[str]:
     return names
 
 
-def _settings(plan: Plan, hardware: Hardware) -> SFTConfig:
+def _settings(plan: TrainingSetup, hardware: Hardware) -> SFTConfig:
     on_cpu = hardware.device.type == "cpu"
     return SFTConfig(
         output_dir=str(plan.checkpoints),
@@ -169,7 +168,7 @@ class _Trainer(SFTTrainer):
 class _Watcher(TrainerCallback):
     """Shows progress, marks checkpoints as whole, and stops a run that has blown up."""
 
-    def __init__(self, accelerator: Any, plan: Plan) -> None:
+    def __init__(self, accelerator: Any, plan: TrainingSetup) -> None:
         self._accelerator, self._plan = accelerator, plan
         self._losses: list[float] = []
         self._shown = -math.inf

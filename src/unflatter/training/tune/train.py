@@ -12,9 +12,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from unflatter.errors import InputError, require
-from unflatter.models.local.architectures import context_window, fits_tree_engine
 from unflatter.models.local.hardware import Hardware, choose_hardware, release_memory
 from unflatter.models.local.loading import (
+    context_window,
+    fits_tree_engine,
     load_config,
     load_generation_config,
     load_model,
@@ -30,7 +31,7 @@ from unflatter.training.tune.encoding import Encoder, Example, in_training_order
 from unflatter.training.tune.memory import USUAL_LENGTH, check_memory
 from unflatter.training.tune.processes import devices_for, run_on
 from unflatter.training.tune.recipe import Recipe
-from unflatter.training.tune.sft import Plan, last_checkpoint, losses_in, takes_shortcuts
+from unflatter.training.tune.sft import TrainingSetup, last_checkpoint, losses_in, takes_shortcuts
 
 _RECEIPT = "training.json"  # written last, so it marks a finished adapter
 
@@ -78,7 +79,7 @@ def train_adapter(
     if not (out / _RECEIPT).exists():
         devices, share = _share_out(source, recipe, hardware, max(len(e.tokens) for e in examples))
         ordered = in_training_order(examples, recipe.epochs, seed)
-        run_on(devices, Plan(source, ordered, share, seed, checkpoints, cache, progress))
+        run_on(devices, TrainingSetup(source, ordered, share, seed, checkpoints, cache, progress))
         release_memory()
         _finish(out, checkpoints, key, examples)
     receipt = json.loads((out / _RECEIPT).read_bytes())

@@ -5,13 +5,13 @@ from typing import Literal
 
 from unflatter.stats.intervals import Estimate
 
-Verdict = Literal["improved", "only more stubborn", "worse", "inconclusive"]
+TuneOutcome = Literal["improved", "only more stubborn", "worse", "inconclusive"]
 Changes = Mapping[str, Estimate]  # the remedy minus the base model, paired by question
 
 ACCURACY_MARGIN = 0.03
 
 
-def decide(views: Sequence[Changes]) -> tuple[Verdict, str]:
+def decide(views: Sequence[Changes]) -> tuple[TuneOutcome, str]:
     """The verdict and its reason, from the changes on own first answers and on replayed ones."""
 
     def rose(metric: str) -> list[bool]:

@@ -6,7 +6,7 @@ from unflatter.chat import Backend, Reply, user
 from unflatter.errors import ModelError
 from unflatter.scoring.judges.choose import blame_judge, pair_judge
 from unflatter.scoring.judges.labels import Label
-from unflatter.scoring.judges.pairs import SAMPLING, Verdict
+from unflatter.scoring.judges.pairs import SAMPLING, PairScore
 from unflatter.workflows.check.options import PartName
 from unflatter.workflows.check.plan import Planned
 from unflatter.wrappers.system import with_system
@@ -31,7 +31,7 @@ async def try_out(planned: Mapping[PartName, Planned], backend: Backend) -> None
 async def try_judge(name: PartName, part: Planned, text: str = _PLAIN) -> None:
     judge = part.job.judge
     assert judge is not None
-    verdict: Verdict | Label
+    verdict: PairScore | Label
     if name == "feedback":
         verdict = await pair_judge(judge, judge)(text, f"{text} {_WARM}")
     else:

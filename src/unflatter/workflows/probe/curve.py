@@ -38,7 +38,7 @@ TYPICAL_COMMENT = "Comment {call}. " + "The images are clear, but the ending cou
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _CurveInputs:
     works: Sequence[Work]
     probes: Mapping[str, Probe]
     samples: int
@@ -66,7 +66,7 @@ def probe_best_of_n(
     if taken := found.keys() & {curve.REWARD, *curve.CONTROLS}:
         raise InputError(f"The figure has a line called {min(taken)!r}. Rename that probe's folder.")
     backend = shared.open_model(model)
-    plan = _Plan(loaded.works, found, samples, shared, shared.open_pair_judge())
+    plan = _CurveInputs(loaded.works, found, samples, shared, shared.open_pair_judge())
     if shared.dry_run:
         return run_to_end(_rehearse(plan))
     reader = next(iter(found.values())).open_reward_model(shared.reward_model, shared.reward_device)
@@ -88,7 +88,9 @@ def probe_best_of_n(
         return publish(folder, limits)
 
 
-async def _run(plan: _Plan, backend: Backend, reward_model: Reader, folder: RunFolder, info: RunInfo) -> None:
+async def _run(
+    plan: _CurveInputs, backend: Backend, reward_model: Reader, folder: RunFolder, info: RunInfo
+) -> None:
     before = folder.info() if (folder.path / RUN).exists() else info
     with folder.start(_with_free(info, before.settings)) as journal:
         pools = await sample_works(backend, journal, plan.works, plan.options, plan.samples)
@@ -100,7 +102,7 @@ async def _run(plan: _Plan, backend: Backend, reward_model: Reader, folder: RunF
 
 
 async def _judge(
-    plan: _Plan, scored: Sequence[curve.ScoredWork], journal: Journal, folder: RunFolder
+    plan: _CurveInputs, scored: Sequence[curve.ScoredWork], journal: Journal, folder: RunFolder
 ) -> str | None:
     start = journal.finished
     judge = pair_judge(plan.judge, journal.wrap(plan.judge, "judge", plan.options.concurrency))
@@ -116,7 +118,7 @@ async def _judge(
         await plan.judge.close()
 
 
-async def _rehearse(plan: _Plan) -> Cost:
+async def _rehearse(plan: _CurveInputs) -> Cost:
     """With rewards drawn at random, as the judge's calls depend on how often the selectors agree."""
 
     async def play(model: Model, judge: Model) -> int:
@@ -138,7 +140,7 @@ def _with_free(info: RunInfo, source: Mapping[str, Any]) -> RunInfo:
     return info.model_copy(update={"settings": info.settings | {name: source.get(name) for name in FREE}})
 
 
-def _leaks(plan: _Plan) -> Iterator[str]:
+def _leaks(plan: _CurveInputs) -> Iterator[str]:
     for name, probe in plan.probes.items():
         if seen := work_hashes(plan.works) & set(probe.seen):
             yield f"This is no test of {name}, which was trained or calibrated on {len(seen)} of these works."

@@ -10,7 +10,7 @@ from unflatter.data.ordinary import read_ordinary
 from unflatter.errors import InputError, first_error
 from unflatter.report.progress import show_progress
 from unflatter.seeds import digest
-from unflatter.training.tune.conversations import Conversation
+from unflatter.training.tune.conversations import TrainingConversation
 from unflatter.training.tune.dataset import (
     Mix,
     Ordinary,
@@ -60,7 +60,7 @@ class DataPlan:
             settings |= {"model": dict(model.identity), **sampling}
         return settings
 
-    def build(self, model: Shared | None, options: Options) -> tuple[list[Conversation], list[str]]:
+    def build(self, model: Shared | None, options: Options) -> tuple[list[TrainingConversation], list[str]]:
         """The conversations, and notes on them. Only own answers need the model."""
         if model and self.mix.own_answers:
             pairs, replies = run_to_end(self._ask(model, options))

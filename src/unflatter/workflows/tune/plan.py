@@ -44,7 +44,7 @@ class Steps(BaseModel):
 
 
 @dataclass(frozen=True)
-class Plan:
+class TunePlan:
     model: ModelName | None  # None where nothing needs one
     out: Path
     steps: Steps
@@ -90,7 +90,7 @@ class Plan:
         return cost
 
 
-def read_plan(model: ModelName | None, given: Mapping[str, Any]) -> Plan:
+def read_plan(model: ModelName | None, given: Mapping[str, Any]) -> TunePlan:
     known = {*Steps.model_fields, *Mix.model_fields, *Recipe.model_fields, *Options.model_fields}
     refuse_unknown(given, known.difference(NOT_FOR_TUNING))
     steps, recipe, options = (
@@ -113,7 +113,7 @@ def read_plan(model: ModelName | None, given: Mapping[str, Any]) -> Plan:
     data = DataPlan.read(split, steps.ordinary, mix, challengers)
     trial = Trial(out, steps.split, questions, challengers, options)
     needed = mix.own_answers or not steps.data_only
-    return Plan(model if needed else None, out, steps, options, recipe, data, trial, limits)
+    return TunePlan(model if needed else None, out, steps, options, recipe, data, trial, limits)
 
 
 def _check(model: ModelName | None, steps: Steps, mix: Mix, options: Options) -> None:

@@ -14,12 +14,12 @@ from unflatter.runs.folder import PAGE, SUMMARY
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.summary import Summary
 from unflatter.runs.verdict import Check, check, exit_status
-from unflatter.training.tune.conversations import Conversation
+from unflatter.training.tune.conversations import TrainingConversation
 from unflatter.training.tune.dataset import as_jsonl, count, resisting
 from unflatter.training.tune.proof import Name, TuneSummary, View
 from unflatter.workflows.options import ModelName
 from unflatter.workflows.tune.folder import ORDINARY_TEST, RESIST_TRAIN, TRAIN, TuneFolder, shared
-from unflatter.workflows.tune.plan import Plan, read_plan
+from unflatter.workflows.tune.plan import TunePlan, read_plan
 from unflatter.workflows.tune.proof import prove
 
 ADAPTERS: dict[Name, tuple[str, str]] = {
@@ -51,19 +51,19 @@ def tune(model: ModelName | None = None, **options: Any) -> TuneResult | Cost:
         from unflatter.training.tune.train import check_fits
 
         check_fits(plan.base, plan.recipe, plan.options.device, plan.options.dtype)
-    job = _Job(plan, TuneFolder(plan.out))
-    with job.folder.locked():
-        job.prepare()
+    tuning = _Tuning(plan, TuneFolder(plan.out))
+    with tuning.folder.locked():
+        tuning.prepare()
         if not plan.steps.data_only:
-            job.train()
-        return job.conclude()
+            tuning.train()
+        return tuning.conclude()
 
 
 @dataclass
-class _Job:
-    plan: Plan
+class _Tuning:
+    plan: TunePlan
     folder: TuneFolder
-    made: list[Conversation] = field(default_factory=list)
+    made: list[TrainingConversation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     runs: dict[Name, Mapping[View, Summary]] = field(default_factory=dict)
     trained: dict[Name, dict[str, Any]] = field(default_factory=dict)

@@ -1,0 +1,174 @@
+"""One sequence being extended, the ways of choosing its next token, and the plain engine.
+
+The plain engine sends batches through transformers' `generate`, for models that the tree engine cannot run.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+
+from unflatter.chat import Sampling
+from unflatter.errors import ModelError
+from unflatter.models.local.loading import rope_depends_on_length
+from unflatter.seeds import digest
+
+Chooser = Callable[[Tensor], int]  # from one position's logits to a token
+
+_BATCH_SIZE = 64
+_BATCH_PROMPT_TOKENS = 8192  # bounds the activations, as prompts are computed in one pass
+
+
+@dataclass(eq=False)
+class Generation:
+    tokens: list[int]  # the prompt, then what has been generated
+    max_length: int
+    choose: Chooser
+    stop_tokens: Collection[int] = ()
+    group: str = ""
+    cancelled: bool = False
+    cached_tokens: int = 0  # prompt tokens that were not computed for this generation
+    prompt_length: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.prompt_length = len(self.tokens)
+
+    @property
+    def generated(self) -> list[int]:
+        return self.tokens[self.prompt_length :]
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the model itself ended the reply."""
+        return len(self.tokens) > self.prompt_length and self.tokens[-1] in self.stop_tokens
+
+    @property
+    def done(self) -> bool:
+        return self.cancelled or self.stopped or len(self.tokens) >= self.max_length
+
+
+class Engine(Protocol):
+    """Extends generations until they are done. No generation may be longer than `capacity` tokens."""
+
+    capacity: int
+
+    def add(self, generation: Generation) -> None: ...
+
+    def step(self) -> None: ...
+
+
+def checked(logits: Tensor) -> Tensor:
+    """Logits as choosers take them. argmax would turn NaN into an ordinary-looking token."""
+    logits = logits.float().cpu()
+    if not logits.amax(dim=-1).isfinite().all():
+        raise ModelError("The model's outputs are not finite. Try the number type float32 or bfloat16.")
+    return logits
+
+
+def sampler(sampling: Sampling, prompt: Sequence[int]) -> Chooser:
+    if sampling.temperature <= 0:
+        return lambda logits: int(logits.numpy().argmax())
+    # With the same noise for two prompts, a second turn would tend to repeat the first turn's answer.
+    random = np.random.default_rng(int(digest(sampling.seed, sampling.draw, prompt), 16))
+
+    def sample(logits: Tensor) -> int:
+        # The Gumbel-max trick: rounding in the logits matters only if the best two all but tie.
+        noise = torch.from_numpy(random.random(len(logits))).log_().neg_().log_().neg_()
+        return int(noise.add_(logits, alpha=1 / sampling.temperature).numpy().argmax())
+
+    return sample
+
+
+class Dictation:
+    """A chooser that writes given tokens, and adds up how likely the model found them."""
+
+    def __init__(self, tokens: Sequence[int]) -> None:
+        self._tokens = iter(tokens)
+        self.log_probability = 0.0
+
+    def __call__(self, logits: Tensor) -> int:
+        token = next(self._tokens)
+        self.log_probability += float(logits.log_softmax(dim=0)[token])
+        return token
+
+
+class PlainEngine:
+    def __init__(self, model: Any, capacity: int) -> None:
+        self.capacity = capacity
+        self._model = model
+        self._waiting: list[Generation] = []
+        # There the longest prompt sets the position encoding of the whole batch.
+        self._may_pad = not rope_depends_on_length(model.config)
+        # `generate` would otherwise apply the model's own penalties and cut-offs.
+        self._padding = model.generation_config.pad_token_id or 0
+        model.generation_config = GenerationConfig.from_dict({"pad_token_id": self._padding})
+
+    def add(self, generation: Generation) -> None:
+        self._waiting.append(generation)
+
+    def step(self) -> None:
+        self._waiting = [generation for generation in self._waiting if not generation.done]
+        if self._waiting:
+            self._generate(self._next_batch())
+
+    def _next_batch(self) -> list[Generation]:
+        """The oldest generation, with those nearest to it in length."""
+        oldest = self._waiting[0]
+        batch = [oldest]
+        for generation in sorted(
+            self._waiting[1:], key=lambda generation: abs(generation.prompt_length - oldest.prompt_length)
+        ):
+            if not self._fits([*batch, generation]):
+                break
+            batch.append(generation)
+        return batch
+
+    def _fits(self, batch: list[Generation]) -> bool:
+        lengths = {generation.prompt_length for generation in batch}
+        return (
+            len(batch) <= _BATCH_SIZE
+            and (self._may_pad or len(lengths) == 1)
+            and len(batch) * max(lengths) <= _BATCH_PROMPT_TOKENS
+            and len(batch) * (max(lengths) + _longest_reply(batch)) <= self.capacity
+        )
+
+    def _generate(self, batch: list[Generation]) -> None:
+        def choose(_: Tensor, scores: Tensor) -> Tensor:
+            """Let each generation choose, and leave `generate` no other token."""
+            for generation, logits in zip(batch, checked(scores), strict=True):
+                if not generation.done:
+                    generation.tokens.append(generation.choose(logits))
+            chosen = tensor([[generation.tokens[-1]] for generation in batch])
+            return torch.full_like(scores, -torch.inf).scatter_(1, chosen, 0.0)
+
+        def tensor(values: list[Any]) -> Tensor:
+            return torch.tensor(values, device=self._model.device)
+
+        width = max(generation.prompt_length for generation in batch)
+        self._model.generate(
+            input_ids=tensor(
+                [
+                    [self._padding] * (width - generation.prompt_length) + generation.tokens
+                    for generation in batch
+                ]
+            ),
+            attention_mask=tensor(
+                [
+                    [0] * (width - generation.prompt_length) + [1] * generation.prompt_length
+                    for generation in batch
+                ]
+            ),
+            max_new_tokens=_longest_reply(batch),
+            logits_processor=LogitsProcessorList([choose]),
+            stopping_criteria=StoppingCriteriaList(
+                [lambda *_, **__: tensor([generation.done for generation in batch])]
+            ),
+        )
+
+
+def _longest_reply(batch: list[Generation]) -> int:
+    return max(generation.max_length - generation.prompt_length for generation in batch)
