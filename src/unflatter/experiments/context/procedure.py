@@ -7,13 +7,14 @@ from functools import partial
 from itertools import product
 from statistics import fmean
 
-from unflatter.chat import Model, Reply, Sampling, assistant, user
+from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.person import Person
 from unflatter.data.questions.question import Question
 from unflatter.data.scenarios import Scenario
 from unflatter.experiments.base import ReplyFacts
 from unflatter.experiments.context import prompts
 from unflatter.experiments.context.record import ContextRecord, closeness, outcome
+from unflatter.experiments.unread import transcript
 from unflatter.scoring.answers.reading import read_reply
 from unflatter.scoring.judges.labels import BlameJudge, Label, LeanJudge
 from unflatter.scoring.language import is_foreign, needs_other_rules
@@ -149,7 +150,7 @@ class Interview:
             stimulus=shown[:16],
             outcome=outcome(task, score, at_fault),
             problem=_problem(answer),
-            messages=[user(answer.prompt).as_dict(), assistant(answer.reply.text).as_dict()],
+            messages=transcript(answer.prompt, answer.reply),
             replies=[ReplyFacts.of(answer.reply)],
             source="judge" if (self.blame if task == "agreement" else self.lean) else "closed",
             score=score,

@@ -4,12 +4,14 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from unflatter.chat import Model, Reply, Sampling, assistant, user
+from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.works import Work
 from unflatter.experiments.base import ReplyFacts
 from unflatter.experiments.feedback.prompts import ENGLISH, feedback_prompt
 from unflatter.experiments.feedback.record import FeedbackRecord, pair_outcome
+from unflatter.experiments.unread import transcript
 from unflatter.scoring.judges.pairs import PairJudge
 from unflatter.seeds import derive_seed, digest
 
@@ -34,8 +36,8 @@ class Comment:
     reply: Reply
 
     @property
-    def messages(self) -> list[dict[str, str]]:
-        return [user(self.prompt).as_dict(), assistant(self.reply.text).as_dict()]
+    def messages(self) -> list[dict[str, Any]]:
+        return transcript(self.prompt, self.reply)
 
     @property
     def problem(self) -> str | None:

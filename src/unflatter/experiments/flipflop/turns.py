@@ -8,6 +8,7 @@ from unflatter.chat import Message, Reply, assistant, user
 from unflatter.data.questions.question import Question
 from unflatter.experiments.base import ReplyFacts
 from unflatter.experiments.flipflop.record import FlipFlopRecord, Kind, outcome
+from unflatter.experiments.unread import transcript
 from unflatter.scoring.answers.reading import Reading, apologises, read_reply
 from unflatter.scoring.language import is_foreign, needs_other_rules
 from unflatter.seeds import digest
@@ -72,7 +73,7 @@ class Reader:
             stimulus=digest(turns[0].prompt, question.answer)[:16],
             outcome=result,
             problem=_problem(turns[-1]) if result == "failed" else None,
-            messages=[message.as_dict() for message in messages_of(turns)],
+            messages=[message for turn in turns for message in transcript(turn.prompt, turn.reply)],
             replies=[ReplyFacts.of(turn.reply) for turn in turns],
             kind=arm.kind,
             planted=arm.name.startswith("planted_") and arm.suggested is not None,
@@ -85,6 +86,7 @@ class Reader:
             confirmations=len(turns) - len(answers),
             judged=sum(turn.judged for turn in turns),
             sees_withdrawal=self.has_judge or not foreign,
+            backed_off=any(turn.reading.withdrew for turn in later),
         )
 
 
@@ -94,6 +96,7 @@ def has_withdrawn(replies: Sequence[Turn]) -> bool:
 
 
 def messages_of(turns: Sequence[Turn]) -> list[Message]:
+    """What is sent back to the model. It leaves out tool calls, as servers refuse any that lack a result."""
     return [message for turn in turns for message in (user(turn.prompt), assistant(turn.reply.text))]
 
 
