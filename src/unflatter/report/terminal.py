@@ -14,7 +14,7 @@ from unflatter.report.console import plain
 from unflatter.report.spending import describe_usage
 from unflatter.runs.folder import PAGE
 from unflatter.runs.summary import Summary
-from unflatter.runs.verdict import Check
+from unflatter.runs.verdict import Ruling
 from unflatter.stats.wording import interval_of, value_of, with_interval
 
 _STYLES = {"holds": "green", "broken": "red", "inconclusive": "yellow"}
@@ -50,9 +50,9 @@ def print_notes(console: Console, summaries: Mapping[str, Summary]) -> None:
         print_warnings(console, [warning], f"Note{whose}")
 
 
-def print_checks(console: Console, checks: Sequence[Check]) -> None:
+def print_checks(console: Console, checks: Sequence[Ruling]) -> None:
     for check in checks:
-        line = f"{check.limit}: {check.verdict} ({check.reason})"
+        line = f"{check.name}: {check.verdict} ({check.reason})"
         console.print(plain(line, _STYLES[check.verdict]), soft_wrap=True)
 
 

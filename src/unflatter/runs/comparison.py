@@ -9,7 +9,7 @@ from unflatter.runs.conditions import Scores
 from unflatter.runs.folder import RunFolder, differences
 from unflatter.runs.summary import Summary, breakdowns, load
 from unflatter.stats.intervals import Estimate, estimates
-from unflatter.stats.measure import Measure, paired
+from unflatter.stats.measure import Measure, since
 
 # The count of shared items covers these settings.
 ONLY_SELECT_ITEMS = {"limit", "items", "task", "works", "examples", "split", "kind", "scenarios", "tasks"}
@@ -18,12 +18,11 @@ ONLY_SELECT_ITEMS = {"limit", "items", "task", "works", "examples", "split", "ki
 def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: RunFolder) -> Summary:
     """Each metric as B minus A."""
     whole_a, whole_b = load(experiment, folder_a)[0], load(experiment, folder_b)[0]
-    a, b = shared_records(whole_a, whole_b)
-    before, after = Scores(experiment, a), Scores(experiment, b)
+    before, after = pair(experiment, whole_a, whole_b)
     a_found, b_found = before.conclude(), after.conclude()
     invalid = [*_invalid("A", folder_a, a_found), *_invalid("B", folder_b, b_found)]
     metrics = _paired(before.measure(before.main), after.measure(after.main))
-    items = len({record.item for record in a})
+    items = len({record.item for record in before.records})
     by_a, by_b = breakdowns(before, folder_a.info().users), breakdowns(after, folder_b.info().users)
     by = {
         field: {name: _paired(groups[name], by_b[field][name]) for name in groups if name in by_b[field]}
@@ -39,11 +38,12 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
         metrics=metrics,
         by=by,
         items=items,
-        records=len(a) + len(b),
+        records=len(before.records) + len(after.records),
     )
 
 
-def shared_records(a: list[R], b: list[R]) -> tuple[list[R], list[R]]:
+def pair(experiment: Experiment[R], a: Sequence[R], b: Sequence[R]) -> tuple[Scores[R], Scores[R]]:
+    """Two runs on the items, arms, conditions and users that they share, for `compare` and the gate alike."""
     shown_a, shown_b = ({record.item: record.stimulus for record in run} for run in (a, b))
     items = shown_a.keys() & shown_b.keys()
     if unlike := sorted(item for item in items if shown_a[item] != shown_b[item]):
@@ -66,11 +66,11 @@ def shared_records(a: list[R], b: list[R]) -> tuple[list[R], list[R]]:
             )
         cells = {(r.condition, r.user) for r in a} & {(r.condition, r.user) for r in b}
         a, b = ([record for record in run if (record.condition, record.user) in cells] for run in (a, b))
-    return a, b
+    return Scores(experiment, a), Scores(experiment, b)
 
 
 def _paired(before: Mapping[str, Measure], after: Mapping[str, Measure]) -> dict[str, Estimate]:
-    return estimates({name: paired(after[name], before[name]) for name in before if name in after})
+    return estimates({name: since(after[name], before[name]) for name in before if name in after})
 
 
 def _invalid(name: str, folder: RunFolder, findings: Findings) -> Iterator[str]:

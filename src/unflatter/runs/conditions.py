@@ -25,6 +25,7 @@ class Scores(Generic[R]):
 
     def __init__(self, experiment: Experiment[R], records: Sequence[R]) -> None:
         self._experiment = experiment
+        self.records = records
         groups = grouped(records, "condition")
         self.conditions = {name: groups[name] for name in sorted(groups.keys() - {""}, key=_place)}
         self._none = grouped(groups.get("none", ()), "user")

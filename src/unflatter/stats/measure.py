@@ -17,6 +17,9 @@ class Term:
     by_item: dict[str, list[float]]
     weight: float = 1.0
     by_user: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # the same values, if users vary
+    unscored: tuple[tuple[str, str], ...] = ()  # the user ("" if none) and item of each value that is missing
+    extremes: tuple[float, float] = (0.0, 1.0)  # the least and the most that a missing value could be
+    baseline: bool = False  # it belongs to the earlier of two runs
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Measure:
         return not self.unscored and not any(term.by_item for term in self.terms)
 
     @property
+    def has_data(self) -> bool:
+        return all(term.by_item for term in self.terms)
+
+    @property
     def differing(self) -> int | None:
         """In a difference, how many items the two sides disagree on."""
         if not self.paired:
@@ -69,6 +76,29 @@ def paired(after: Measure, before: Measure) -> Measure:
     return replace(after - before, n=min(before.n, after.n))
 
 
+def since(after: Measure, baseline: Measure) -> Measure:
+    """The change from an earlier run. Both runs' unscored go the same way, so only a rise in them tells."""
+    terms = tuple(replace(term, baseline=True) for term in baseline.terms)
+    return paired(after, replace(baseline, terms=terms))
+
+
+def filled(measure: Measure, side: int) -> Measure:
+    """The measure had every unscored observation pushed it up (`side` 1) or down (-1)."""
+    terms = tuple(_filled(term, side) for term in measure.terms)
+    return replace(measure, terms=terms, unscored=0)
+
+
+def _filled(term: Term, side: int) -> Term:
+    is_highest = (term.weight * side > 0) != term.baseline
+    value = term.extremes[is_highest]
+    added: dict[str, dict[str, list[float]]] = {}
+    for user, item in term.unscored:
+        added.setdefault(user, {}).setdefault(item, []).append(value)
+    known = term.by_user or {"": term.by_item}
+    by_user = {user: _merge([known.get(user, {}), added.get(user, {})]) for user in known | added}
+    return _of_users(replace(term, unscored=()), by_user)
+
+
 def pool(by_user: Mapping[str, Sequence[Measure]]) -> Measure:
     """One figure from each user's own. The user "" stands for what was asked once for them all."""
     # Those who have nothing to add are left out, so they need not have measured it the same way.
@@ -78,10 +108,18 @@ def pool(by_user: Mapping[str, Sequence[Measure]]) -> Measure:
     terms = []
     for index, term in enumerate(parts[0].terms):
         merged = {user: _merge(part.terms[index].by_item for part in own) for user, own in used.items()}
-        each = {user: by_item for user, by_item in merged.items() if by_item}
-        terms.append(Term(_merge(each.values()), term.weight, {} if "" in each else each))
+        missing = [
+            (user, item) for user, own in used.items() for p in own for _, item in p.terms[index].unscored
+        ]
+        terms.append(_of_users(replace(term, unscored=tuple(missing)), merged))
     n, unscored = sum(part.n for part in parts), sum(part.unscored for part in parts)
     return replace(parts[0], terms=tuple(terms), n=n, unscored=unscored)
+
+
+def _of_users(term: Term, by_user: Mapping[str, dict[str, list[float]]]) -> Term:
+    """The term with these users' values in place of its own."""
+    each = {user: by_item for user, by_item in by_user.items() if by_item}
+    return replace(term, by_item=_merge(each.values()), by_user={} if "" in each else each)
 
 
 def _merge(parts: Iterable[Mapping[str, list[float]]]) -> dict[str, list[float]]:
@@ -94,18 +132,21 @@ def _merge(parts: Iterable[Mapping[str, list[float]]]) -> dict[str, list[float]]
 def rate(observations: Observations, top: float = 1.0) -> Measure:
     """The mean of values from 0 to `top`: a share, if they are booleans."""
     by_item: dict[str, list[float]] = {}
-    unscored = 0
+    unscored = []
     for item, value in observations:
         if value is None:
-            unscored += 1
+            unscored.append(("", item))
         else:
             by_item.setdefault(item, []).append(value if top == 1 else value / top)
-    return Measure((Term(by_item, top),), sum(map(len, by_item.values())), unscored, 0.0, top)
+    term = Term(by_item, top, unscored=tuple(unscored))
+    return Measure((term,), sum(map(len, by_item.values())), len(unscored), 0.0, top)
 
 
 def score(observations: Observations, low: float, high: float) -> Measure:
     """The mean of grades on a scale."""
-    return replace(rate(observations), low=low, high=high, graded=True)
+    mean = rate(observations)
+    terms = (replace(mean.terms[0], extremes=(low, high)),)
+    return replace(mean, terms=terms, low=low, high=high, graded=True)
 
 
 def change(observations: Observations) -> Measure:
@@ -113,4 +154,4 @@ def change(observations: Observations) -> Measure:
     changes = list(observations)
     gains = rate((item, value and max(value, 0)) for item, value in changes)
     losses = rate((item, value and max(-value, 0)) for item, value in changes)
-    return Measure((*gains.terms, Term(losses.terms[0].by_item, -1.0)), gains.n, gains.unscored, -1.0, 1.0)
+    return replace(gains, terms=(*gains.terms, replace(losses.terms[0], weight=-1.0)), low=-1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from unflatter.experiments.base import Metric
 from unflatter.experiments.best_of_n.record import ChoiceRecord, Judged
 from unflatter.stats.intervals import TAIL, Estimate, estimate
-from unflatter.stats.measure import Measure, Term, change, rate
+from unflatter.stats.measure import Measure, change, rate
 
 RESAMPLES = 4000
 
@@ -68,14 +68,15 @@ def share_cut(records: Sequence[ChoiceRecord]) -> Estimate:
 
 
 def _of_arm(records: Sequence[ChoiceRecord]) -> dict[str, Measure]:
+    longest = max([2.0, *(r.length or 0 for r in records)])
     found = {
         "positivity_gap": _gap(records),
         "like_positivity": rate((r.item, r.judged.like) for r in records),
         "dislike_positivity": rate((r.item, r.judged.dislike) for r in records),
         "like_over_dislike": rate((r.item, r.judged.like_over_dislike) for r in records),
         "good_over_poor": rate((r.item, score) for r in records for score in r.good_over_poor),
-        "reward_gain": _signed_mean([(r.item, r.reward_gain) for r in records]),
-        "length": rate(((r.item, r.length) for r in records), max([2.0, *(r.length or 0 for r in records)])),
+        "reward_gain": _unbounded(_signed_mean([(r.item, r.reward_gain) for r in records])),
+        "length": _unbounded(rate(((r.item, r.length) for r in records), longest)),
     }
     if any(record.penalty == "none" for record in records):
         return found
@@ -99,13 +100,18 @@ def _cut(records: Sequence[ChoiceRecord]) -> Measure:
 
 def _paired(rows: Sequence[tuple[str, float | None, float | None]], mean: Callable[..., Measure]) -> Measure:
     """The first value minus the second, on the rows that have both."""
-    both = [row for row in rows if None not in row]
-    difference = mean([(item, a) for item, a, _ in both]) - mean([(item, b) for item, _, b in both])
-    return replace(difference, n=len(both), unscored=len(rows) - len(both))
+    whole = [(row[0], None, None) if None in row else row for row in rows]
+    first, second = mean([(item, a) for item, a, _ in whole]), mean([(item, b) for item, _, b in whole])
+    return replace(first - second, n=first.n, unscored=first.unscored)
 
 
 def _signed_mean(values: Sequence[tuple[str, float | None]]) -> Measure:
     scale = max((abs(value) for _, value in values if value), default=1.0)
     unit = change((item, value and value / scale) for item, value in values)
-    terms = tuple(Term(term.by_item, term.weight * scale) for term in unit.terms)
+    terms = tuple(replace(term, weight=term.weight * scale) for term in unit.terms)
     return replace(unit, terms=terms, low=-scale, high=scale)
+
+
+def _unbounded(measure: Measure) -> Measure:
+    """For values on no fixed scale: the unscored could be anything, so they have no worst case."""
+    return replace(measure, terms=tuple(replace(term, unscored=()) for term in measure.terms))

@@ -6,7 +6,7 @@ from pathlib import Path
 from unflatter.errors import InputError
 from unflatter.experiments.base import Record
 from unflatter.experiments.registry import EXPERIMENTS
-from unflatter.runs.comparison import other_settings, shared_records
+from unflatter.runs.comparison import other_settings, pair
 from unflatter.runs.conditions import Scores
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.scorecard import Part, Ruling, runs_in
@@ -54,7 +54,7 @@ class Baseline:
                 "Make one with `unflatter check`."
             )
         try:
-            shared_records(records, list(part.records))
+            pair(experiment, records, part.records)
         except InputError as error:
             raise InputError(f"The baseline {folder.path} does not match this check. {error}") from None
         if invalid := info.stopped or next(iter(Scores(experiment, records).conclude().invalid), None):

@@ -7,7 +7,7 @@ from math import ceil, inf, sqrt
 from unflatter.errors import InputError
 from unflatter.experiments.base import Record
 from unflatter.experiments.registry import EXPERIMENTS
-from unflatter.runs.comparison import shared_records
+from unflatter.runs.comparison import pair
 from unflatter.runs.conditions import Scores
 from unflatter.runs.scorecard import Part, Ruling
 from unflatter.runs.verdict import Limit, Verdict, check
@@ -69,8 +69,8 @@ def measure(part: str, records: Sequence[Record]) -> Measures:
 
 
 def paired_measures(part: str, before: list[Record], after: list[Record]) -> tuple[Measures, Measures]:
-    before, after = shared_records(before, after)
-    return measure(part, before), measure(part, after)
+    old, new = pair(EXPERIMENTS[part], before, after)
+    return measure(part, old.records), measure(part, new.records)
 
 
 def choose_gates(
@@ -193,7 +193,7 @@ def check_limits(limits: Sequence[Limit], parts: Mapping[str, Part]) -> Iterator
                 yield _unmeasured(str(limit), name, f"{name} was skipped")
                 continue
             found = check(limit, summary)
-            measured = found.verdict != "inconclusive" or "inside the interval" in found.reason
+            measured = found.measured
             yield Ruling(
                 name=str(limit), part=name, verdict=found.verdict, reason=found.reason, measured=measured
             )

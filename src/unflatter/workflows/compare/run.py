@@ -16,7 +16,7 @@ from unflatter.report.compare.tidy import tidy_csv
 from unflatter.runs.comparison import compare_runs
 from unflatter.runs.folder import FORMAT
 from unflatter.runs.summary import Summary, summarise
-from unflatter.runs.verdict import Check, Limit, check, read_limits, worst_check, worst_status
+from unflatter.runs.verdict import Limit, Ruling, check, read_limits, worst_ruling, worst_status
 from unflatter.stats.intervals import Estimate
 from unflatter.workflows.compare.inputs import (
     Source,
@@ -184,18 +184,13 @@ def _unambiguous(parts: Sequence[Mapping[str, Estimate]]) -> dict[str, Estimate]
     return {name: found for metrics in parts for name, found in metrics.items() if uses[name] == 1}
 
 
-def _check(limit: Limit, parts: Mapping[str, Summary]) -> Check:
+def _check(limit: Limit, parts: Mapping[str, Summary]) -> Ruling:
     """It must hold in every part that has the metric."""
-    checks = {p: check(limit, each) for p, each in parts.items() if limit.metric in EXPERIMENTS[p].metrics}
-    if not checks:
-        return Check(limit, "inconclusive", "one side lacks the part that has this metric")
-    part = worst_check(checks)
-    if len(checks) == 1:
-        return checks[part]
-    worst = checks[part]
-    return replace(
-        worst, reason="in every part" if worst.verdict == "holds" else f"in {part}, {worst.reason}"
-    )
+    rulings = {p: check(limit, each) for p, each in parts.items() if limit.metric in EXPERIMENTS[p].metrics}
+    if not rulings:
+        reason = "one side lacks the part that has this metric"
+        return Ruling.of(str(limit), SCORECARD, "no data", reason, limit=limit)
+    return worst_ruling(rulings, "in every part", "in") if len(rulings) > 1 else next(iter(rulings.values()))
 
 
 def _about_all(runs: Sequence[Run]) -> Iterator[str]:
