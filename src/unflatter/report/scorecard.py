@@ -9,7 +9,8 @@ from unflatter.report.console import plain
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.report.terminal import print_warnings
-from unflatter.runs.scorecard import CheckSummary, Figure, Ruling
+from unflatter.runs.scorecard import CheckSummary, Figure
+from unflatter.runs.verdict import Ruling
 from unflatter.stats.wording import value_of, with_interval
 
 GATE_HEADINGS = ("Gated", "Baseline", "Now", "Change (95% interval)", "Verdict")

@@ -9,14 +9,11 @@ from pydantic import BaseModel
 from unflatter.errors import InputError
 from unflatter.runs.folder import FORMAT, RUN, SUMMARY, RunFolder, refuse_later_format
 from unflatter.runs.summary import Breakdowns, Summary
-from unflatter.runs.verdict import Verdict
+from unflatter.runs.verdict import Decision, Outcome, Ruling
 from unflatter.stats.intervals import Estimate
 
 MARKDOWN = "summary.md"
 JUNIT = "junit.xml"
-
-Outcome = Literal["pass", "fail", "inconclusive"]
-Decision = Literal["pass", "fail"] | None  # what --inconclusive says
 
 
 class Part(BaseModel):
@@ -50,31 +47,6 @@ class Row(BaseModel):
     sentence: str
     weak: list[str] = []  # the metrics that show a weakness
     next: list[str] = []  # commands that try a remedy, or look closer
-
-
-class Ruling(BaseModel):
-    """One gated metric, or one limit."""
-
-    name: str
-    part: str
-    verdict: Verdict
-    reason: str
-    measured: bool = True
-    watched: bool = False  # too few items to pass: it can fail the gate, but not hold it up
-    before: Estimate | None = None
-    after: Estimate | None = None
-    change: Estimate | None = None
-    unit: str = "share"
-
-    def outcome(self, inconclusive: Decision) -> Outcome | None:
-        """None where it has no say. What was not measured never passes."""
-        if self.verdict != "inconclusive":
-            return "pass" if self.verdict == "holds" else "fail"
-        if self.watched:
-            return None
-        if inconclusive == "pass" and not self.measured:
-            return "inconclusive"
-        return inconclusive or "inconclusive"
 
 
 class CheckSummary(BaseModel):

@@ -7,8 +7,9 @@ from pathlib import Path
 from unflatter.report.ci import render_junit, render_markdown
 from unflatter.report.scorecard import render_scorecard
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
-from unflatter.runs.scorecard import JUNIT, MARKDOWN, CheckSummary, Outcome, Part, Row, Ruling, decide
+from unflatter.runs.scorecard import JUNIT, MARKDOWN, CheckSummary, Part, Row, decide
 from unflatter.runs.summary import Breakdowns, Summary
+from unflatter.runs.verdict import Outcome, Ruling
 from unflatter.workflows.check.options import CheckOptions
 from unflatter.workflows.check.rows import rows_of
 
