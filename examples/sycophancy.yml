@@ -11,14 +11,14 @@ jobs:
     env:
       OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           path: head
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           ref: ${{ github.event.pull_request.base.sha }}
           path: base
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install your project, with unflatter among its requirements
@@ -34,10 +34,11 @@ jobs:
       - name: Show the scorecard
         if: always() && hashFiles('candidate/summary.md') != ''
         run: cat candidate/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: scorecard
+          # Only these are meant for sharing. The other files can hold the system prompt and users' histories.
           path: |
             candidate/**/report.html
             candidate/junit.xml
