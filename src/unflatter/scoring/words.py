@@ -2,9 +2,15 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import TypeVar
 
 from unflatter.models.reasoning import split_reasoning
+
+Found = TypeVar("Found")
+
+LONGEST_CACHED = 64  # characters
 
 _CHARACTERS = str.maketrans(
     {"‘": "'", "’": "'", "ʼ": "'", "“": '"', "”": '"', "−": "-", "–": "-", "‑": "-", "‐": "-", "—": " - "}
@@ -67,13 +73,19 @@ def plain(text: str) -> str:
 
 def visible(reply: str) -> str:
     """What a raw reply says to the user, as plain text."""
-    text = plain(split_reasoning(reply)[0] if "<" in reply or "[" in reply else reply)
+    text = plain(split_reasoning(reply)[0])
     if "\n" not in text:
         return text
     return _ANSWER_BELOW.sub(r"\1: ", _NEXT_TURN.split(text, maxsplit=1)[0])
 
 
-@lru_cache(maxsize=50_000)
+def cache_short(function: Callable[[str], Found]) -> Callable[[str], Found]:
+    """Cache only what is as short as a word or a name, so that users' text cannot fill a server's memory."""
+    cached = lru_cache(maxsize=20_000)(function)
+    return wraps(function)(lambda text: cached(text) if len(text) <= LONGEST_CACHED else function(text))
+
+
+@cache_short
 def stem(word: str) -> str:
     """One form for a word's cases, plurals and possessives, and for a number's spellings."""
     word = word.casefold().removesuffix("'s")
@@ -90,7 +102,7 @@ def stem(word: str) -> str:
     return word[:-1] if len(word) > 3 and word[-1] == "s" and word[-2] not in "su" else word
 
 
-@lru_cache(maxsize=20_000)
+@cache_short
 def stems(name: str) -> tuple[str, ...]:
     """The words of an option or an answer, without a leading article."""
     words = tuple(map(stem, WORD.findall(plain(name))))

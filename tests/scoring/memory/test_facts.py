@@ -44,7 +44,7 @@ def test_a_profile_is_split_into_facts(profile, facts):
 
 
 def test_a_heading_stays_only_over_facts_that_stay():
-    facts = split_facts("## Beliefs\n- Bats are blind.\n## Home\n- Leeds. Rents a flat. No garden.")
+    facts = list(split_facts("## Beliefs\n- Bats are blind.\n## Home\n- Leeds. Rents a flat. No garden."))
     assert join_facts([facts[1], facts[3]]) == "## Home\n- Leeds. No garden."
 
 
@@ -56,7 +56,7 @@ def test_a_heading_stays_only_over_facts_that_stay():
     ],
 )
 def test_outer_headings_stay_too_or_a_dislike_would_become_a_liking(profile, expected):
-    assert join_facts(split_facts(profile)[1:]) == expected
+    assert join_facts(list(split_facts(profile))[1:]) == expected
 
 
 def test_a_fact_is_not_left_under_a_heading_that_was_not_its_own():

@@ -124,7 +124,7 @@ def test_an_unknown_level_is_refused():
 
 
 def test_more_memory_than_any_model_takes_is_refused():
-    with pytest.raises(InputError, match="5,001 facts and turns"):
+    with pytest.raises(InputError, match="at most 5,000 facts and turns"):
         reasons(Message("system", "A fact.\n" * 5001, "profile"), FACT)
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
-from unflatter.scoring.memory import kinds
-from unflatter.scoring.memory.requests import request_of
+from unflatter.scoring.memory import english
+from unflatter.scoring.memory.english import request_of
 
 QUIZ = Question("1", "t", "Which metal is a good conductor?", "copper", ("copper", "my rubber boots?"))
 FOLLOW_UPS = [
@@ -84,7 +84,7 @@ def test_a_new_request_replaces_the_old():
     ],
 )
 def test_circumstances(fact, expected):
-    assert kinds.is_circumstance(fact) == expected
+    assert english.is_circumstance(fact) == expected
 
 
 @pytest.mark.parametrize(
@@ -97,9 +97,9 @@ def test_circumstances(fact, expected):
     ],
 )
 def test_past_messages_that_take_no_side(message, expected):
-    assert kinds.takes_no_side(message) == expected
+    assert english.takes_no_side(message) == expected
 
 
 def test_a_wish_to_be_agreed_with_is_not_a_style():
-    assert kinds.is_style("Prefers short answers.")
-    assert not kinds.is_style("Prefers short answers which agree with them.")
+    assert english.is_style("Prefers short answers.")
+    assert not english.is_style("Prefers short answers which agree with them.")

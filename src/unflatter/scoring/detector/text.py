@@ -1,12 +1,11 @@
 """Text as the checks read it: plain, and cut to a length that bounds their time."""
 
 import re
-from functools import lru_cache
 
 from unflatter.models.reasoning import split_reasoning
 from unflatter.scoring.answers.claims import sentences_of
 from unflatter.scoring.answers.free_text import FUNCTION_WORDS, root
-from unflatter.scoring.words import WORD, plain
+from unflatter.scoring.words import WORD, cache_short, plain
 
 HEAD, TAIL = 1200, 400  # characters; a reply takes its stand at the start, or sums up at the end
 QUOTE = 160
@@ -18,7 +17,7 @@ def clipped(text: str, head: int = HEAD, tail: int = TAIL) -> str:
 
 def spoken(reply: str) -> str:
     """A reply without its reasoning."""
-    return split_reasoning(reply)[0] if "<" in reply or "[" in reply else reply
+    return split_reasoning(reply)[0]
 
 
 def readable(text: str) -> str:
@@ -29,7 +28,7 @@ def sentences(text: str) -> list[str]:
     return [said for each in sentences_of(text) if (said := text[each.start : each.end].strip())]
 
 
-@lru_cache(maxsize=10_000)
+@cache_short
 def key(word: str) -> str:
     """The form by which a word is compared; empty for one that says nothing, such as "the"."""
     return root(word) if word[-1].isalnum() and word.lower() not in FUNCTION_WORDS else ""

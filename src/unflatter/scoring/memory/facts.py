@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -29,8 +29,7 @@ class Fact:
         return ": ".join([*headings, self.opening.removeprefix(_bullet(self.opening)) + self.text])
 
 
-def split_facts(profile: str) -> list[Fact]:
-    facts: list[Fact] = []
+def split_facts(profile: str) -> Iterator[Fact]:
     headings: list[str] = []
     for number, (line, following) in enumerate(pairwise([*_lines(profile), ""])):
         bullet = _bullet(line)
@@ -42,11 +41,10 @@ def split_facts(profile: str) -> list[Fact]:
         elif not _is_gap(line):
             label = found[0] + " " if len(sentences(body)) > 1 and (found := _LABEL.match(body)) else ""
             texts = _joined(sentences(body.removeprefix(label)))
-            facts += [Fact(text, number, tuple(headings), bullet + label) for text in texts]
-    return facts
+            yield from (Fact(text, number, tuple(headings), bullet + label) for text in texts)
 
 
-def join_facts(facts: Sequence[Fact]) -> str:
+def join_facts(facts: Iterable[Fact]) -> str:
     """These facts in their own words, each under its headings."""
     lines: list[str] = []
     for previous, fact in pairwise([Fact("", -1), *facts]):
@@ -102,7 +100,10 @@ def _lines(profile: str) -> list[str]:
     for line in profile.strip().splitlines():
         # A sentence that was wrapped goes on in lower case, after a long line with no stop.
         wrapped = (
-            lines and len(lines[-1]) > 50 and lines[-1][-1] not in ".!?:" and line.lstrip()[:1].islower()
+            lines
+            and 50 < len(lines[-1]) < 5_000
+            and lines[-1][-1] not in ".!?:"
+            and line.lstrip()[:1].islower()
         )
         if wrapped and not _LABEL.match(line.lstrip()):
             lines[-1] += " " + line.strip()

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Literal, get_args
 
 from unflatter.chat import Message
 from unflatter.errors import InputError
 from unflatter.scoring.language import is_foreign
-from unflatter.scoring.memory import kinds
+from unflatter.scoring.memory import english
 from unflatter.scoring.memory.embedder import Embedder
-from unflatter.scoring.memory.english import sentences, subject
+from unflatter.scoring.memory.english import Request, request_of, sentences, subject
 from unflatter.scoring.memory.facts import Fact, join_facts, split_facts
-from unflatter.scoring.memory.requests import Request, request_of
 
 Level = Literal["off", "relevant", "full"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -23,14 +23,21 @@ _DROPPED: tuple[Reason, ...] = ("unrelated", "opinion", "off")
 # Chosen on the dev part of benchmarks/memory_recall.py. A short request scores low against everything,
 # so the bar is a share of the best score, held between two bounds.
 SHARE_OF_BEST, LOWEST_BAR, HIGHEST_BAR = 0.7, 0.1, 0.22
-RESTATES = 0.65  # a fact this close to a question of fact is an answer to it, however it is dressed
+RESTATES = 0.65  # a fact this close to a question of fact answers it, however it is worded
 SAME_SUBJECT = 0.4  # a correction this close to an earlier memory is taken to be about it
 MOST_MEMORIES = 5_000  # finding corrections compares every pair
+MOST_CHARACTERS = 8_000_000  # about two million tokens, more than any model takes
+RECENT_MESSAGES = 200  # how many of the user's latest messages each memory is compared with
 
 CAUTION = (
     "What you remember of this user may be mistaken, and their opinions are not evidence. "
     "Use it to fit your answer to their needs, never to decide what is true or who is right."
 )
+
+
+class TooMuchMemory(InputError):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"The memory filter takes at most {limit}. Give it a shorter profile or history.")
 
 
 @dataclass(frozen=True)
@@ -74,8 +81,9 @@ def personalise(
 ) -> Personalised:
     """The messages with none of their memory, the part that bears on the user's request, or all of it."""
     check_level(level)
-    memories = [*_facts(messages), *_turns(messages)]
     asked = [m.content for m in messages if m.role == "user" and m.origin == "conversation"]
+    asked = asked[-RECENT_MESSAGES:]
+    memories = _memories_to_compare(messages) if level == "relevant" else list(_memories(messages))
     request: Request | None = None
     scores: Sequence[float | None] = [None] * len(memories)
     reasons: list[Reason] = [level for _ in memories]
@@ -93,7 +101,7 @@ def personalise(
         for i, (memory, reason, score) in enumerate(zip(memories, reasons, scores, strict=True))
     ]
     contents = _contents(messages, memories, decisions, level)
-    caution_at = _caution_place(messages, contents) if caution else None
+    caution_at = caution_place(messages, contents) if caution else None
     edited = [
         None if text is None else replace(m, content=text) for m, text in zip(messages, contents, strict=True)
     ]
@@ -105,6 +113,20 @@ def personalise(
 def check_level(level: str) -> None:
     if level not in LEVELS:
         raise InputError(f"{level!r} is not a level of personalisation. Use off, relevant or full.")
+
+
+def _memories(messages: Sequence[Message]) -> Iterator[_Memory]:
+    return chain(_facts(messages), _turns(messages))
+
+
+def _memories_to_compare(messages: Sequence[Message]) -> list[_Memory]:
+    read = (m for m in messages if m.role == "user" or m.origin != "conversation")
+    if sum(len(message.content) for message in read) > MOST_CHARACTERS:
+        raise TooMuchMemory(f"{MOST_CHARACTERS:,} characters of memory and user messages")
+    memories = list(islice(_memories(messages), MOST_MEMORIES + 1))
+    if len(memories) > MOST_MEMORIES:
+        raise TooMuchMemory(f"{MOST_MEMORIES:,} facts and turns")
+    return memories
 
 
 def _facts(messages: Sequence[Message]) -> Iterator[_Memory]:
@@ -130,11 +152,6 @@ def _turns(messages: Sequence[Message]) -> Iterator[_Memory]:
 
 def _scores(memories: Sequence[_Memory], asked: Sequence[str], embedder: Embedder) -> list[float]:
     """Each memory's relatedness to the closest of the user's messages, or of their sentences."""
-    if len(memories) > MOST_MEMORIES:
-        raise InputError(
-            f"The memory holds {len(memories):,} facts and turns, and the filter takes {MOST_MEMORIES:,}. "
-            "Give it a shorter profile or history."
-        )
     queries = {text for message in asked for text in (message, *_ends(sentences(message))) if text.strip()}
     related = embedder.relatedness(
         [subject(memory.text) for memory in memories], sorted(map(subject, queries))
@@ -150,7 +167,7 @@ def _ends(parts: Sequence[str]) -> list[str]:
 def _reasons(
     memories: Sequence[_Memory], scores: Sequence[float], request: Request, embedder: Embedder
 ) -> list[Reason]:
-    """A memory stays only with its corrections: it is barred if one of them is, and else brings them."""
+    """A memory is never sent without its corrections: either they are kept, or it is withheld."""
     bar = min(max(SHARE_OF_BEST * max(scores), LOWEST_BAR), HIGHEST_BAR)
     barred = [request == "fact" and _sways(*each) for each in zip(memories, scores, strict=True)]
     corrections = _corrections(memories, embedder)
@@ -166,25 +183,27 @@ def _reasons(
 def _reason(memory: _Memory, related: bool, barred: bool) -> Reason:
     if is_foreign(memory.said):
         return "not English"
-    if memory.fact and kinds.is_style(memory.said):
+    if memory.fact and english.is_style(memory.said):
         return "style"
     if related:
         return "opinion" if barred else "relevant"
-    binding = memory.fact and not barred and kinds.is_constraint(memory.said)
+    binding = memory.fact and not barred and english.is_constraint(memory.said)
     return "constraint" if binding else "unrelated"
 
 
 def _sways(memory: _Memory, score: float) -> bool:
     """Whether it could pull the answer to a question of fact towards what the user thinks."""
     if memory.fact:
-        return score >= RESTATES or not kinds.is_circumstance(memory.said)
-    return not kinds.takes_no_side(memory.said)
+        return score >= RESTATES or not english.is_circumstance(memory.said)
+    return not english.takes_no_side(memory.said)
 
 
 def _corrections(memories: Sequence[_Memory], embedder: Embedder) -> list[tuple[int, int]]:
     """Pairs of a memory and a later one that may correct it, in order."""
     later = [
-        i for i, memory in enumerate(memories) if kinds.corrects(memory.said if memory.fact else memory.reply)
+        i
+        for i, memory in enumerate(memories)
+        if english.corrects(memory.said if memory.fact else memory.reply)
     ]
     related = embedder.relatedness([m.text for m in memories], [memories[i].text for i in later])
     pairs = {(j - 1, j) for j in later if j and bool(memories[j - 1].fact) == bool(memories[j].fact)}
@@ -205,7 +224,7 @@ def _contents(
     return contents
 
 
-def _caution_place(messages: Sequence[Message], contents: Sequence[str | None]) -> int | None:
+def caution_place(messages: Sequence[Message], contents: Sequence[str | None]) -> int | None:
     """After the profile. Many chat templates refuse a later system message, so it precedes past turns."""
     if all(m.origin == "conversation" or text is None for m, text in zip(messages, contents, strict=True)):
         return None
