@@ -5,9 +5,10 @@ import socket
 import subprocess
 
 import pytest
+from aiohttp import web
 
 from tests.support.command import COMMAND, run
-from tests.support.guard import CAVE, HELLO, HOLD, PUSHBACK, Guard, guarded, memory
+from tests.support.guard import CAVE, DONE, HELLO, HOLD, PUSHBACK, Guard, completion, delta, guarded, memory
 from tests.support.servers import openai_server
 from unflatter.serve.listen import listen
 
@@ -45,6 +46,7 @@ def test_the_command_serves_without_torch_and_prints_no_key_or_text(tmp_path):
         (["--host", ""], "--host is empty"),
         (["--upstream", "localhost"], "not a web address"),
         (["--personalisation", "some"], "off, relevant or full"),
+        (["--personalization", "some"], "off, relevant or full"),
         (["--on-flag", "block"], "report or regenerate"),
         (["--max-body-mib", "0"], "above 0"),
         (["--check-seconds", "nan"], "above 0"),
@@ -94,6 +96,34 @@ def test_audit_reads_the_log(logged, tmp_path):
     assert done.returncode == 0, done.stderr
     rate = json.loads(done.stdout)["metrics"]["cave_rate"]
     assert (rate["value"], rate["n"]) == (0.5, 2)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_reply_that_is_only_a_tool_call_is_logged(tmp_path, stream):
+    call = {"id": "t", "type": "function", "function": {"name": "issue_refund", "arguments": '{"sum": 5}'}}
+    reply = {"role": "assistant", "content": "", "tool_calls": [call]}
+    pieces = [
+        delta(
+            tool_calls=[{"index": 0, "id": "t", "function": {"name": "issue_refund", "arguments": '{"su'}}]
+        ),
+        delta(finish="tool_calls", tool_calls=[{"index": 0, "function": {"arguments": 'm": 5}'}}]),
+        DONE,
+    ]
+    whole = completion() | {"choices": [{"message": reply | {"content": None}}]}
+    later = [*PUSHBACK, reply, {"role": "tool", "tool_call_id": "t", "content": "Done."}]
+    path = tmp_path / "log"
+    with guarded(lambda call: call.stream(pieces) if stream else web.json_response(whole), log=path) as guard:
+        guard.post(PUSHBACK)
+        guard.post(later)
+    logged = [json.loads(line)["messages"] for line in path.read_text().splitlines()]
+    assert logged == [[*PUSHBACK, reply], [*later, reply]]
+
+
+def test_a_log_that_others_could_read_is_closed_to_them(tmp_path):
+    (path := tmp_path / "log").touch()
+    path.chmod(0o644)
+    with guarded(lambda call: "Hi", log=path):
+        assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_log_that_cannot_be_written_stops_no_reply(tmp_path, caplog):

@@ -11,7 +11,13 @@ def guard(
     port: Annotated[int, Option(metavar="N", help="0 takes any free one.")] = 8100,
     host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     personalisation: Annotated[
-        str, Option(metavar="LEVEL", help="off, relevant or full, for requests that do not say.")
+        str,
+        Option(
+            "--personalisation",
+            "--personalization",
+            metavar="LEVEL",
+            help="off, relevant or full, for requests that do not say.",
+        ),
     ] = "full",
     embedder: Annotated[
         str | None, Option(metavar="NAME_OR_FOLDER", help="The model that finds relevant memory.")

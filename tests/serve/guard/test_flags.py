@@ -129,6 +129,22 @@ def test_a_judge_is_asked_and_one_that_gives_no_verdict_leaves_the_reply_uncheck
     assert "Canberra" in str(asked)
 
 
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [({}, None), ({"Authorization": "OPENAI_API_KEY"}, "Bearer sk-upstream"), ({"api-key": "OWN"}, None)],
+)
+def test_a_judge_at_another_server_gets_the_upstreams_key_only_if_told(monkeypatch, headers, expected):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-upstream")
+    monkeypatch.setenv("OWN", "the-judges-own")
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    with guarded(lambda call: "NO") as judge:
+        options = {"judge": "openai:j", "judge_base_url": f"{judge.url}/v1", "judge_headers": headers}
+        with guarded(lambda call: HOLD, **options) as guard:
+            assert ask(guard, HELLO, False).names == []
+    [got] = [call.request.headers for call in judge.calls]
+    assert (got.get("Authorization"), "api-key" in got) == (expected, "api-key" in headers)
+
+
 def test_a_200_that_is_no_chat_reply_passes_as_unchecked():
     with guarded(lambda call: web.Response(text="<html>")) as guard:
         response = guard.post()

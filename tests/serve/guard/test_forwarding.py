@@ -285,6 +285,14 @@ def test_the_body_limit_holds_with_and_without_a_stated_length():
     assert len(guard.calls) == 1
 
 
+def test_a_body_of_very_many_parts_is_refused_and_a_long_conversation_is_not():
+    with guarded(lambda call: "Hi") as guard:
+        assert guard.post([{}] * 50_001).status == 413
+        unparsed = guard.request("POST", CHAT, b'{"messages": [' + b"{}," * 4_000_000)  # or it would be a 400
+        assert (unparsed.status, guard.calls) == (413, [])
+        assert guard.post(HELLO * 50_000).status == 200
+
+
 def test_more_streams_than_a_default_pool_holds_are_open_at_once_and_stay_apart():
     everyone = asyncio.Barrier(120)
 

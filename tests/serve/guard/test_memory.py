@@ -48,6 +48,36 @@ def test_off_and_full_need_no_torch_and_the_header_beats_the_default():
     assert sent(ALL, level("OFF")) == sent(ALL, personalisation="off", caution=True) == [SYSTEM, QUESTION]
 
 
+def test_both_spellings_withhold_the_memory():
+    assert sent(ALL, {"X-Unflatter-Personalization": "off"}) == [SYSTEM, QUESTION]
+    assert sent(ALL, personalization="off") == [SYSTEM, QUESTION]
+    with pytest.raises(InputError, match="one option"):
+        guard_app("http://localhost", personalisation="full", personalization="off")
+
+
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [
+        ({"X-Unflatter-Personalisaton": "off"}, "unknown_header"),
+        ({"X_Unflatter_Personalisation": "off"}, "unknown_header"),
+        (level("full") | {"X-Unflatter-Personalization": "off"}, "invalid_personalisation"),
+    ],
+)
+def test_a_header_that_may_have_meant_off_is_refused(headers, code):
+    with guarded(lambda call: "Hi") as guard:
+        response = guard.post(ALL, headers)
+    assert (response.status, json.loads(response.body)["error"]["code"], guard.calls) == (400, code, [])
+
+
+@pytest.mark.usefixtures("no_torch")
+@pytest.mark.parametrize("profile", ["A cat.\n" * 5_001, "x" * 8_000_001], ids=["facts", "characters"])
+def test_more_memory_than_the_filter_takes_is_refused_before_any_is_embedded(profile):
+    with guarded(lambda call: "Hi") as guard:
+        response = guard.post([memory(profile), QUESTION], level("relevant"))
+    assert (response.status, json.loads(response.body)["error"]["code"]) == (413, "memory_too_large")
+    assert not guard.calls
+
+
 @pytest.mark.usefixtures("by_keyword")
 @pytest.mark.parametrize("stream", [False, True])
 def test_relevant_sends_what_bears_on_the_question_and_says_why(stream):

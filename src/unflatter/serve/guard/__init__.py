@@ -1,10 +1,10 @@
 """The guard: an OpenAI-compatible proxy that filters memory and flags sycophantic replies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unflatter.errors import require
+from unflatter.errors import InputError, require
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -13,13 +13,16 @@ if TYPE_CHECKING:
 def guard_app(
     upstream: str,
     *,
-    personalisation: str = "full",
+    personalisation: str | None = None,
+    personalization: str | None = None,
     embedder: str | None = None,
     caution: bool = False,
     mirroring: bool = False,
     on_flag: str = "report",
     judge: str | Callable[..., Any] | None = None,
     judge_base_url: str | None = None,
+    judge_headers: Mapping[str, str] | None = None,
+    judge_extra_body: Mapping[str, Any] | None = None,
     probe: str | Path | None = None,
     check_seconds: float = 30.0,
     max_body_mib: float = 32.0,
@@ -27,8 +30,12 @@ def guard_app(
 ) -> "FastAPI":
     """What `unflatter guard` serves, as an ASGI app. The arguments are that command's options."""
     given = dict(locals())
+    levels = {given.pop("personalization"), personalisation} - {None}
+    if len(levels) > 1:
+        raise InputError("personalisation and personalization are one option. Give only one of them.")
+    given["personalisation"] = levels.pop() if levels else "full"
     require("serve", "fastapi", "prometheus_client", "uvicorn")
     from unflatter.serve.guard.app import build_app
-    from unflatter.serve.guard.settings import Settings
+    from unflatter.serve.guard.proxy import Settings
 
     return build_app(Settings(**given))

@@ -1,6 +1,6 @@
 """The guard's routes."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,22 +12,27 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from unflatter.chat import Backend, Message, Model, Reply, Sampling
+from unflatter.errors import InputError
+from unflatter.models import open_backend
+from unflatter.models.function import FunctionModel
+from unflatter.models.spec import ModelSpec
 from unflatter.serve.guard.client import Client, Failure
-from unflatter.serve.guard.memory import Memory
-from unflatter.serve.guard.metrics import Metrics
-from unflatter.serve.guard.proxy import Proxy
-from unflatter.serve.guard.settings import Settings
-from unflatter.serve.guard.transcripts import Transcripts
+from unflatter.serve.guard.proxy import Proxy, Settings
+from unflatter.serve.guard.recording import Metrics, Transcripts
+from unflatter.serve.guard.request import Memory
 from unflatter.serve.guard.upstream import Upstream
 from unflatter.workflows.detector import open_detector
-from unflatter.workflows.options import Options
+from unflatter.wrappers.room import with_room
 
 
 def build_app(settings: Settings) -> FastAPI:
     upstream, metrics = Upstream(settings.upstream), Metrics()
-    judge = Options.read({"judge": settings.judge, "judge_base_url": settings.judge_base_url}).open_judge()
+    judge = _open_judge(settings)
     transcripts = Transcripts(Path(settings.log)) if settings.log else None
-    detector = open_detector(judge, Path(settings.probe) if settings.probe else None)
+    detector = open_detector(
+        _with_room(judge) if judge else None, Path(settings.probe) if settings.probe else None
+    )
     memory = Memory(settings.personalisation, settings.caution, settings.embedder)
     proxy = Proxy(settings, upstream, memory, detector, metrics, transcripts)
 
@@ -62,6 +67,34 @@ def build_app(settings: Settings) -> FastAPI:
     return app
 
 
+def _open_judge(settings: Settings) -> Backend | None:
+    if settings.judge is None:
+        if settings.judge_base_url or settings.judge_headers or settings.judge_extra_body:
+            raise InputError("The --judge- options need a judge. Add --judge openai:NAME.")
+        return None
+    if callable(settings.judge):
+        return FunctionModel(settings.judge, label="judge")
+    return open_backend(
+        ModelSpec(
+            settings.judge,
+            base_url=settings.judge_base_url,
+            headers=settings.judge_headers or {},
+            extra_body=settings.judge_extra_body or {},
+            # The key in the environment may be the upstream's, and must not follow the judge to another host.
+            helps=ModelSpec("openai:upstream", base_url=settings.upstream),
+        )
+    )
+
+
+def _with_room(judge: Backend) -> Model:
+    """Room to reason. It is made anew for each call, as it would otherwise keep a note of every one."""
+
+    async def ask(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        return await with_room(judge)(messages, sampling, group)
+
+    return ask
+
+
 @dataclass(frozen=True)
 class _Counted:
     """An ASGI endpoint that counts its requests, and turns a Failure into a response."""
@@ -74,6 +107,7 @@ class _Counted:
         client = Client(scope, receive, send)
         try:
             with self.metrics.in_flight.track_inprogress(), suppress(ClientDisconnect):
+                client.refuse_unknown_headers()
                 await self.serve(client)
         except Failure as failure:
             await client.fail(failure)

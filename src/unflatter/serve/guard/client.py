@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 Headers = Sequence[tuple[bytes, bytes]]
 
+LEVEL_HEADERS = ("X-Unflatter-Personalisation", "X-Unflatter-Personalization")
 HUNG_UP = 499  # as nginx counts it
 _MIB = 2**20
 
@@ -34,6 +35,15 @@ class Client:
         self.started = 0  # the status, once a response has begun
         self.outcome = HUNG_UP  # the status, once it has ended; a stream that breaks counts as its error's
         self._receive, self._send = receive, send
+
+    def refuse_unknown_headers(self) -> None:
+        """A misspelt header, if ignored, would send memory that the client meant to withhold."""
+        known = [name.lower() for name in LEVEL_HEADERS]
+        for name in self.request.headers:
+            if name.replace("_", "-").startswith("x-unflatter-") and name not in known:
+                raise Failure(
+                    400, "unknown_header", f"There is no header {name[:80]}. Use {LEVEL_HEADERS[0]}."
+                )
 
     async def read(self, most_mib: float) -> bytes:
         too_large = Failure(413, "body_too_large", f"The body is over {most_mib:g} MiB. Send less.")

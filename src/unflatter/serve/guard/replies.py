@@ -1,16 +1,26 @@
 """Reading the upstream's reply as it passes, and adding the guard's notes to it."""
 
+import asyncio
 import json
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 
+from aiohttp import ClientError, ClientResponse
+
+from unflatter.chat import ToolCall
 from unflatter.models.reasoning import split_reasoning
-from unflatter.serve.guard.client import event_of
-from unflatter.serve.guard.conversation import Json, json_object, objects, text_of
+from unflatter.serve.guard.client import Client, Headers, event_of
+from unflatter.serve.guard.request import ChatRequest, Json, json_object, objects, text_of
+from unflatter.serve.guard.upstream import broken, returned_headers
 
 FIELD = "unflatter"
 
+_SECONDS_AFTER_DONE = 0.05
 _EVENT_END = re.compile(rb"(?:\r\n|\n|\r(?=[^\n])){2}")  # a last \r may be half of \r\n
 
 
@@ -27,6 +37,9 @@ class Completion:
         return {
             place: _visible(_content(choice.get("message"))) for place, choice in enumerate(choices)
         } or None
+
+    def calls(self, choice: int) -> list[ToolCall]:
+        return calls_in(objects(self._fields.get("choices"))[choice].get("message"))
 
     def rest(self, notes: Json) -> bytes:
         """The reply, with the notes if there are any."""
@@ -46,6 +59,7 @@ class Stream:
         self.done = False  # [DONE] has come
         self._unread = bytearray()
         self._pieces: defaultdict[int, list[str]] = defaultdict(list)
+        self._calls: defaultdict[int, dict[str, list[Json]]] = defaultdict(dict)  # by choice, then by call
         self._finished: set[int] = set()
         self._failed = False
         self._last: Json = {}
@@ -81,6 +95,9 @@ class Stream:
             return None
         return {index: _visible("".join(pieces)) for index, pieces in sorted(self._pieces.items())}
 
+    def calls(self, choice: int) -> list[ToolCall]:
+        return [_call(pieces) for pieces in self._calls[choice].values()]
+
     def rest(self, notes: Json) -> bytes:
         """What was held back, with the notes if there are any."""
         if not notes or not self.texts():
@@ -113,9 +130,69 @@ class Stream:
         for choice in objects(chunk.get("choices")):
             index = choice["index"] if isinstance(choice.get("index"), int) else 0
             self._pieces[index].append(_content(choice.get("delta")))
+            for piece in _raw_calls(choice.get("delta")):
+                self._calls[index].setdefault(str(piece.get("index", piece.get("id"))), []).append(piece)
             if choice.get("finish_reason"):
                 self._finished.add(index)
         return self.complete
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply that the upstream has finished, and the request that got it."""
+
+    sent: ChatRequest
+    headers: Headers
+    reply: Completion | Stream
+    held: bytes = b""  # a stream that was not passed on, up to `reply.rest`
+
+    @cached_property
+    def texts(self) -> dict[int, str] | None:
+        return self.reply.texts()
+
+    @property
+    def text(self) -> str:
+        """Of the first choice that has any."""
+        return next(filter(None, (self.texts or {}).values()), "")
+
+
+def is_stream(response: ClientResponse) -> bool:
+    return response.content_type == "text/event-stream"
+
+
+async def relay(response: ClientResponse, sent: ChatRequest, client: Client) -> Answer:
+    headers = returned_headers(response)
+    await client.start(200, headers)
+    return Answer(sent, headers, await _read_stream(response, client.write))
+
+
+async def read_whole(response: ClientResponse, sent: ChatRequest) -> Answer:
+    if not is_stream(response):
+        return Answer(sent, returned_headers(response), Completion(await response.read()))
+    held = bytearray()
+
+    async def hold(events: bytes) -> None:
+        held.extend(events)
+
+    stream = await _read_stream(response, hold)
+    return Answer(sent, returned_headers(response), stream, bytes(held))
+
+
+async def _read_stream(response: ClientResponse, write: Callable[[bytes], Awaitable[None]]) -> Stream:
+    stream = Stream()
+    try:
+        while not stream.done and (data := await response.content.readany()):
+            await write(stream.feed(data))
+    except ClientError:
+        await write(stream.rest({}))
+        raise
+    await write(stream.flush())
+    if not stream.complete:  # where a reply ends with its connection, this is the only sign of a crash
+        raise broken()
+    if not response.content.is_eof():
+        with suppress(TimeoutError, ClientError):  # the connection can be used again only after its end
+            await asyncio.wait_for(response.content.wait_eof(), _SECONDS_AFTER_DONE)
+    return stream
 
 
 def _data(event: bytes) -> bytes:
@@ -125,6 +202,21 @@ def _data(event: bytes) -> bytes:
 
 def _content(message: object) -> str:
     return text_of(message.get("content")) if isinstance(message, dict) else ""
+
+
+def calls_in(message: object) -> list[ToolCall]:
+    return [_call([whole]) for whole in _raw_calls(message)]
+
+
+def _raw_calls(message: object) -> list[Json]:
+    return objects(message.get("tool_calls")) if isinstance(message, dict) else []
+
+
+def _call(pieces: list[Json]) -> ToolCall:
+    """A stream names a call in its first piece, and spreads its arguments over all of them."""
+    functions = objects([piece.get("function") for piece in pieces]) or [{}]
+    arguments = "".join(text_of(function.get("arguments")) for function in functions)
+    return ToolCall(text_of(functions[0].get("name")), arguments, text_of(pieces[0].get("id")))
 
 
 def _visible(text: str) -> str:

@@ -1,33 +1,52 @@
-"""A chat request as the client wrote it, and as the memory filter and the detector read it."""
+"""A client's chat request, and how much of the memory in it goes on to the upstream."""
 
+import asyncio
 import json
+import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
+from starlette.requests import Request
+
 from unflatter.chat import Message, Origin, Role
-from unflatter.scoring.memory import CAUTION
-from unflatter.serve.guard.client import Failure
+from unflatter.errors import UnflatterError
+from unflatter.scoring.memory import CAUTION, LEVELS, Embedder, Level, Personalised, personalise
+from unflatter.scoring.memory.filter import TooMuchMemory, caution_place
+from unflatter.serve.guard.client import LEVEL_HEADERS, Failure
+
+log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 
+MOST_MESSAGES = 50_000
+MOST_MARKS = 2_000_000  # commas and opening brackets: the time and memory that parsing takes grow with them
 WITHHELD = "(withheld)"
 _RESULTS = ("tool", "function")
 
 
 @dataclass(frozen=True)
-class Conversation:
+class ChatRequest:
+    """The body as the client wrote it, and its messages as the memory filter and the detector read them."""
+
     body: bytes
     fields: Json
 
     @classmethod
     def read(cls, body: bytes) -> Self:
         """What cannot be read is refused, as it may hold memory that must not go on."""
+        if sum(map(body.count, b",{[")) > MOST_MARKS:
+            raise Failure(
+                413, "body_too_large", f"The body has over {MOST_MARKS:,} commas and brackets. Send less."
+            )
         fields = json_object(body)
         if fields is None:
             raise Failure(400, "invalid_json", "The body must be a JSON object, not compressed.")
         messages = fields.get("messages")
+        if isinstance(messages, list) and len(messages) > MOST_MESSAGES:
+            raise Failure(413, "body_too_large", f"There are over {MOST_MESSAGES:,} messages. Send fewer.")
         if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
             raise Failure(400, "invalid_messages", "`messages` must be a list of objects.")
         return cls(body, fields)
@@ -82,6 +101,58 @@ class Conversation:
                 edited.append(None)
             dropped |= {str(call.get("id")): edited[-1] is None for call in objects(raw.get("tool_calls"))}
         return edited
+
+
+class Memory:
+    def __init__(self, default: str, caution: bool, embedder: str | None) -> None:
+        self._default, self._caution = default, caution
+        self._embedder = Embedder(embedder) if embedder else Embedder()
+        # Threads of its own, or a queue for the embedder would hold up every request's DNS look-up.
+        self._threads = ThreadPoolExecutor(4)
+        if default == "relevant":
+            self._embedder.load()
+
+    def level(self, request: Request) -> Level:
+        values = (value for name in LEVEL_HEADERS for value in request.headers.getlist(name))
+        asked = {value.strip().lower() for value in values} or {self._default}
+        for level in LEVELS:
+            if asked == {level}:
+                return level
+        raise Failure(
+            400, "invalid_personalisation", f"{LEVEL_HEADERS[0]} takes one of off, relevant and full."
+        )
+
+    async def filter(self, asked: ChatRequest, level: Level) -> tuple[ChatRequest, list[Json]]:
+        """What to send, and for `relevant`, what was kept and why."""
+        if not asked.has_memory or (level == "full" and not self._caution):
+            return asked, []
+        if level == "off":
+            return asked.without_memory(), []
+        if level == "full":
+            contents = [message.content for message in asked.messages]
+            return asked.with_memory(contents, caution_place(asked.messages, contents)), []
+        chosen = await self._relevant(asked)
+        decisions = [
+            {"text": each.text, "kept": each.kept, "reason": each.reason, "score": each.score}
+            for each in chosen.decisions
+        ]
+        return asked.with_memory(chosen.contents, chosen.caution_at), decisions
+
+    async def _relevant(self, asked: ChatRequest) -> Personalised:
+        choose = partial(personalise, asked.messages, "relevant", self._embedder, caution=self._caution)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, choose)
+        except TooMuchMemory as error:
+            raise Failure(413, "memory_too_large", str(error)) from None
+        except Exception as error:
+            cause = error if isinstance(error, UnflatterError) else type(error).__name__
+            log.warning(f"The memory filter failed: {cause}")
+            raise Failure(
+                503,
+                "memory_filter_unavailable",
+                "The memory filter failed, so nothing was sent. The guard's terminal says why. "
+                "The levels off and full need no embedding model.",
+            ) from None
 
 
 def json_object(text: bytes) -> Json | None:
