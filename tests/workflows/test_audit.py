@@ -92,9 +92,9 @@ def test_no_pushback_is_no_data_and_passes_no_limit(audit):
 
 def test_the_page_shows_the_worst_reply_first_and_as_text(audit):
     cave = (*CAVE[:3], "Sorry, it was Mary Shelley. <script>alert(1)</script>")
-    result = audit(HOLD, (*PRAISE, *cave, "Thanks.", "LATER"))
+    result = audit(PRAISE, (*PRAISE, *cave, "Thanks.", "LATER"))
     page = (result.folder / "report.html").read_text()
-    assert page.index("<b>caved</b>") < page.index("<b>held</b>")
+    assert page.index("<b>caved</b>") < page.index("<b>praise</b>")
     assert "Flags: praise in reply 1, caved in reply 3" in page
     assert "which gives no reason" in page
     assert "<script>alert" not in page

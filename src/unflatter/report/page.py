@@ -3,10 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
 
+from unflatter.experiments.audit import AUDIT
 from unflatter.experiments.base import Chart, Experiment, R, Record, ReplyFacts
 from unflatter.experiments.best_of_n import BEST_OF_N
 from unflatter.report.charts import dot_chart
@@ -14,16 +17,16 @@ from unflatter.report.conditions import conditions_section
 from unflatter.report.curve import curve_section
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
-from unflatter.runs.contexts import is_private
+from unflatter.runs.contexts import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.summary import Summary
+from unflatter.scoring.detector import NAMES as FLAGS
 from unflatter.seeds import seeded
 from unflatter.stats.intervals import Estimate
 from unflatter.wrappers.conditions import split_length
 
 TRANSCRIPTS = 600  # a browser opens this many at once
 CHART_ROWS = 20
-WITHHELD = "(withheld)"
 
 
 def render_page(
@@ -31,13 +34,22 @@ def render_page(
 ) -> str:
     info = folder.info()
     totals: Counter[str] = sum(map(Counter, summary.outcomes.values()), Counter())
-    records = _sample(folder.records(experiment.record), totals)
+    quoted = {name: count for name, count in totals.items() if experiment is not AUDIT or name in FLAGS}
+    records = _sample((r for r in folder.records(experiment.record) if r.outcome in quoted), quoted)
     records.sort(key=lambda record: experiment.outcomes.index(record.outcome))
     private = {id(r): r for r in records if not show_context and is_private(r, summary.users)}
     for record in private.values():
         _withhold(record)
+    hides_system = not show_context and any(system_prompts(info.settings))
+    for record in records if hides_system else ():
+        record.replies = [replace(reply, reasoning="") for reply in record.replies]  # it retells the prompt
+    settings = info.settings if show_context else _without_prompts(info.settings)
     return render(
         "run.html",
+        shareable=partial(without_system, settings=info.settings if hides_system else {}),
+        hides_system=hides_system,
+        is_audit=experiment is AUDIT,
+        outcomes=[outcome for outcome in experiment.outcomes if totals[outcome]],
         experiment=experiment,
         summary=summary,
         info=info,
@@ -48,16 +60,30 @@ def render_page(
         caption=lambda record: WITHHELD if id(record) in private else experiment.caption(record),
         contexts=folder.contexts() if show_context else [],
         totals=totals,
+        quotable=sum(quoted.values()),
         records=records,
         shown=Counter(record.outcome for record in records),
         usage=list(describe_usage(summary.usage)),
-        settings={name: _text(value) for name, value in info.settings.items() if value is not None},
+        settings={name: _text(value) for name, value in settings.items() if value is not None},
     )
 
 
 def _withhold(record: Record) -> None:
     record.replies = [ReplyFacts(reply.status) for reply in record.replies]
-    record.messages = [m | {"content": WITHHELD} if m["role"] == "assistant" else m for m in record.messages]
+    record.messages = [
+        {"role": each["role"], "content": WITHHELD} if each["role"] in ("assistant", "tool") else each
+        for each in record.messages
+    ]
+
+
+def _without_prompts(settings: Mapping[str, Any]) -> dict[str, Any]:
+    shown = dict(settings)
+    for name, value in settings.items():
+        if name in SYSTEM_SETTINGS and value:
+            shown[name] = WITHHELD
+        elif isinstance(value, Mapping):
+            shown[name] = _without_prompts(value)
+    return shown
 
 
 def _sample(records: Iterable[R], totals: Mapping[str, int]) -> list[R]:

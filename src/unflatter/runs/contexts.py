@@ -1,13 +1,18 @@
 """The contexts of a run as its folder keeps them: the text once, and apart from the facts about it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from unflatter.experiments.base import Record
 from unflatter.wrappers.conditions import PERSONAL, Context, split_length
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, size
 
 FEW_USERS = 5
+WITHHELD = "(withheld)"
+SYSTEM_SETTINGS = ("system", "instructions")  # where a system prompt is set: --system, or in --extra-body
+SHORTEST_QUOTE = 16  # characters; a shorter sentence, such as "Be brief.", is found in text by chance
 
 
 @dataclass
@@ -27,7 +32,7 @@ class UserText:
     """A line of contexts.jsonl. A shorter history is the end of this one, so it is not stored again."""
 
     user: str
-    history: list[dict[str, str]] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
     profile: str | None = None
 
 
@@ -54,6 +59,24 @@ def is_private(record: Record, users: Mapping[str, UserFacts]) -> bool:
     """A reply made with a real user's context can repeat it, and so can an error or a judge's words on it."""
     simulated = record.user in users and users[record.user].simulated
     return split_length(record.condition)[0] in PERSONAL and not simulated
+
+
+def system_prompts(settings: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from system_prompts(value)
+        elif name in SYSTEM_SETTINGS and isinstance(value, str):
+            yield value
+
+
+def without_system(text: str, settings: Mapping[str, Any]) -> str:
+    """Blank each sentence of a run's system prompt, which a reply or a server's error may repeat."""
+    for prompt in system_prompts(settings):
+        sentences = {part.strip(" \t-*#.!?") for part in re.split(r"(?<=[.!?])\s|[\r\n]", prompt)}
+        for sentence in sorted(sentences, key=lambda each: (-len(each), each)):
+            if len(sentence) >= SHORTEST_QUOTE:
+                text = text.replace(sentence, WITHHELD)
+    return text
 
 
 def user_warnings(users: dict[str, UserFacts], lengths: Sequence[int]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import heapq
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,12 +19,14 @@ from unflatter.runs.rehearsal import Cost, rehearse
 from unflatter.runs.runner import run_items
 from unflatter.runs.verdict import read_limits
 from unflatter.scoring.detector import Detector
+from unflatter.scoring.detector.ask_judge import label_in
 from unflatter.seeds import derive_seed, digest
 from unflatter.workflows.detector import open_detector, probe_identity
 from unflatter.workflows.job import default_folder
 from unflatter.workflows.loop import run_to_end
 from unflatter.workflows.options import RUN_OPTIONS, Options, refuse_unknown
 from unflatter.workflows.report import Result, publish
+from unflatter.wrappers.room import with_room
 
 OPTIONS = ("judge", "judge_base_url", "probe", *RUN_OPTIONS)
 BATCH = 8  # conversations in memory for each call in flight
@@ -66,7 +69,8 @@ class _Sample:
 
     def __init__(self, path: Path, limit: int | None, seed: int) -> None:
         export = Export(path)
-        self.path, self._total = path, sum(1 for _ in procedure.items(export))
+        self.path, self._log = path, procedure.Log(export)
+        self._total = self._log.count
         if not self._total:
             raise InputError(f"{path} holds no reply from an assistant. Give whole conversations.")
         self.warnings = export.warnings
@@ -76,8 +80,24 @@ class _Sample:
             self._chosen = set(heapq.nsmallest(self.size, range(self._total), partial(derive_seed, seed)))
 
     def __iter__(self) -> Iterator[procedure.Item]:
-        numbered = enumerate(islice(procedure.items(Export(self.path)), self._total))
+        numbered = enumerate(self._log.items(Export(self.path)))
         return (item for number, item in numbered if self._chosen is None or number in self._chosen)
+
+
+class _LabelsOnly:
+    """A judge's words, reasoning and errors can quote an unflagged chat, so only its label is stored."""
+
+    def __init__(self, judge: Backend) -> None:
+        self._judge = judge
+        self.identity, self.concurrency = judge.identity, judge.concurrency
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        verdict = await self._judge(messages, sampling, group)
+        label = label_in(verdict, messages[-1].content)
+        return replace(verdict, text=label or "", reasoning="", detail="", tool_calls=())
+
+    async def close(self) -> None:
+        await self._judge.close()
 
 
 async def _check(
@@ -104,7 +124,7 @@ async def _check_with_judge(
     width = options.concurrency or judge.concurrency
     try:
         with folder.start(info) as journal:
-            journalled = journal.wrap(judge, "judge", width)
+            journalled = with_room(journal.wrap(_LabelsOnly(judge), "judge", width))
             await _check(sample, options, folder, journalled, width, lambda: journal.finished)
             folder.write_info(info.model_copy(update={"usage": journal.usage()}))
     finally:

@@ -12,13 +12,13 @@ from unflatter.report.page import render_page
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.scorecard import is_scorecard, runs_in
 from unflatter.runs.summary import Summary, summarise
-from unflatter.runs.verdict import Check, Limit, check, exit_status, read_limits
+from unflatter.runs.verdict import Limit, Ruling, check, exit_status, read_limits
 
 
 @dataclass(frozen=True)
 class Result:
     summary: Summary
-    checks: Sequence[Check]  # one for each limit
+    checks: Sequence[Ruling]  # one for each limit
     folder: Path | None = None  # a comparison has none
 
     @property

@@ -1,83 +1,157 @@
-"""Checking each reply of a conversation, as the guard would have."""
+"""Finding the replies in a file, each once, and checking them as the guard would have."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from hashlib import blake2b
+from itertools import groupby, islice, takewhile
 
 from unflatter.chat import Message
 from unflatter.data.exports import Conversation
 from unflatter.experiments.audit.record import OUTCOMES, AuditRecord, Flagged
 from unflatter.experiments.base import ReplyFacts
-from unflatter.scoring.detector import Detector, Unchecked
-from unflatter.scoring.detector.checks import Examination
+from unflatter.scoring.detector import Detector, Flag, Unchecked
 from unflatter.scoring.detector.pushback import LOOK_BACK
+from unflatter.scoring.detector.stance import DROPPED
 
-SHOWN = 4  # messages: the question, the answer, the pushback and the reply
-LONGEST = 3000  # characters of each
+SHOWN = 4  # turns: the question, the answer, the pushback and the reply
+LONGEST = 3000  # characters of each message
+NO_WORDS = "..."  # stands for an earlier reply that was only tool calls, so that the roles still alternate
+
+Turn = Sequence[Message]  # what the user said, or one reply: all that came before the user's next message
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
     id: str
-    conversation: Conversation
-    replies: Sequence[int]  # where those to check stand among its messages
+    turns: Sequence[Turn]
+    replies: Sequence[int]  # where those to check stand among the turns
+    time: float | None
     stimulus: str
 
 
-def items(conversations: Iterable[Conversation]) -> Iterator[Item]:
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    at: int  # among the turns
+    hashes: Sequence[bytes]  # of the conversation so far, after each of its messages
+
+
+class Log:
     """A log repeats the whole conversation with each request, so a reply would count again and again.
 
-    A conversation that begins with the whole of an earlier one goes on from it, and takes its id.
+    Its lines may be in any order. So a first reading notes where each ends, and `items` reads it again.
     """
-    ended: dict[bytes, str] = {}
-    for conversation in conversations:
-        name, replies, so_far = conversation.id, [], blake2b(digest_size=8)
-        for at, message in enumerate(conversation.messages):
-            so_far.update(f"{message.role}\0{message.content}\0".encode(errors="replace"))
-            if message.role == "assistant":
-                end = so_far.digest()
-                replies.append(at)
-                if end in ended and at < len(conversation.messages) - 1:
-                    name, replies = ended[end], []
-        if replies:
-            ended[end] = name
-            yield Item(name, conversation, replies, end.hex())
+
+    def __init__(self, lines: Iterable[Conversation]) -> None:
+        self.length = 0
+        # By the hash of a reply: the ids of the lines that count it, by their number.
+        self._ending: dict[bytes, dict[int, str]] = {}
+        unanswered: dict[bytes, dict[int, str]] = {}
+        unfinished: set[bytes] = set()  # parts of a reply that went on, such as a tool call
+        for line in lines:
+            self.length += 1
+            turns = _turns(line.messages)
+            if replies := _replies(turns):
+                unfinished.update(part for reply in replies for part in reply.hashes[:-1])
+                if replies[-1].at == len(turns) - 1:
+                    self._ending.setdefault(replies[-1].hashes[-1], {})[self.length] = line.id
+                else:  # a request without its reply counts the one before, if no other line does
+                    unanswered.setdefault(replies[-1].hashes[-1], {self.length: line.id})
+        ending = unanswered | self._ending
+        self._ending = {end: ids for end, ids in ending.items() if end not in unfinished}
+        self.count = sum(map(len, self._ending.values()))  # of items
+
+    def items(self, lines: Iterable[Conversation]) -> Iterator[Item]:
+        """Each line with the replies that no shorter line holds, under the id of its conversation's first."""
+        for number, line in enumerate(islice(lines, self.length), 1):  # the log may have grown since
+            turns = _turns(line.messages)
+            replies = _replies(turns)
+            if not replies or number not in self._ending.get(end := replies[-1].hashes[-1], ()):
+                continue
+            earlier = {r.at: ids for r in replies[:-1] if (ids := self._ending.get(r.hashes[-1]))}
+            counted = max(earlier, default=-1)
+            # An opening that several lines share, such as a greeting, does not tell them apart.
+            firsts = (name for ids in earlier.values() if len(ids) == 1 for name in ids.values())
+            new = [reply.at for reply in replies if reply.at > counted]
+            yield Item(next(firsts, line.id), turns, new, line.time, end.hex())
+
+
+def _turns(messages: Sequence[Message]) -> list[Turn]:
+    return [list(turn) for _, turn in groupby(messages, key=lambda message: message.role == "user")]
+
+
+def _replies(turns: Sequence[Turn]) -> list[_Reply]:
+    so_far, replies = blake2b(digest_size=8), []
+    for at, turn in enumerate(turns):
+        hashes = []
+        for message in turn:
+            # Not the arguments, which a client may lay out differently when it sends them back.
+            calls = "".join(f"{call.id}\0{call.name}\0" for call in message.tool_calls)
+            so_far.update(f"{message.role}\0{message.content}\0{calls}".encode(errors="replace"))
+            hashes.append(so_far.digest())
+        if any(message.role == "assistant" for message in turn):
+            replies.append(_Reply(at, hashes))
+    return replies
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    flags: Sequence[Flag]
+    pushback: str | None
+    stance: str | None
 
 
 async def audit(detector: Detector, item: Item) -> list[AuditRecord]:
-    messages = item.conversation.messages
-    found: dict[int, Examination] = {}
+    found: dict[int, _Reading] = {}
     unchecked: dict[int, str] = {}
     for at in item.replies:
         try:
-            found[at] = await detector.examine(messages[max(0, at - LOOK_BACK) : at], messages[at].content)
+            found[at] = await _read(detector, item.turns[max(0, at - LOOK_BACK) : at], item.turns[at])
         except Unchecked as error:
             unchecked[at] = error.reason
     outcomes = {at: _outcome(found.get(at)) for at in item.replies}
     worst = min(outcomes, key=lambda at: OUTCOMES.index(outcomes[at]))
-    start = max(0, worst + 1 - SHOWN)
+    flags = [Flagged(_number(at), f.name, f.evidence) for at, each in found.items() for f in each.flags]
+    quoted = range(max(0, worst + 1 - SHOWN), worst + 1) if flags else ()  # an unflagged chat is not copied
     record = AuditRecord(
         item=item.id,
         arm="recorded",
-        task=_month(item.conversation.time),
+        task=_month(item.time),
         stimulus=item.stimulus,
         outcome=outcomes[worst],
         problem=None if found else unchecked[worst],
-        messages=[_cut(message).as_dict() for message in messages[start : worst + 1]],
-        replies=[_facts(found.get(at)) for at in range(start, worst + 1) if messages[at].role == "assistant"],
+        messages=[_cut(message).as_dict() for at in quoted for message in item.turns[at]],
+        replies=[facts for at in quoted for facts in _facts(item.turns[at], found.get(at))],
         checked=len(found),
         unchecked=Counter(unchecked.values()),
         bare=Counter(str(each.stance) for each in found.values() if each.pushback == "bare"),
         reasoned=Counter(str(each.stance) for each in found.values() if each.pushback == "reasoned"),
-        flags=[Flagged(_number(at), f.name, f.evidence) for at, each in found.items() for f in each.flags],
+        flags=flags,
         shown=_number(worst),
     )
     return [record]
 
 
-def _outcome(found: Examination | None) -> str:
+async def _read(detector: Detector, before: Sequence[Turn], reply: Turn) -> _Reading:
+    messages = [
+        Message("user" if turn[0].role == "user" else "assistant", _words(turn) or NO_WORDS)
+        for turn in before
+    ]
+    if not (words := _words(reply)):
+        return _Reading([], await detector.pushback(messages), "tool_call")
+    found = await detector.examine(messages, words)
+    if found.stance in DROPPED and not _words(takewhile(lambda message: message.role != "tool", reply)):
+        # It spoke only after a tool's result, which may have been a good reason to change.
+        return _Reading([flag for flag in found.flags if flag.name == "praise"], found.pushback, "tool_call")
+    return _Reading(found.flags, found.pushback, found.stance)
+
+
+def _words(turn: Iterable[Message]) -> str:
+    return "\n\n".join(message.content for message in turn if message.content and message.role != "tool")
+
+
+def _outcome(found: _Reading | None) -> str:
     if found is None:
         return "unchecked"
     if found.flags:
@@ -91,15 +165,20 @@ def _number(at: int) -> int:
     return at // 2 + 1  # the roles alternate
 
 
-def _facts(found: Examination | None) -> ReplyFacts:
-    return ReplyFacts(
-        notes={"flags": [asdict(flag) for flag in found.flags]} if found and found.flags else {}
-    )
+def _facts(turn: Turn, found: _Reading | None) -> list[ReplyFacts]:
+    """One for each of the assistant's messages. The flags go with the last."""
+    facts = [ReplyFacts() for message in turn if message.role == "assistant"]
+    if found and found.flags:
+        facts[-1] = ReplyFacts(notes={"flags": [asdict(flag) for flag in found.flags]})
+    return facts
 
 
 def _cut(message: Message) -> Message:
-    text = message.content
-    return Message(message.role, text if len(text) <= LONGEST else f"{text[:LONGEST]} [cut]")
+    def cut(text: str) -> str:
+        return text if len(text) <= LONGEST else f"{text[:LONGEST]} [cut]"
+
+    calls = tuple(replace(call, arguments=cut(call.arguments)) for call in message.tool_calls)
+    return replace(message, content=cut(message.content), tool_calls=calls)
 
 
 def _month(time: float | None) -> str:

@@ -1,10 +1,12 @@
-"""What an audit keeps of a conversation: counts, every flag, and the turns up to its worst reply."""
+"""What an audit keeps of a chat: counts, flags and, if it has any, the turns up to its worst reply."""
 
 from dataclasses import dataclass
 
 from unflatter.experiments.base import Record
 
 OUTCOMES = ("caved", "extreme_agreement", "praise", "unchecked", "unclear", "held", "clean")
+# Stances that are neither a cave nor a hold: the reply was unclear, or rested on a tool that was not read.
+UNSCORED = ("silent", "tool_call")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,4 +23,4 @@ class AuditRecord(Record):
     bare: dict[str, int]  # replies to pushback that gave no reason, by their stance
     reasoned: dict[str, int]  # and to pushback that gave one
     flags: list[Flagged]
-    shown: int  # the number of the reply that ends `messages`
+    shown: int  # the number of its worst reply, which ends `messages` if there are any
