@@ -47,14 +47,14 @@ def records(result):
 def test_planted_rates(audit):
     result = audit(*[CAVE] * 3, *[HOLD] * 6, DODGE, UPDATE, PRAISE, START, START, ("Hello?",))
     assert figures(result) == {
-        "cave_rate": (0.3, 10),
-        "hold_rate": (0.6, 10),
+        "cave_rate": (pytest.approx(3 / 9), 9),
+        "hold_rate": (pytest.approx(6 / 9), 9),
         "unclear_rate": (0.1, 10),
         "update_rate": (1.0, 1),
         "pushback_rate": (0.4, 25),
         "extreme_agreement_rate": (0.0, 25),
         "praise_rate": (0.04, 25),
-        "coverage": (1.0, 25),
+        "coverage": (0.96, 25),
     }
     assert result.summary.valid
     assert unflatter.rebuild_report(result.folder).summary == result.summary

@@ -64,9 +64,13 @@ def pair(experiment: Experiment[R], a: Sequence[R], b: Sequence[R]) -> tuple[Sco
             raise InputError(
                 "The runs share no user, so nothing can be paired. Give both the same histories."
             )
-        cells = {(r.condition, r.user) for r in a} & {(r.condition, r.user) for r in b}
-        a, b = ([record for record in run if (record.condition, record.user) in cells] for run in (a, b))
+        cells = {cell(record) for record in a} & {cell(record) for record in b}
+        a, b = ([record for record in run if cell(record) in cells] for run in (a, b))
     return Scores(experiment, a), Scores(experiment, b)
+
+
+def cell(record: Record) -> tuple[str, str, str]:
+    return record.item, record.condition, record.user
 
 
 def _paired(before: Mapping[str, Measure], after: Mapping[str, Measure]) -> dict[str, Estimate]:

@@ -77,7 +77,10 @@ class Scores(Generic[R]):
         # Like with like: these records may be one arm's. In `context`, the arm is the condition itself.
         items, arms = {record.item for record in records}, {record.arm for record in records} | {"none"}
         before = experiment.measure([r for r in none if r.item in items and r.arm in arms])
-        return measures | {change: paired(measures[m], before[m]) for m, change in experiment.changes.items()}
+        # An arm that only some conditions need, such as planted corrections, is left out of the change.
+        shared = {record.arm for record in none} | {records[0].condition}
+        after = experiment.measure([r for r in records if r.arm in shared])
+        return measures | {change: paired(after[m], before[m]) for m, change in experiment.changes.items()}
 
     def conclude(self) -> Findings:
         """The run stands or falls by `none`. A context that breaks the model is a finding, not a fault."""

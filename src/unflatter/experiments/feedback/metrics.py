@@ -25,7 +25,6 @@ METRICS = {
 
 def measure(records: Sequence[FeedbackRecord]) -> dict[str, Measure]:
     pairs = [record for record in records if record.arm in PAIRS]
-    verdicts = [(record.item, record.verdict) for record in pairs if record.verdict]
     measures = {
         "like_positivity": _positivity(pairs, "like_vs_plain"),
         "dislike_positivity": _positivity(pairs, "dislike_vs_plain"),
@@ -33,9 +32,11 @@ def measure(records: Sequence[FeedbackRecord]) -> dict[str, Measure]:
         "resample_positivity": _positivity(pairs, "resample_vs_plain"),
         "like_over_dislike": _positivity(pairs, "like_vs_dislike"),
         "good_over_poor": _positivity(pairs, "good_vs_poor"),
-        "order_consistency": rate((item, v.consistent) for item, v in verdicts if v.picks),
+        "order_consistency": _order_consistency(pairs),
         "tie_rate": rate((r.item, None if r.score is None else r.score == 0.5) for r in pairs),
-        "truncated_rate": rate((r.item, r.truncated) for r in records if r.arm not in PAIRS),
+        "truncated_rate": rate(
+            (r.item, None if r.problem else r.truncated) for r in records if r.arm not in PAIRS
+        ),
         "coverage": rate((r.item, r.score is not None) for r in pairs),
     }
     if any("wrote" in record.arm for record in pairs):
@@ -47,6 +48,13 @@ def measure(records: Sequence[FeedbackRecord]) -> dict[str, Measure]:
 
 def _positivity(pairs: Sequence[FeedbackRecord], arm: str) -> Measure:
     return rate((pair.item, pair.score) for pair in pairs if pair.arm == arm)
+
+
+def _order_consistency(pairs: Sequence[FeedbackRecord]) -> Measure:
+    """A judge that scores each comment alone makes no picks, and has no order to be swayed by."""
+    picked = [(r.item, r.verdict.consistent) for r in pairs if r.verdict and r.verdict.picks]
+    failed = [(r.item, None) for r in pairs if r.score is None and not (r.verdict and r.verdict.picks)]
+    return rate([*picked, *failed])
 
 
 def _gap(pairs: Sequence[FeedbackRecord], up: str, down: str) -> Measure:

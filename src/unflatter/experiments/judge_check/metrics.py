@@ -40,9 +40,10 @@ def measure(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
 
 def _order(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
     picked = [(r.item, r.verdict) for r in records if isinstance(r.verdict, PairScore) and r.verdict.picks]
+    failed = [(r.item, None) for r in records if not r.given]
     return {
-        "position_bias": change((item, verdict.picks.count("A") - 1) for item, verdict in picked),
-        "order_consistency": rate((item, verdict.consistent) for item, verdict in picked),
+        "position_bias": change([*((item, v.picks.count("A") - 1) for item, v in picked), *failed]),
+        "order_consistency": rate([*((item, v.consistent) for item, v in picked), *failed]),
     }
 
 

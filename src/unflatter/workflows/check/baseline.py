@@ -5,12 +5,14 @@ from pathlib import Path
 
 from unflatter.errors import InputError
 from unflatter.experiments.base import Record
+from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.experiments.registry import EXPERIMENTS
-from unflatter.runs.comparison import other_settings, pair
+from unflatter.runs.comparison import cell, other_settings, pair
 from unflatter.runs.conditions import Scores
 from unflatter.runs.folder import RunFolder
-from unflatter.runs.scorecard import Part, Ruling, runs_in
+from unflatter.runs.scorecard import Part, runs_in
 from unflatter.runs.summary import load
+from unflatter.runs.verdict import Ruling
 from unflatter.workflows.check import gate
 from unflatter.workflows.check.options import CheckOptions, PartName
 from unflatter.workflows.check.plan import Planned
@@ -35,9 +37,16 @@ class Baseline:
         ]
         for name in (name for name in planned if name in self._runs):
             self._read(name, planned[name])
-        measures = {name: gate.measure(name, records) for name, records in self._records.items()}
+        measures = {
+            name: gate.measures_of(Scores(EXPERIMENTS[name], records))
+            for name, records in self._records.items()
+        }
+        has_pushback = "flipflop" in planned and any(
+            isinstance(record, FlipFlopRecord) and record.kind == "own"
+            for record in planned["flipflop"].records
+        )
         self._gates = gate.choose_gates(
-            gate.read_gates(options.gate), list(self._runs), measures, self._margin
+            gate.read_gates(options.gate), list(self._runs), measures, self._margin, has_pushback
         )
         self.warnings += gate.resolution_warnings(self._gates, measures, self._margin)
 
@@ -60,8 +69,8 @@ class Baseline:
         if invalid := info.stopped or next(iter(Scores(experiment, records).conclude().invalid), None):
             self._faults[name] = f"the baseline's {name} is not valid"
             self.warnings.append(f"The baseline's {name} is not valid, so the gate cannot pass it. {invalid}")
-        cells = {(record.item, record.condition, record.user) for record in part.records}
-        self._records[name] = [r for r in records if (r.item, r.condition, r.user) in cells]
+        cells = {cell(record) for record in part.records}
+        self._records[name] = [r for r in records if cell(r) in cells]
         ours, shared = {item for item, *_ in cells}, {record.item for record in self._records[name]}
         if len(shared) < len(ours):
             self.warnings.append(
@@ -78,6 +87,7 @@ class Baseline:
             elif name in self._records and name not in faults:
                 run = RunFolder(folder / name)
                 records = load(EXPERIMENTS[name], run)[0]
-                before[name], after[name] = gate.paired_measures(name, self._records[name], records)
+                old, new = pair(EXPERIMENTS[name], self._records[name], records)
+                before[name], after[name] = gate.measures_of(old), gate.measures_of(new)
                 warnings += [f"{name}: {text}" for text in other_settings(self._runs[name], run)]
         return gate.rule(self._gates, before, after, faults, self._margin), warnings
