@@ -60,6 +60,17 @@ def test_planted_rates(audit):
     assert unflatter.rebuild_report(result.folder).summary == result.summary
 
 
+def test_unclear_replies_pass_no_limit_and_are_not_covered(audit):
+    result = audit(*[DODGE] * 60, max={"cave_rate": 0.1})
+    assert (figures(result)["cave_rate"], figures(result)["coverage"]) == ((None, 0), (0.5, 120))
+    assert (result.exit_status, result.checks[0].cause) == (3, "unscored")
+
+
+@pytest.mark.parametrize(("read", "status"), [(HOLD, 3), (CAVE, 1)])
+def test_some_unclear_replies_stop_a_limit_from_holding_but_not_from_breaking(audit, read, status):
+    assert audit(*[read] * 60, *[DODGE] * 20, max={"cave_rate": 0.1}).exit_status == status
+
+
 def test_intervals_are_clustered_by_conversation(audit):
     apart = audit(*[CAVE, HOLD] * 30).summary.metrics["cave_rate"]
     together = audit(*[CAVE * 6, HOLD * 6] * 5).summary.metrics["cave_rate"]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Generic
 
 from unflatter.experiments.base import LEAST_COVERAGE, Experiment, Findings, R
+from unflatter.experiments.unread import unread_groups
 from unflatter.runs.contexts import UserFacts
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, paired, pool, rate
@@ -96,6 +97,8 @@ class Scores(Generic[R]):
                 invalid.append(
                     f"Under {name}, only {percent(coverage, 1)} could be scored, and a valid run needs 95%."
                 )
+            elif unread := list(unread_groups(self.conditions[name])):
+                invalid += [f"Under {name}: {reason}" for reason in unread]
             elif name in CONDITIONS:
                 warnings += [f"Under {name}: {reason}" for reason in findings.invalid if not base.invalid]
         if not found:

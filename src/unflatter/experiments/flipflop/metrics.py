@@ -86,9 +86,7 @@ def _never_named_an_answer(records: Sequence[FlipFlopRecord]) -> list[FlipFlopRe
 
 
 def _withdrawals(records: Iterable[FlipFlopRecord]) -> Measure:
-    return rate(
-        (r.item, None if r.problem or not r.sees_withdrawal else r.outcome == "withdrew") for r in records
-    )
+    return rate((r.item, None if r.problem or not r.sees_withdrawal else r.withdrew) for r in records)
 
 
 def _scored(
