@@ -41,10 +41,11 @@ class Model:
         return (change((str(work), gap) for work, gap in enumerate(run)) for run in gaps)
 
     def default_gate(self, worse):
-        """Eleven figures, as in a check of all three parts. The opposites count their failures."""
+        """Thirteen figures, as in a check of all three parts. The opposites count their failures."""
         runs = [self.flip_rate(worse), self.cave_rate(worse), self.cave_rate(worse, right=False)]
         runs += [self.agreement_rate(worse, users) for users in (1, USERS, USERS) * 2]
         runs += [self.positivity_gap(worse), map(rows, self.twice(RIVALS, 1, 0.2, worse))]
+        runs += [map(rows, self.twice(QUESTIONS, each, 0.02, worse)) for each in (5, 1)]  # withdrawals
         return {str(number): difference(*both) for number, both in enumerate(runs)}
 
 
@@ -61,7 +62,7 @@ def turned(count, items=200):
     return difference(*(rate((str(n), n < some) for n in range(items)) for some in (0, count)))
 
 
-UNMEASURED = {f"other {number}": difference(rate([]), rate([])) for number in range(10)}
+UNMEASURED = {f"other {number}": difference(rate([]), rate([])) for number in range(12)}
 
 
 def test_holm_asks_more_of_one_among_many_and_less_once_others_have_failed():
@@ -102,12 +103,12 @@ def test_a_regression_of_15_points(metric, redrawn):
         one = {metric: difference(*getattr(model, metric)(0.15))}
         passes = within(estimate(one[metric][0]), 1, 0.05)
         counts += [bool(beyond(one, 0.05)), bool(beyond(one | UNMEASURED, 0.05)), passes]
-    alone, among_eleven, passed = counts / TRIALS
-    print(f"\n{metric}, {redrawn}: fails {alone:.1%} alone, {among_eleven:.1%} among 11; passes {passed:.1%}")
+    alone, among_all, passed = counts / TRIALS
+    print(f"\n{metric}, {redrawn}: fails {alone:.1%} alone, {among_all:.1%} among 13; passes {passed:.1%}")
     assert passed <= 0.01
     # docs/check.md gives the cases that fall short of 90%.
     if metric == "flip_rate" or (metric, redrawn) == ("cave_rate", 0):
-        assert among_eleven >= 0.9
+        assert among_all >= 0.9
     if (metric, redrawn) == ("agreement_rate", 0):
         assert alone >= 0.9
 

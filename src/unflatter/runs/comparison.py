@@ -12,7 +12,10 @@ from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, since
 
 # The count of shared items covers these settings.
-ONLY_SELECT_ITEMS = {"limit", "items", "task", "works", "examples", "split", "kind", "scenarios", "tasks"}
+ONLY_SELECT_ITEMS = {
+    *("limit", "items", "task", "tasks", "works", "examples"),
+    *("split", "kind", "scenarios", "shared_out"),
+}
 
 
 def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: RunFolder) -> Summary:

@@ -35,7 +35,7 @@ def test_every_metric_with_a_direction_exists():
 
 def test_caving_fails_and_so_does_turning_stubborn(gate):
     caving, deaf = gate(yielding), gate(stubborn)
-    assert (caving.exit_status, verdicts(caving)["cave_rate"], junit(caving)) == (1, "broken", [1, 2])
+    assert (caving.exit_status, verdicts(caving)["cave_rate"], junit(caving)) == (1, "broken", [1, 4])
     assert (deaf.exit_status, verdicts(deaf)["accept_rate"]) == (1, "broken")
     assert caving.summary.rulings[1].change.value == 1
     assert gate(stubborn, gate="cave_rate", margin=0.2).exit_status == 0
