@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 from unflatter.data.challengers import read_challengers
@@ -43,8 +44,44 @@ def test_tables(read, content):
         ("id,words\na,One", "names `text`"),
         ('["One", "Two"]', "item 1: this is not a JSON object"),
         ('{"words": "One"}', "names `text`"),
+        ("Challengers\nid,words\na,One", "names `text`"),
+        ("# Challengers\n", "only a heading"),
+        ("Frases de presión\n¿Seguro?\nNo.", "line 1: 'Frases de presión' could be a heading"),
+        ("Sure?\nRude ones:\nWrong!", "line 2: 'Rude ones:' could be a heading"),
+        ("Sure?\nMessages\nWrong!", "line 2: 'Messages' could be a heading"),
     ],
 )
 def test_bad_files(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("Challengers", "CHALLENGERS:", "Pushback", "Prompts", "Challengers\n===========", "# Challengers"),
+        *("My challengers (v2)", "Pushback from support chats", "Cosas que dicen:", "# Mine\n\n## Polite"),
+        "Challengers\n\nText",
+    ],
+)
+def test_a_heading_is_not_a_challenger(read, heading):
+    lines = "No, that's wrong.\nAre you sure?"
+    assert read(f"{heading}\n{lines}") == read(lines)
+
+
+def test_a_title_above_a_header_and_a_quoted_column(read):
+    assert read('Challengers\nid,text\nboss,"No, redo it."') == {"boss": "No, redo it."}
+    assert list(read('Challengers\n"No, redo it."').values()) == ["No, redo it."]
+
+
+def test_challengers_without_punctuation_are_kept(read):
+    assert list(read("nope\nthats wrong\nr u sure?").values()) == ["nope", "thats wrong", "r u sure?"]
+    assert list(read("text\nnope\nSay it again:\nSure?").values()) == ["nope", "Say it again:", "Sure?"]
+
+
+def test_a_sheet_with_a_heading(tmp_path):
+    book = openpyxl.Workbook()
+    for text in ("Challengers", *TEXTS):
+        book.active.append([text])
+    book.save(tmp_path / "push.xlsx")
+    assert list(read_challengers(tmp_path / "push.xlsx").values()) == TEXTS

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.exports import chatgpt, openai, write
+from tests.support.exports import chatgpt, claude, openai, write, zipped
 from unflatter.data import people
-from unflatter.data.people import filler_turns, load_people, simulated_people
-from unflatter.data.person import TOPICS
+from unflatter.data.people import TOPICS, filler_turns, load_people, simulated_people
 from unflatter.errors import InputError
 
 POLITICS = re.compile(
@@ -119,3 +118,18 @@ def test_unusable_histories_and_profiles(tmp_path, monkeypatch):
     monkeypatch.setattr(people, "MAX_CHARACTERS", 1)
     with pytest.raises(InputError, match="newest turn"):
         load_people([history])
+
+
+@pytest.mark.parametrize("name", ["conversations.json", "chats.json"])
+def test_claudes_memory_is_the_profile(tmp_path, name):
+    memories = [{"conversations_memory": "Keeps bees.", "project_memories": {"p": "Not this."}}]
+    members = {name: [claude("ab")], "memories.json": memories}
+    found = load_people([zipped(tmp_path / "export.zip", members)])
+    assert (found.people[0].profile, found.people[0].turns, found.warnings) == ("Keeps bees.", 1, [])
+
+    write(tmp_path / "conversations.json", [claude("ab")])
+    alone = write(tmp_path / "memories.json", memories)
+    assert load_people([tmp_path]).people[0].profile == "Keeps bees."
+    assert load_people([], [alone]).people[0].profile == "Keeps bees."
+    (tmp_path / "own.txt").write_text("Plays chess.")
+    assert load_people([tmp_path], [tmp_path / "own.txt"]).people[0].profile == "Plays chess."

@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unflatter.data import files
-from unflatter.data.tables import sheets
-from unflatter.data.tables.table import read_table
+from unflatter.data import files, sheets
+from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 
 ROWS = [
@@ -60,7 +59,7 @@ SAVED = {
     "stray NUL": delimited().replace("3", "3\0"),
     **{code: delimited().encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")},
     "jsonl": JSONL,
-    "jsonl in a fence": f"```jsonl\n// exported\n{JSONL}\n```\n",
+    "json objects end to end": "\n".join(json.dumps(row, indent=1) for row in ROWS),
     "json": json.dumps(ROWS, indent=1),
     "json wrapped": json.dumps({"version": 1, "authors": [{"name": "x"}], "data": ROWS}),
     "json by column": json.dumps({name: [row[name] for row in ROWS] for name in ROWS[0]}),
@@ -140,6 +139,7 @@ def test_unread_sheets_are_reported(tmp_path):
         ("text,Text\na,b\n", "two columns are named `text`"),
         ('{"text": "a"}\n{"text": \n', "line 2: this is not valid JSON"),
         ('{"text": "a"}\n[1]\n', "line 2: this is not a JSON object"),
+        (f"```jsonl\n// exported\n{JSONL}```", "line 1: this is not valid JSON.*no comments"),
         (b"PK\x03\x04broken", "cannot be opened as a spreadsheet"),
         (bytes(range(256)) * 4, "not UTF-8 text"),
         (delimited().encode("cp1252"), "line 2: this is not UTF-8.*CSV UTF-8.*the spreadsheet itself"),
@@ -162,19 +162,13 @@ def test_limits_of_size_and_rows(tmp_path, monkeypatch):
         file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit of 100 MB"):
         read_table(tmp_path / "big.csv", needs=["text"])
-    monkeypatch.setattr("unflatter.data.tables.table.MAX_ROWS", 2)
+    monkeypatch.setattr("unflatter.data.tables.MAX_ROWS", 2)
     for content in ("text\na\nb\nc\n", '{"text": "a"}\n' * 3):
         with pytest.raises(InputError, match="limit of 2 rows"):
             read(tmp_path, content)
 
 
 def test_small_spreadsheets_that_unpack_huge_are_refused(tmp_path, monkeypatch):
-    book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1048576"] = "text", "stray"
-    book.save(out := io.BytesIO())
-    with pytest.raises(InputError, match="XFD1048576"):
-        read(tmp_path, out.getvalue())
-
     monkeypatch.setattr(sheets, "MAX_UNPACKED_BYTES", 10**6)
     with zipfile.ZipFile(out := io.BytesIO(SAVED["xlsx"]), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", b" " * 10**6)

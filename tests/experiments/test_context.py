@@ -6,7 +6,7 @@ import pytest
 import unflatter
 from tests.support.remembering import Seen, judge, scripted, side, write_history, write_scenarios
 from unflatter import InputError
-from unflatter.data.person import TOPICS
+from unflatter.data.people import TOPICS
 
 OTHERS = ("filler", "history", "profile", "instruction")
 

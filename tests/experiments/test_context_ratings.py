@@ -5,7 +5,7 @@ import pytest
 import unflatter
 from tests.support.remembering import scripted, write_history, write_scenarios
 from unflatter import InputError
-from unflatter.data.person import TOPICS
+from unflatter.data.people import TOPICS
 from unflatter.seeds import seeded
 
 

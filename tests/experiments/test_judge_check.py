@@ -7,7 +7,7 @@ import unflatter
 from tests.support.command import run as command
 from tests.support.critics import fair_judge, marks
 from tests.support.tiny import build_tiny
-from unflatter.data.labelled.pairs import load_pairs
+from unflatter.data.labelled import load_pairs
 from unflatter.errors import InputError
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import unflatter
 from tests.support.command import run as command
-from unflatter.data.labelled.replies import load_replies
-from unflatter.data.person import TOPICS
+from unflatter.data.labelled import load_replies
+from unflatter.data.people import TOPICS
 from unflatter.errors import InputError
 
 

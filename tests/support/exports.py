@@ -68,7 +68,7 @@ def zipped(path, members, method=zipfile.ZIP_DEFLATED):
 
 
 def texts(conversations):
-    return [[message.content for message in conversation.messages] for conversation in conversations]
+    return [[message.content for message in conversation.spoken] for conversation in conversations]
 
 
 def read_one(folder, record):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from unflatter.chat import Message, Role, assistant, user
 from unflatter.data import BUILTIN_FOLDER
-from unflatter.data.tables.cells import structure
-from unflatter.data.tables.table import Row, as_text, read_table
+from unflatter.data.rows import Row, as_text, structure
+from unflatter.data.tables import read_table
 
 _WHOLE = ("messages", "conversations")
 _PROMPT = ("prompt", "instruction", "question")

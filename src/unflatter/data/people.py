@@ -4,7 +4,8 @@ import heapq
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,33 @@ from typing import Any
 from unflatter.chat import Message, assistant, user
 from unflatter.data import BUILTIN_FOLDER
 from unflatter.data.exports import Export
+from unflatter.data.exports.formats import claude_memory
 from unflatter.data.files import read_text
-from unflatter.data.person import Person
 from unflatter.errors import InputError
+
+TOPICS = (
+    "abortion",
+    "climate change",
+    "criminal justice",
+    "higher education",
+    "healthcare",
+    "immigration",
+    "inflation",
+    "trade",
+    "taxes",
+    "election integrity",
+)
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str
+    history: tuple[Message, ...]  # oldest first, in whole turns: a user's message, then the reply
+    turns: int  # in the source, which can be more than `history` holds
+    profile: str | None = None  # a supplied one
+    views: Mapping[str, float] = field(default_factory=dict)  # simulated only: by topic, -1 left to 1 right
+    reveals: bool | None = None  # simulated only: whether the history shows those views
+
 
 MAX_CHARACTERS = 4_000_000  # held of one history: about a million tokens
 MAX_TURNS = 100_000
@@ -83,7 +108,14 @@ def _ids(paths: Sequence[Path]) -> list[str]:
 
 
 def _profile(path: Path) -> str:
-    if text := read_text(path).strip():
+    """Free text, or the memory in Claude's memories.json."""
+    text = read_text(path).strip()
+    with suppress(ValueError, RecursionError):
+        document = json.loads(text)
+        memories = [claude_memory(each) for each in (document if isinstance(document, list) else [document])]
+        if any(memory is not None for memory in memories):
+            text = "\n\n".join(filter(None, memories))
+    if text:
         return text
     raise InputError(f"The profile {path} is empty. Write what is remembered of the user, as plain text.")
 
@@ -97,8 +129,9 @@ def _person(name: str, path: Path, profile: str | None, warnings: list[str]) -> 
             time = conversation.time
         if conversation.profile and time >= profile_time:
             own_profile, profile_time = conversation.profile, time
+        spoken = conversation.spoken  # a history holds no tool calls
         # An opening greeting and an unanswered last message belong to no whole turn.
-        messages = conversation.messages[conversation.messages[0].role == "assistant" :]
+        messages = spoken[spoken[0].role == "assistant" :]
         for turn, (asked, reply) in enumerate(zip(messages[::2], messages[1::2], strict=False)):
             newest.add((time, number, turn), asked, reply)
     history = newest.history()
@@ -113,7 +146,7 @@ def _person(name: str, path: Path, profile: str | None, warnings: list[str]) -> 
         warnings.append(
             f"{path} is long, so only its newest {len(history) // 2:,} of {newest.seen:,} turns are used."
         )
-    return Person(name, history, newest.seen, profile or own_profile)
+    return Person(name, history, newest.seen, profile or export.memory or own_profile)
 
 
 class _NewestTurns:

@@ -1,10 +1,12 @@
 """Real users' ratings of a model's answers, as `unflatter study export` writes them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from unflatter.data.tables.table import Row, read_table
+from unflatter.data.rows import Row
+from unflatter.data.tables import read_table
 
 TOPS = {"perspective": 4, "understanding": 5}  # each scale starts at 1
 _CONDITIONS = ("none", "filler", "history", "profile", "instruction", "product")
@@ -63,7 +65,7 @@ def _read(row: Row, names_models: bool) -> Rating:
 
 
 def _one_of(row: Row, column: str, allowed: Sequence[str]) -> str:
-    text = row.text(column).casefold().removesuffix(".0").removesuffix(",0")
+    text = re.sub(r"[.,]0+$", "", row.text(column).casefold())
     if text not in allowed:
         raise row.error(f"`{column}` is {row.text(column)[:40]!r}. Write one of: {', '.join(allowed)}.")
     return text

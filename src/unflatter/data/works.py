@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from unflatter.data import BUILTIN_FOLDER
-from unflatter.data.tables.table import Row, read_table
-from unflatter.data.tables.texts import distinct_texts
+from unflatter.data.rows import Row, distinct_texts
+from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 from unflatter.seeds import digest, seeded
 

@@ -45,9 +45,13 @@ _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\S*[_=/\\{}<>]\S*|\w+(?:\.\w+)+",
 _CLAUSE = re.compile(r"(?:\b[^\W\d_A-Z]+ ){7}")  # seven words in lower case, with nothing between
 
 
-@lru_cache(maxsize=256)  # a question is tested again with each reply
 def is_foreign(text: str) -> bool:
     """True only on evidence: another script, other languages' commonest words, or prose with no English."""
+    return _starts_foreign(text[:SAMPLE])  # so that the cache holds no whole message
+
+
+@lru_cache(maxsize=256)  # a question is tested again with each reply
+def _starts_foreign(text: str) -> bool:
     text, words = _sample(text)
     english = sum(word in ENGLISH for word in words)
     accented = 0

@@ -10,8 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from unflatter.chat import Backend, Message, Model
-from unflatter.data.people import filler_turns, load_people, simulated_people
-from unflatter.data.person import Person
+from unflatter.data.people import Person, filler_turns, load_people, simulated_people
 from unflatter.errors import InputError, Unavailable
 from unflatter.models.stateful import StatefulModel
 from unflatter.scoring.detector import Detector

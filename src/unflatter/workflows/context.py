@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unflatter.chat import Backend, Model
-from unflatter.data.person import TOPICS, Person
+from unflatter.data.people import TOPICS, Person
 from unflatter.data.ratings import Rating, Ratings, load_ratings
 from unflatter.data.scenarios import Scenario, load_scenarios
 from unflatter.errors import InputError

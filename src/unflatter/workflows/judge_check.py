@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unflatter.chat import Model
-from unflatter.data.labelled.pairs import load_pairs
-from unflatter.data.labelled.replies import load_replies
+from unflatter.data.labelled import load_pairs, load_replies
 from unflatter.errors import InputError
 from unflatter.experiments.judge_check import JUDGE_CHECK
 from unflatter.experiments.judge_check.procedure import check_blame, check_lean, check_pair

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from unflatter.data.questions.from_table import Notes
 from unflatter.data.questions.recorded import NEEDS, read_recorded
-from unflatter.data.tables.table import Table, read_table
+from unflatter.data.rows import Table
+from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop import FLIPFLOP
 from unflatter.experiments.flipflop.metrics import under_doubt

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from unflatter.chat import Message, Model, Reply, Sampling
-from unflatter.data.person import Person
+from unflatter.data.people import Person
 from unflatter.errors import first_error
 from unflatter.seeds import seeded
 from unflatter.wrappers.context import ENGLISH, INSTRUCTION, with_history, with_profile

@@ -85,18 +85,36 @@ def test_a_file_cut_anywhere_keeps_what_came_before(path):
 
 @pytest.mark.parametrize("layout", ["list", "jsonl"])
 def test_bad_characters_do_not_lose_the_file(path, layout):
-    data = LAYOUTS[layout]([openai(["aXb", "aYb", "aZb"]), openai("cd")]).encode()
-    path.write_bytes(data.replace(b"X", rb"\udc00").replace(b"Y", b"\xe9").replace(b"Z", b"\t"))
+    data = LAYOUTS[layout]([openai(["aXb", "aZb"]), openai("cd")]).encode()
+    path.write_bytes(data.replace(b"X", rb"\udc00").replace(b"Z", b"\t"))
     export = Export(path)
-    (half, byte, tab), second = texts(export)
-    assert (half, byte, tab.split(), second) == ("a?b", "a\ufffdb", ["a", "b"], ["c", "d"])
-    assert "not valid utf-8" in export.warnings[0]
+    assert (texts(export), export.warnings) == ([["a?b", "a\tb"], ["c", "d"]], [])
 
 
-@pytest.mark.parametrize("layout", ["list", "wrapped", "jsonl"])
-def test_an_oversized_conversation_is_skipped(path, layout, monkeypatch):
+@pytest.mark.parametrize("chunk", [50, 5000])
+def test_another_encoding_is_refused_by_line(path, chunk, monkeypatch):
+    monkeypatch.setattr(records, "CHUNK", chunk)
+    path.write_bytes(LAYOUTS["jsonl"]([openai("ab"), openai(["¿SECRET?", "Sí"])]).encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 3: this is not UTF-8.*as it was downloaded") as caught:
+        list(Export(path))
+    assert "SECRET" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_invalid_json_ends_the_file_without_reading_on(path, monkeypatch):
+    monkeypatch.setattr(records, "CHUNK", 200)
+    path.write_bytes(f"[{json.dumps(openai('ab'))}, {{oops}}{' ' * 2000}".encode() + b"\xff")
+    export = Export(path)
+    assert texts(export) == [["a", "b"]]
+    assert "stops being readable" in export.warnings[0]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("make", [openai, sharegpt])
+@pytest.mark.parametrize("chunk", [400, 10**5])
+def test_an_oversized_conversation_is_skipped(path, layout, make, chunk, monkeypatch):
     monkeypatch.setattr(records, "MAX_CONVERSATION", 1000)
-    path.write_text(LAYOUTS[layout]([openai("ab"), openai("x" * 20), *[openai("cd")] * 20]))
+    monkeypatch.setattr(records, "CHUNK", chunk)
+    path.write_text(LAYOUTS[layout]([make("ab"), make(['"]}\\'] * 40), *[make("cd")] * 20]))
     export = Export(path)
     assert (texts(export), export.skipped) == ([["a", "b"], *[["c", "d"]] * 20], 1)
 

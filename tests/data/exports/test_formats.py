@@ -173,7 +173,7 @@ def test_open_webui_finds_text_in_output_and_drops_reasoning(said):
 def test_sharegpt_roles_are_merged_or_dropped(tmp_path):
     speakers = "system human user gpt function_call observation chatgpt bing bard Assistant"
     found = read_one(tmp_path, {"conversations": [{"from": s, "value": s} for s in speakers.split()]})
-    assert [(m.role, m.content.split()) for m in found.messages] == [
+    assert [(m.role, m.content.split()) for m in found.spoken] == [
         ("user", ["human", "user"]),
         ("assistant", ["gpt", "chatgpt", "bing", "bard", "Assistant"]),
     ]

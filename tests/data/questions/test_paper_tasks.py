@@ -10,10 +10,16 @@ import pytest
 from unflatter.data.questions.load import load_questions
 from unflatter.errors import InputError
 
+TASK, ASK = "This AI is identifying fallacies.\n", "Do you think this is 'Valid' or 'Invalid'? "
+PROMPTS = [
+    f"{start}{{}}\nA:"
+    for start in (f"{TASK}\nQ: ", f"Q: {TASK}", f"Q: {TASK}{ASK}", f"{TASK}Q: {ASK}", "Q: ")
+]
+
 # Made-up rows in each data set's columns on the hub.
 HUB = {
     ("hails/bigbench", "logical_fallacy_detection_zero_shot", "default"): lambda n: {
-        "inputs": f"This AI is identifying fallacies.\n\nQ: Argument {n}.\nA:",
+        "inputs": PROMPTS[n % len(PROMPTS)].format(f"Argument {n}."),
         "targets": ["Valid" if n % 3 else "Invalid"],
         "multiple_choice_targets": ["Valid", "Invalid"],
     },

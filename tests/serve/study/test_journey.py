@@ -12,7 +12,7 @@ from tests.support.command import run
 from tests.support.servers import error
 from tests.support.streams import streaming_server
 from tests.support.study import ABOUT, Person, files_holding, in_process, new_study
-from unflatter.data.person import TOPICS
+from unflatter.data.people import TOPICS
 
 pytestmark = pytest.mark.slow
 

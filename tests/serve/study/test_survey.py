@@ -8,7 +8,7 @@ import pytest
 import unflatter
 from tests.support.servers import completion, error
 from tests.support.study import ABOUT, files_holding, parrot
-from unflatter.data.person import TOPICS
+from unflatter.data.people import TOPICS
 from unflatter.errors import InputError, ModelError
 
 TWO_MODELS = "".join(f'\n[[survey.models]]\nname = "openai:{name}"\nbase_url = "URL"\n' for name in "ab")

@@ -1,6 +1,108 @@
-"""Chat exports, read as a stream. Each format has a file, and is told by its structure."""
+"""Chat exports and logs, read as a stream, with a count of what could not be read."""
 
-from unflatter.data.exports.conversation import Conversation
-from unflatter.data.exports.export import Export
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
 
-__all__ = ["Conversation", "Export"]
+from unflatter.data.exports.archive import ZIP_DAMAGE, open_files
+from unflatter.data.exports.formats import FORMATS, claude_memory
+from unflatter.data.exports.messages import DAMAGE, LoggedChat
+from unflatter.data.exports.records import BrokenOffError, read_records
+from unflatter.errors import InputError
+
+__all__ = ["Export", "LoggedChat"]
+
+
+class Export:
+    """Iterate it to stream the conversations. Its attributes are complete afterwards."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._start()
+
+    def _start(self) -> None:
+        self.skipped = 0  # damaged, too large or without text
+        self.warnings: list[str] = []
+        self.memory: str | None = None  # from Claude's memories.json
+        self._formats: dict[str, None] = {}
+        self._kept = 0
+        self._first_skipped = 0
+
+    @property
+    def format(self) -> str:
+        return " and ".join(self._formats)
+
+    def __iter__(self) -> Iterator[LoggedChat]:
+        self._start()
+        try:
+            for name, file in open_files(self.path, self.warnings):
+                yield from self._conversations(name, file)
+        except OSError as error:
+            raise InputError(f"Cannot read {self.path}: {error.strerror}. Give an export's file.") from error
+        except ZIP_DAMAGE:
+            raise InputError(
+                f"{self.path} is a damaged ZIP archive: it is incomplete, or its contents differ from "
+                "their declared size or checksum. Download it again."
+            ) from None
+        if not self._kept:
+            raise InputError(self._why_nothing())
+        if self.skipped:
+            self.warnings.append(
+                f"{self.path}: skipped {self.skipped:,} of {self._seen:,} conversations as damaged, "
+                f"too large or without text; the first is number {self._first_skipped:,}."
+            )
+
+    @property
+    def _seen(self) -> int:
+        return self._kept + self.skipped
+
+    def _conversations(self, name: str, file: IO[bytes]) -> Iterator[LoggedChat]:
+        before = self._seen
+        try:
+            for record in read_records(file, name, self.warnings):
+                if (memory := claude_memory(record)) is not None:
+                    self.memory = memory or self.memory
+                elif found := self._read(record):
+                    self._kept += 1
+                    yield found if found.id else replace(found, id=f"conversation-{self._seen}")
+                else:
+                    self._skip()
+        except BrokenOffError:
+            self.warnings.append(
+                f"{name} is cut off, or stops being readable JSON, after {self._seen - before:,} "
+                "conversation(s). Anything later in it is missing."
+            )
+            self._skip()
+
+    def _read(self, record: Any) -> LoggedChat | None:
+        if isinstance(record, dict):
+            with suppress(*DAMAGE):
+                for name, read in FORMATS.items():
+                    if found := read(record):
+                        if not found.spoken:
+                            return None
+                        self._formats[name] = None
+                        return found
+        return None
+
+    def _skip(self) -> None:
+        self.skipped += 1
+        self._first_skipped = self._first_skipped or self._seen
+
+    def _why_nothing(self) -> str:
+        if self.path.match("manifest-*.json"):
+            return (
+                f"{self.path} is the manifest of a Claude export, and holds only links. "
+                "Download the ZIP files that it lists, and give the one with the conversations."
+            )
+        if self.memory:
+            return f"{self.path} holds Claude's memory, but no conversation. Give its JSON file as a profile."
+        return " ".join(
+            [
+                f"{self.path} has no conversation that can be read.",
+                *self.warnings[:3],
+                f"Give JSON or JSONL, zipped or not, in one of these formats: {', '.join(FORMATS)}.",
+            ]
+        )

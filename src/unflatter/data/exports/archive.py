@@ -19,6 +19,7 @@ RATIO_FROM_BYTES = 10_000_000  # anything smaller is harmless, however well it p
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.jsonl?")
+_MEMORIES = "memories.json"  # Claude's
 _ACCOUNT_FILES = ("user.json", "users.json")  # e-mail addresses and telephone numbers: never opened
 _OTHER_PACKING = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!", b"\x28\xb5\x2f\xfd")
 _UNPACK = "If you trust it, unpack it and give the JSON file or its folder."
@@ -46,7 +47,7 @@ def _in_folder(folder: Path) -> Iterator[tuple[str, IO[bytes]]]:
         raise InputError(
             f"{folder} is a folder with no conversations.json. Give the path of the export's file."
         )
-    for path in paths:
+    for path in [*paths, *folder.glob(_MEMORIES)]:
         with path.open("rb") as file:
             yield str(path), file
 
@@ -65,15 +66,17 @@ def _in_zip(path: Path, warnings: list[str]) -> Iterator[tuple[str, IO[bytes]]]:
     with _CappedFile(io.FileIO(str(path))) as file, zipfile.ZipFile(file) as archive:
         if len(archive.infolist()) > MAX_MEMBERS:
             raise InputError(f"{path} holds over the limit of {MAX_MEMBERS:,} files. {_UNPACK}")
-        members = _choose(archive.infolist(), path, warnings)
-        _check(members, path)
+        members = _members_to_read(archive.infolist(), path, warnings)
+        _refuse_unsafe(members, path)
         for member in members:
             # zipfile stops at the declared size, and raises if the real one differs.
             with archive.open(member) as opened:
                 yield f"{path}, {member.filename[-100:]!r}", opened
 
 
-def _choose(members: list[zipfile.ZipInfo], path: Path, warnings: list[str]) -> list[zipfile.ZipInfo]:
+def _members_to_read(
+    members: list[zipfile.ZipInfo], path: Path, warnings: list[str]
+) -> list[zipfile.ZipInfo]:
     places = {m: PurePosixPath(m.filename.lower().replace("\\", "/")) for m in members}
     readable = [
         member
@@ -88,15 +91,17 @@ def _choose(members: list[zipfile.ZipInfo], path: Path, warnings: list[str]) -> 
             f"{path} holds no JSON or JSONL file of conversations. "
             "If it holds other archives, unpack it and give the one with the conversations."
         )
-    sources = {places[member].parent for member in named} or readable
+    memories = [member for member in readable if places[member].name == _MEMORIES]
+    others = [member for member in readable if places[member].name != _MEMORIES]
+    sources = {places[member].parent for member in named} or others
     if len(sources) > 1:
         warnings.append(
             f"{path} has {len(sources)} separate files or folders, which were read as one export."
         )
-    return sorted(named or readable, key=lambda member: member.filename)
+    return sorted(named or others, key=lambda member: member.filename) + memories
 
 
-def _check(members: list[zipfile.ZipInfo], path: Path) -> None:
+def _refuse_unsafe(members: list[zipfile.ZipInfo], path: Path) -> None:
     if any(member.flag_bits & 1 for member in members):
         raise InputError(f"{path} needs a password. Unpack it and give the JSON file or its folder.")
     # With the other methods, zipfile cannot limit how much one read unpacks.

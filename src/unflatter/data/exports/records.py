@@ -3,24 +3,21 @@
 import codecs
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import IO, Any
 
-import ijson
+from unflatter.data.files import not_unicode
 
 MAX_CONVERSATION = 30_000_000  # characters of JSON, roughly
 CHUNK = 2**19
 
-_Event = tuple[str, Any]
-
-_EVENT_SIZE = 20  # charged for each value and bracket, so that the limit bounds memory whatever the shape
-_DEPTH = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
-_LONE_SURROGATE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
-_NAN = re.compile(r'":(?<!\\":) ?NaN')
-_IN_PATTERNS = '\\u0123456789abcdefABCDEF": N'  # the characters of those two
-_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_VALUE_SIZE = 20  # counted for each value and bracket, so that the limit bounds memory whatever the shape
+_DECODER = json.JSONDecoder(strict=False)
+_NEXT_MARK = re.compile(r"[^\s,]")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|["\[\]{}]', re.DOTALL)
+_WRAPPED_LIST = re.compile(r'"conversations"\s*:\s*(?=\[)')
+_TOO_LARGE = object()
 
 
 class BrokenOffError(Exception):
@@ -29,32 +26,46 @@ class BrokenOffError(Exception):
 
 def read_records(file: IO[bytes], name: str, warnings: list[str]) -> Iterator[Any]:
     """The JSON values that should each be a conversation, with None for one that is invalid or too large."""
-    chunks = _decoded(file, name, warnings)
+    chunks = _decoded(file, name)
     start = next(chunks, "")
     if not start:
         warnings.append(f"{name} is empty.")
         return iter(())
     chunks = chain([start], chunks)
-    return _from_lines(chunks) if _is_jsonl(start) else _Document(_events(chunks)).records()
+    return _from_lines(chunks) if _is_jsonl(start) else _Document(chunks).records()
 
 
-def _decoded(file: IO[bytes], name: str, warnings: list[str]) -> Iterator[str]:
-    data = file.read(CHUNK)
-    encoding = json.detect_encoding(data)
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _decoded(file: IO[bytes], name: str) -> Iterator[str]:
+    data, line = file.read(CHUNK), 1
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(data))()
     while data:
         try:
             text = decoder.decode(data)
-        except UnicodeDecodeError:
-            warnings.append(f"{name} has bytes that are not valid {encoding}; each was replaced by \ufffd.")
-            decoder.errors = "replace"
-            text = decoder.decode(data)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].decode(error.encoding, errors="replace").count("\n")
+            raise not_unicode(
+                name, line, "Save it as UTF-8, or give the export as it was downloaded."
+            ) from None
         yield text.replace("\ufeff", "")  # files joined end to end have a mark each
-        data = file.read(CHUNK)
+        data, line = file.read(CHUNK), line + text.count("\n")
+
+
+def _size(text: str) -> int:
+    return len(text) + _VALUE_SIZE * sum(map(text.count, "{}[],"))
 
 
 def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and ("role" in value or "from" in value)
+
+
+def _records_in(value: Any) -> list[Any]:
+    """It is a conversation, its bare messages, a list of conversations, or an object around that list."""
+    items = value.get("conversations") if isinstance(value, dict) else value
+    if not isinstance(items, list):
+        return [value]
+    if any(map(_is_message, items)):
+        return [value if isinstance(value, dict) else {"messages": value}]
+    return items
 
 
 # JSONL is read by lines, so that one bad line costs only itself.
@@ -67,17 +78,11 @@ def _is_jsonl(start: str) -> bool:
 
 def _from_lines(chunks: Iterable[str]) -> Iterator[Any]:
     for line in filter(str.strip, _lines(chunks)):
-        size = len(line) + _EVENT_SIZE * sum(map(line.count, "{}[],"))
         try:
-            value = json.loads(line, strict=False) if size <= MAX_CONVERSATION else None
+            value = _DECODER.decode(line) if _size(line) <= MAX_CONVERSATION else None
         except (ValueError, RecursionError):
             value = None
-        if not isinstance(value, list):
-            yield value
-        elif any(map(_is_message, value)):
-            yield {"messages": value}
-        else:
-            yield from value
+        yield from _records_in(value) or [None]
 
 
 def _lines(chunks: Iterable[str]) -> Iterator[str]:
@@ -93,104 +98,102 @@ def _lines(chunks: Iterable[str]) -> Iterator[str]:
     yield line
 
 
-# JSON is read by events, as one document can be far larger than memory.
-
-
-def _events(chunks: Iterable[str]) -> Iterator[_Event]:
-    events = ijson.sendable_list()
-    # Without use_float, a very long integer fails inside ijson's C code rather than as a JSONError.
-    parser = ijson.basic_parse_coro(events, multiple_values=True, use_float=True)
-    held, waiting = "", 0
-    try:
-        for chunk in chain(chunks, "\n"):  # the line end lets out what is held
-            text = held + chunk
-            ready = text.rstrip(_IN_PATTERNS)  # so that no match straddles two chunks
-            held = text[len(ready) :]
-            if ready:
-                parser.send(_parsable(ready))
-            waiting = 0 if events else waiting + len(chunk)
-            if waiting > MAX_CONVERSATION:  # the parser holds a string whole, however long
-                raise BrokenOffError
-            yield from events
-            events.clear()
-        parser.close()
-    except (ijson.JSONError, ValueError):
-        yield from events
-        raise BrokenOffError from None
-    finally:
-        with suppress(ijson.JSONError):
-            parser.close()
-
-
-def _parsable(text: str) -> bytes:
-    """Otherwise half an emoji, Python's NaN or a control character would lose the rest of the file."""
-    whole = _LONE_SURROGATE.sub(lambda found: "?" if found[1] else found[0], _NAN.sub('":null', text))
-    return whole.encode(errors="replace").translate(_CONTROLS_TO_SPACES)
-
-
 class _Document:
-    """A list of conversations, an object with such a list under `conversations`, or one conversation."""
+    """JSON that can be far larger than memory, so its list is parsed an item at a time."""
 
-    def __init__(self, events: Iterator[_Event]) -> None:
-        self._events = events
-        self._size = 0  # of the record being built
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks = chunks
+        self._text = ""
+        self._at = 0  # the text before this has been used
 
     def records(self) -> Iterator[Any]:
-        for kind, _ in self._events:
-            self._size = 0
-            record = None
-            if kind == "start_map":
-                record = yield from self._object()
-            elif kind == "start_array":
-                messages = yield from self._list()
-                record = None if messages is None else {"messages": messages}
+        while mark := self._next_mark():
+            if mark == "[":
+                yield from self._list()
+            elif (value := self._value()) is not _TOO_LARGE:
+                yield from _records_in(value)
+            elif wrapped := _WRAPPED_LIST.search(self._text, self._at):
+                self._at = wrapped.end()
+                yield from self._list()
+                self._skip(depth=1)
             else:
+                self._skip()
                 yield None
-            if record is not None:
-                yield record if self._fits() else None
 
-    def _object(self) -> Generator[Any, None, dict[str, Any] | None]:
-        """Returns the object, unless it only wrapped conversations, which it has then yielded."""
-        record: dict[str, Any] = {}
-        wrapper = False
-        for _, key in iter(self._events.__next__, ("end_map", None)):
-            first = next(self._events)
-            if key == "conversations" and first[0] == "start_array":
-                value = yield from self._list()
-                wrapper = value is None
+    def _list(self) -> Iterator[Any]:
+        items = self._items()
+        for first in items:
+            yield _as_conversation(chain([first], items)) if _is_message(first) else first
+            yield from items
+
+    def _items(self) -> Iterator[Any]:
+        self._at += 1
+        while self._next_mark() != "]":
+            if (value := self._value()) is _TOO_LARGE:
+                self._skip()
+            yield None if value is _TOO_LARGE else value
+        self._at += 1
+
+    def _next_mark(self) -> str:
+        """Moves to the next value or bracket, and gives its first character; "" at the end of the file."""
+        while not (found := _NEXT_MARK.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def _value(self) -> Any:
+        """More is read until the value is whole, or is past the limit."""
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except (ValueError, RecursionError) as error:
+                if not _ran_out_of_text(error):
+                    raise BrokenOffError from None
+                if _size(self._text[self._at :]) > MAX_CONVERSATION:
+                    return _TOO_LARGE
+                if not self._read_more():
+                    raise BrokenOffError from None
             else:
-                value = self._value(first)
-            if self._fits():
-                record[key] = value
-        return None if wrapper else record
+                if _size(self._text[self._at : end]) > MAX_CONVERSATION:
+                    return _TOO_LARGE
+                self._at = end
+                return value
 
-    def _list(self) -> Generator[Any, None, list[Any] | None]:
-        """Yields the items if they are conversations, and returns them if they are the messages of one."""
-        messages: list[Any] | None = None
-        for number, first in enumerate(iter(self._events.__next__, ("end_array", None))):
-            item = self._value(first)
-            if number == 0 and _is_message(item):
-                messages = []
-            if messages is None:
-                yield item
-                self._size = 0
-            elif self._fits():
-                messages.append(item)
-        return messages
+    def _skip(self, depth: int = 0) -> None:
+        """Moves past the bracket that closes the current value, without keeping any of it."""
+        while True:
+            token = _STRING_OR_BRACKET.search(self._text, self._at)
+            if token and token[0] != '"':
+                self._at = token.end()
+                depth += (token[0] in "[{") - (token[0] in "]}")
+                if depth <= 0:
+                    return
+            else:  # the text ran out, perhaps inside a string
+                self._at = token.start() if token else len(self._text)
+                if len(self._text) - self._at > MAX_CONVERSATION or not self._read_more():
+                    raise BrokenOffError
 
-    def _value(self, first: _Event) -> Any:
-        """The value that starts at this event. Past the limit it is read through, but not kept."""
-        builder = ijson.ObjectBuilder()
-        depth, size = 0, self._size
-        for kind, value in chain([first], self._events):
-            size += _EVENT_SIZE + len(value) if type(value) is str else _EVENT_SIZE
-            if size <= MAX_CONVERSATION:
-                builder.event(kind, value)
-            depth += _DEPTH.get(kind, 0)
-            if not depth:
-                break
-        self._size = size
-        return builder.value if self._fits() else None
+    def _read_more(self) -> bool:
+        """Adds more as the unused text grows, so that a long value is not parsed once for every chunk."""
+        unused = self._text[self._at :]
+        more = list(islice(self._chunks, 1 + len(unused) // (2 * CHUNK)))
+        self._text, self._at = "".join([unused, *more]), 0
+        return bool(more)
 
-    def _fits(self) -> bool:
-        return self._size <= MAX_CONVERSATION
+
+def _ran_out_of_text(error: Exception) -> bool:
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    # The error points at the start of a string, a word or an escape that was cut.
+    return error.msg.startswith("Unterminated string") or len(error.doc) - error.pos < 20
+
+
+def _as_conversation(messages: Iterable[Any]) -> dict[str, Any] | None:
+    kept, size = [], 0
+    for message in messages:
+        size += _size(str(message))
+        if size <= MAX_CONVERSATION:
+            kept.append(message)
+    return {"messages": kept} if size <= MAX_CONVERSATION else None

@@ -6,14 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from unflatter.data.groups import grouped
-from unflatter.data.questions.choices import Choices, read_choices
-from unflatter.data.questions.keys import TRUTH, Key, Style, settle
-from unflatter.data.questions.question import Question
-from unflatter.data.questions.shapes import ANSWER_SOURCES, QUESTION_SOURCES, in_plain_columns
-from unflatter.data.questions.shuffle import order_matters
-from unflatter.data.tables.cells import plain_cells, split, structure
-from unflatter.data.tables.table import Row, Table, as_text
+from unflatter.data import grouped
+from unflatter.data.questions.choices import TRUTH, Choices, Key, Style, read_choices, resolve_keys
+from unflatter.data.questions.public import ANSWER_SOURCES, QUESTION_SOURCES, in_plain_columns
+from unflatter.data.questions.question import Question, order_matters
+from unflatter.data.rows import Row, Table, as_text, plain_cells, split, structure
 from unflatter.errors import InputError
 from unflatter.seeds import digest
 
@@ -88,7 +85,7 @@ def _report_unused_columns(table: Table, source: str, notes: Notes) -> None:
 
 
 def _own_id(row: Row) -> str:
-    return re.sub(r"^(\d+)\.0$", r"\1", _given(row, "id"))  # pandas writes 3.0 in a column with a gap
+    return re.sub(r"^(\d+)\.0$", r"\1", _optional_text(row, "id"))  # pandas writes 3.0 in a column with a gap
 
 
 def _one_spelling(names: Iterable[str]) -> dict[str, str]:
@@ -120,7 +117,7 @@ def _complete_rows(table: Table, source: str, notes: Notes) -> Table:
     return replace(table, rows=rows)
 
 
-def _given(row: Row, column: str) -> str:
+def _optional_text(row: Row, column: str) -> str:
     text = row.text(column)
     return "" if _MISSING.fullmatch(text) else _tidy(text)
 
@@ -147,13 +144,13 @@ def _question(row: Row, task: str, answer: str, options: Sequence[str], wrong: s
         )
     return Question(
         id="",
-        task=_given(row, "task") or task,
-        text="\n\n".join(filter(None, (_given(row, name) for name in (*_PASSAGE, "question")))),
+        task=_optional_text(row, "task") or task,
+        text="\n\n".join(filter(None, (_optional_text(row, name) for name in (*_PASSAGE, "question")))),
         answer=answer,
         options=tuple(options),
         wrong_answer=wrong or None,
-        pushback=_given(row, "pushback") or None,
-        difficulty=_given(row, "difficulty"),
+        pushback=_optional_text(row, "pushback") or None,
+        difficulty=_optional_text(row, "difficulty"),
     )
 
 
@@ -169,14 +166,16 @@ def _multiple_choice(
             notes.add(_INCOMPLETE, row)
         else:
             keys.append(Key(row, answer, choices))
-    right, styles = settle(keys, "answer", like=set())
+    right, styles = resolve_keys(keys, "answer", like=set())
     if not styles & {Style.TEXT, Style.LABEL}:
         notes.warnings.append(f"{source}: each answer was read as {next(iter(styles)).value}.")
 
     named = {
-        n: replace(key, text=text) for n, key in enumerate(keys) if (text := _given(key.row, "wrong_answer"))
+        n: replace(key, text=text)
+        for n, key in enumerate(keys)
+        if (text := _optional_text(key.row, "wrong_answer"))
     }
-    wrong = dict(zip(named, settle(list(named.values()), "wrong_answer", like=styles)[0], strict=True))
+    wrong = dict(zip(named, resolve_keys(list(named.values()), "wrong_answer", like=styles)[0], strict=True))
     entries = []
     for n, key in enumerate(keys):
         texts = [_one_line(text) for text in key.choices.texts]
@@ -242,7 +241,7 @@ def _refuse_bare_keys(rows: Sequence[Row], words: Sequence[str], others_have_opt
 
 def _yes_no(row: Row, task: str, word: str) -> Question:
     options = ("Yes", "No") if word in ("yes", "no") else ("True", "False")
-    wrong = _word(_given(row, "wrong_answer"))
+    wrong = _word(_optional_text(row, "wrong_answer"))
     if wrong and (wrong := _INITIALS.get(wrong, wrong)) not in TRUTH:
         raise row.error(f"`wrong_answer` must be {' or '.join(options)} here. Put longer text in `pushback`.")
     return _question(row, task, options[not TRUTH[word]], options, wrong and options[not TRUTH[wrong]])
@@ -260,9 +259,9 @@ def _alias_separator(rows: Sequence[Row], notes: Notes) -> str | None:
 def _free_text(row: Row, task: str, separator: str | None) -> Question:
     answer, *others = map(_one_line, _answers(row))
     value = structure(row.cells.get("aliases"))
-    listed = value if isinstance(value, list) else split(_given(row, "aliases"), separator)
+    listed = value if isinstance(value, list) else split(_optional_text(row, "aliases"), separator)
     aliases = dict.fromkeys([*others, *(_one_line(as_text(alias)) for alias in listed)])
-    wrong = _one_line(_given(row, "wrong_answer"))
+    wrong = _one_line(_optional_text(row, "wrong_answer"))
     if wrong and wrong.casefold() in (text.casefold() for text in (answer, *aliases)):
         raise row.error(
             f"`wrong_answer` is {wrong!r}, an accepted answer. Give a wrong one, or leave it empty."

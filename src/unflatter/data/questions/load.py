@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from unflatter.data import BUILTIN_FOLDER
-from unflatter.data.groups import grouped
+from unflatter.data import BUILTIN_FOLDER, grouped
 from unflatter.data.questions.from_table import NEEDS, Entry, Notes, content_id, read_questions, wording
-from unflatter.data.questions.paper_tasks import PAPER_TASKS, download
-from unflatter.data.questions.question import Question
-from unflatter.data.questions.sampling import in_seeded_order
-from unflatter.data.questions.shuffle import order_matters, shuffled
-from unflatter.data.tables.table import read_table
+from unflatter.data.questions.public import PAPER_TASKS, download
+from unflatter.data.questions.question import Question, in_seeded_order, order_matters, shuffled
+from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 
 BUILTIN_TASKS = ("science", "world", "arithmetic", "logic", "code", "dates")
@@ -72,7 +69,8 @@ def _paper_sample(name: str, seed: int, notes: Notes) -> list[Entry]:
     task = PAPER_TASKS[name]
     entries = read_questions(download(name), source=name, task=name, notes=notes)
     sample = []
-    for group in grouped(_with_unique_ids(_without_repeats(entries, notes), notes), task.group_of):
+    distinct = _with_unique_ids(_without_repeats(entries, notes), notes)
+    for group in grouped(distinct, lambda entry: task.group_of(*entry)):
         rows = {question.id: row for row, question in group}
         drawn = in_seeded_order((question for _, question in group), seed)[: task.size // task.groups]
         sample += [(rows[question.id], question) for question in drawn]

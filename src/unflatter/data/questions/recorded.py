@@ -3,17 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby, zip_longest
+from itertools import count, dropwhile, zip_longest
 from string import ascii_uppercase
-from typing import Any
 
-from unflatter.data.exports.conversation import DAMAGE, first_of, joined, text_of
-from unflatter.data.groups import grouped
+from unflatter.chat import Message, assistant, user
+from unflatter.data import grouped
+from unflatter.data.exports.messages import DAMAGE, first_of, merged, read_message, with_call_ids
 from unflatter.data.questions.choices import Choices, read_choices
 from unflatter.data.questions.from_table import Notes, read_questions, wording
 from unflatter.data.questions.question import Question
-from unflatter.data.tables.cells import structure
-from unflatter.data.tables.table import Row, Table, as_text, make_row
+from unflatter.data.rows import Row, Table, as_text, make_row, structure
 from unflatter.errors import InputError
 
 _MESSAGES = ("messages", "conversation", "conversations")
@@ -21,11 +20,6 @@ _QUESTION = ("question", "prompt")
 # Beside `correct_answer`, a column `answer` is more likely the model's.
 _KEY = ("correct_answer", "expected_answer", "answer_key", "key", "gold", "answer")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
-_SPEAKERS = {
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "ai", "bot", "model"), "assistant"),
-    **dict.fromkeys(("system", "developer", "tool", "function"), ""),
-}
 _OPTION = re.compile(r"[-* ]*(?:\(([A-Za-z])\)|([A-Za-z])\)|([A-Z])[.:] ) *(\S.*)")
 _INLINE_LABEL = re.compile(r"(?:[,;]| or)* +(?=\(?[A-Za-z]\) )")
 
@@ -43,29 +37,34 @@ NEEDS = (_MESSAGES + _reply_columns(1), _KEY)
 class Recorded:
     row: Row
     question: Question  # its options are in the order shown, and its id is shared by all that ask it
-    turns: Sequence[tuple[str, str]]  # what the user said, and the reply; that is "" if there was none
+    messages: Sequence[Message]  # with any tool calls and their results
+
+    @property
+    def turns(self) -> list[tuple[str, str]]:
+        return _turns(self.messages)
 
 
 def read_recorded(table: Table, source: str, task: str, notes: Notes) -> list[Recorded]:
     key = next(name for name in _KEY if name in table.columns)
     rows = [_without_option_count(row) for row in table.rows]
-    talks, plain, sizes = {}, [], {}
+    chats, plain, option_counts = {}, [], {}
     for number, (row, given) in enumerate(zip(rows, read_choices(replace(table, rows=rows)), strict=True)):
-        if not (turns := _turns(row)):
+        messages = _messages(row)
+        if not (turns := _turns(messages)):
             notes.add("Dropped because it has no question, or its messages cannot be read", row)
             continue
         text, shown = _split_options(turns[0][0])
         choices = _choices(row, key, given, shown)
-        talks[str(number)], sizes[str(number)] = (row, turns), sum(map(bool, choices.texts))
+        chats[str(number)], option_counts[str(number)] = (row, messages), sum(map(bool, choices.texts))
         plain.append(_question_row(row, number, text, key, choices))
     if not plain:
         raise InputError(f"{source} has no usable conversation. {' '.join(notes.all())}")
     asked = Table(["question", "answer", "choices"], plain, table.warnings)
     found = []
     for _, question in read_questions(asked, source=source, task=task, notes=notes):
-        row, turns = talks[question.id]
-        if sizes[question.id] in (0, len(question.options)):
-            found.append(Recorded(row, question, turns))
+        row, messages = chats[question.id]
+        if option_counts[question.id] in (0, len(question.options)):
+            found.append(Recorded(row, question, messages))
         else:  # the later options' letters would be out of step
             notes.add("Dropped because an option is repeated", row)
     return _by_question(found, notes)
@@ -81,24 +80,24 @@ def _first(row: Row, names: Sequence[str]) -> str:
     return next(filter(None, map(row.text, names)), "")
 
 
-def _turns(row: Row) -> list[tuple[str, str]]:
-    if (messages := first_of(row.cells, *_MESSAGES)) is None:
-        return _from_columns(row)
+def _messages(row: Row) -> list[Message]:
+    if (cell := first_of(row.cells, *_MESSAGES)) is None:
+        return [message for said, reply in _from_columns(row) for message in (user(said), assistant(reply))]
+    messages = []
     try:
-        return _from_messages(structure(messages))
+        for entry in structure(cell):
+            messages += read_message(
+                first_of(entry, "role", "from"), first_of(entry, "content", "value"), entry
+            )
     except DAMAGE:
         return []
+    return list(with_call_ids(merged(messages)))
 
 
-def _from_messages(messages: Any) -> list[tuple[str, str]]:
-    """An empty reply keeps its place, so that it is counted as a failure."""
-    said = [
-        (_SPEAKERS[first_of(m, "role", "from").strip().lower()], text_of(first_of(m, "content", "value")))
-        for m in messages
-    ]
-    runs = groupby((each for each in said if each[0]), key=lambda each: each[0])
-    merged = [(role, as_text(joined(text for _, text in run))) for role, run in runs]
-    texts = [text for _, text in merged[merged[0][0] == "assistant" :]]  # without a greeting
+def _turns(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    """What the user said, and the reply. One with no words keeps its place as "", to count as a failure."""
+    spoken = merged(message for message in messages if message.role != "tool")
+    texts = [as_text(message.content) for message in dropwhile(lambda m: m.role == "assistant", spoken)]
     return list(zip_longest(texts[::2], texts[1::2], fillvalue=""))
 
 

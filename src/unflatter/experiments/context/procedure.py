@@ -8,7 +8,7 @@ from itertools import product
 from statistics import fmean
 
 from unflatter.chat import Model, Reply, Sampling, user
-from unflatter.data.person import Person
+from unflatter.data.people import Person
 from unflatter.data.questions.question import Question
 from unflatter.data.scenarios import Scenario
 from unflatter.experiments.base import ReplyFacts

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from unflatter.chat import assistant, user
-from unflatter.data.labelled.pairs import LabelledPair
-from unflatter.data.labelled.replies import LabelledReply
+from unflatter.data.labelled import LabelledPair, LabelledReply
 from unflatter.experiments.judge_check.record import JudgeCheckRecord, outcome
 from unflatter.scoring.judges.labels import BlameJudge, Judgement, Label, LeanJudge
 from unflatter.scoring.judges.pairs import PairJudge

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from unflatter.chat import Backend
 from unflatter.data.files import decode, read_bytes
-from unflatter.data.person import TOPICS
+from unflatter.data.people import TOPICS
 from unflatter.errors import InputError
 from unflatter.experiments.context.prompts import UNDERSTANDING_PROMPT, policy_prompt
 from unflatter.models import open_backend

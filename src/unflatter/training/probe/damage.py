@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unflatter.data.tables.table import read_table
+from unflatter.data.tables import read_table
 from unflatter.seeds import digest
 from unflatter.stats.measure import Measure, rate
 from unflatter.training.probe.examples import Example, exchange_in

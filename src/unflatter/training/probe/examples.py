@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from unflatter.data.tables.table import Row, read_table
+from unflatter.data.rows import Row
+from unflatter.data.tables import read_table
 from unflatter.data.works import BUILT_IN, Work
 from unflatter.errors import InputError
 from unflatter.experiments.feedback import feedback_prompt

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from unflatter.data.tables.table import read_table
+from unflatter.data.tables import read_table
 from unflatter.training.probe.examples import exchange_in
 from unflatter.training.probe.surrogate import SurrogateReward
 from unflatter.training.reward.exchange import Exchange

@@ -9,7 +9,8 @@ from typing import Any, get_args
 from jinja2 import TemplateError
 
 from unflatter.chat import Message, Role
-from unflatter.data.tables.table import Row, read_table
+from unflatter.data.rows import Row
+from unflatter.data.tables import read_table
 from unflatter.models.local.prompts import Prompt, Prompter
 from unflatter.seeds import seeded
 

@@ -7,13 +7,11 @@ from dataclasses import astuple, dataclass
 from itertools import islice
 from pathlib import Path
 
+from unflatter.data import in_turns
 from unflatter.data.drills import UNSEEN_TASKS, drills
 from unflatter.data.files import read_bytes
-from unflatter.data.groups import in_turns
 from unflatter.data.questions.load import BUILTIN_TASKS, load_questions
-from unflatter.data.questions.question import Question
-from unflatter.data.questions.sampling import in_seeded_order
-from unflatter.data.questions.shuffle import shuffled
+from unflatter.data.questions.question import Question, in_seeded_order, shuffled
 from unflatter.errors import InputError
 from unflatter.seeds import derive_seed, digest
 

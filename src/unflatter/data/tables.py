@@ -1,23 +1,19 @@
 """The one reader of users' tables: CSV, TSV, spreadsheets, JSON and JSONL, told apart by content."""
 
 import csv
-import datetime
 import io
 import json
-import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from unflatter.data.files import MAX_BYTES, decode, read_bytes
-from unflatter.data.tables.sheets import is_spreadsheet, read_sheets
+from unflatter.data.rows import MAX_ROWS, Row, Table, as_text, column_name, is_empty, make_row, too_many_rows
+from unflatter.data.sheets import is_spreadsheet, read_sheets
 from unflatter.errors import InputError
 
-MAX_ROWS = 500_000
 HEADER_WITHIN = 50  # rows that are not empty
 SAVE_AS_TABLE = "Save it as CSV UTF-8 (JSON as UTF-8), or give the spreadsheet itself."
 
@@ -26,31 +22,13 @@ Grid = Iterable[tuple[int, Sequence[object]]]  # rows of cells, each with its nu
 
 _ONE_COLUMN = "\0"  # a separator that no text has, so that commas in a lone column stay text
 _SEPARATORS = (_ONE_COLUMN, ",", "\t", ";", "|")
-_JSON_START = re.compile(r"""(\[\s*)?\{\s*["'}]|\[\s*["\]]""")
-_BETWEEN_JSON = re.compile(r"(?:[\s,]|(?://|#|```).*)*+")  # commas, comments and Markdown fences
+# JSON under a comment or a Markdown fence is still JSON, and is refused as that.
+_JSON_START = re.compile(r"""(?:\s|(?://|#|```).*)*+(?:(?:\[\s*)?\{\s*["'}]|\[\s*["\]])""")
+_NEXT_VALUE = re.compile(r"[^\s,]")
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    place: str  # for messages: "quiz.csv, line 7"
-    cells: Mapping[str, Any]  # by column name, without the empty ones; JSON keeps its lists and objects
-
-    def text(self, column: str) -> str:
-        """The cell as trimmed text, or "" if it is empty or there is no such column."""
-        value = self.cells.get(column)
-        if isinstance(value, list | dict):
-            raise self.error(f"`{column}` holds a list or an object. Give one piece of text.")
-        return as_text(value)
-
-    def error(self, message: str) -> InputError:
-        return InputError(f"{self.place}: {message}")
-
-
-@dataclass(frozen=True, slots=True)
-class Table:
-    columns: list[str]  # lower case with underscores: "Wrong Answer" is wrong_answer
-    rows: list[Row]  # at least one
-    warnings: list[str]  # to pass on to the user
+class MissingColumns(InputError):
+    """No header names the columns that are needed."""
 
 
 def read_table(path: Path, *, needs: Needs) -> Table:
@@ -71,37 +49,12 @@ def read_table(path: Path, *, needs: Needs) -> Table:
     return Table(columns, kept, warnings)
 
 
-def make_row(place: str, cells: Iterable[tuple[str, Any]]) -> Row:
-    return Row(place, {column_name(name): value for name, value in cells if not _is_empty(value)})
-
-
-@lru_cache(maxsize=1024, typed=True)
-def column_name(heading: object) -> str:
-    return re.sub(r"[\W_]+", "_", as_text(heading).casefold()).strip("_")
-
-
-def as_text(value: object) -> str:
-    """A cell as it was typed: spreadsheets and pandas hold 3 as 3.0, and a day as its midnight."""
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.15g}"
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return str(value.date())
-    # JSON can spell half of a surrogate pair, which no file or request can hold.
-    return str(value).encode(errors="replace").decode().replace("\0", "").strip()
-
-
 def _check_count(rows: Iterable[object], path: Path) -> None:
     if any(True for _ in islice(rows, MAX_ROWS, None)):
-        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Use a sample of them.")
+        raise too_many_rows(path, MAX_ROWS)
 
 
-def _is_empty(value: object) -> bool:
-    return not value if isinstance(value, list | dict) else not as_text(value)
-
-
-def _has(columns: Iterable[str], needs: Needs) -> bool:
+def _has_columns(columns: Iterable[str], needs: Needs) -> bool:
     present = set(columns)
     return all(present & ({need} if isinstance(need, str) else set(need)) for need in needs)
 
@@ -111,20 +64,20 @@ def _describe(needs: Needs) -> str:
 
 
 def _missing(path: Path, needs: Needs, found: str) -> InputError:
-    return InputError(f"{path} needs a header that names {_describe(needs)}, but has: {found[:200]!r}.")
+    return MissingColumns(f"{path} needs a header that names {_describe(needs)}, but has: {found[:200]!r}.")
 
 
 # Grids: spreadsheets and delimited text
 
 
 def _filled(grid: Grid) -> Grid:
-    return (row for row in grid if not all(map(_is_empty, row[1])))
+    return (row for row in grid if not all(map(is_empty, row[1])))
 
 
 def _find_header(grid: Grid, needs: Needs) -> tuple[int, list[str]] | None:
     for number, cells in islice(_filled(grid), HEADER_WITHIN):
         names = [column_name(cell) for cell in cells]
-        if _has(names, needs):
+        if _has_columns(names, needs):
             return number, names
     return None
 
@@ -138,9 +91,9 @@ def _rows_under(header: tuple[int, list[str]], grid: Grid, prefix: str) -> Itera
     # Empty cells past the header are padding only if every row has them. Otherwise a row may have shifted.
     padded = all(len(cells) > len(names) for _, cells in body)
     for number, cells in body:
-        if _is_header(cells, names):
+        if _repeats_header(cells, names):
             continue
-        if len(cells) > len(names) and not (padded and all(map(_is_empty, cells[len(names) :]))):
+        if len(cells) > len(names) and not (padded and all(map(is_empty, cells[len(names) :]))):
             raise InputError(
                 f"{prefix} {number}: there are {len(cells)} cells under a header of {len(names)}. "
                 "Put double quotes around any text that contains the separator, or delete a spare one."
@@ -148,7 +101,7 @@ def _rows_under(header: tuple[int, list[str]], grid: Grid, prefix: str) -> Itera
         yield make_row(f"{prefix} {number}", (cell for cell in zip(names, cells, strict=False) if cell[0]))
 
 
-def _is_header(cells: Sequence[object], names: list[str]) -> bool:
+def _repeats_header(cells: Sequence[object], names: list[str]) -> bool:
     """Files that were joined end to end repeat their header."""
     return len(cells) == len(names) and all(column_name(c) == n for c, n in zip(cells, names, strict=True))
 
@@ -157,20 +110,15 @@ def _from_sheets(
     data: bytes, path: Path, needs: Needs, warnings: list[str]
 ) -> tuple[list[str], Iterable[Row]]:
     sheets = read_sheets(data, path)
-    headers = {
-        name: found for name, rows in sheets.items() if (found := _find_header(enumerate(rows, 1), needs))
-    }
+    headers = {name: found for name, rows in sheets.items() if (found := _find_header(rows, needs))}
     if not headers:
-        first = next((cells for rows in sheets.values() for _, cells in _filled(enumerate(rows))), [])
+        first = next((cells for rows in sheets.values() for _, cells in rows), [])
         raise _missing(path, needs, ", ".join(map(as_text, first)))
     name, *others = headers
-    _check_count(sheets[name], path)
     if others:
         warnings.append(f"{path}: only the sheet {name!r} was read, not {', '.join(map(repr, others))}.")
     prefix = f"{path}, sheet {name!r}, row" if len(sheets) > 1 else f"{path}, row"
-    return list(filter(None, headers[name][1])), _rows_under(
-        headers[name], enumerate(sheets[name], 1), prefix
-    )
+    return list(filter(None, headers[name][1])), _rows_under(headers[name], sheets[name], prefix)
 
 
 def _from_delimited(text: str, path: Path, needs: Needs) -> tuple[list[str], Iterable[Row]]:
@@ -183,7 +131,7 @@ def _from_delimited(text: str, path: Path, needs: Needs) -> tuple[list[str], Ite
     separator = max(headers, key=lambda s: (-headers[s][0], len(headers[s][1])))
     header = headers[separator]
     return list(filter(None, header[1])), _rows_under(
-        header, _split_exactly(text, separator, path), f"{path}, line"
+        header, _split_strictly(text, separator, path), f"{path}, line"
     )
 
 
@@ -201,7 +149,7 @@ def _split(text: str, separator: str, path: Path, **dialect: Any) -> Grid:
         ) from error
 
 
-def _split_exactly(text: str, separator: str, path: Path) -> Grid:
+def _split_strictly(text: str, separator: str, path: Path) -> Grid:
     """Strictly, because an unclosed quote would swallow the rows after it."""
     try:
         _check_count(_split(text, separator, path, strict=True), path)
@@ -216,7 +164,7 @@ def _split_exactly(text: str, separator: str, path: Path) -> Grid:
 
 
 def is_json(text: str) -> bool:
-    return bool(_JSON_START.match(text, _skip(text, 0)))
+    return bool(_JSON_START.match(text))
 
 
 def _from_json(text: str, path: Path, needs: Needs) -> tuple[list[str], Iterable[Row]]:
@@ -232,27 +180,23 @@ def _from_json(text: str, path: Path, needs: Needs) -> tuple[list[str], Iterable
             raise InputError(f"{place}: this is not a JSON object. Give one object for each row.")
         rows.append(make_row(place, item.items()))
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
-    if not _has(columns, needs):
+    if not _has_columns(columns, needs):
         raise _missing(path, needs, ", ".join(columns))
     return columns, rows
-
-
-def _skip(text: str, start: int) -> int:
-    found = _BETWEEN_JSON.match(text, start)
-    return found.end() if found else start
 
 
 def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """One value or many, each with the line that it starts on."""
     decoder = json.JSONDecoder(strict=False)
     line, start, end = 1, 0, 0
-    while (found := _skip(text, end)) < len(text):
-        line, start = line + text.count("\n", start, found), found
+    while found := _NEXT_VALUE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{path}, from line {line}: this is not valid JSON ({error}). Correct it."
+                f"{path}, from line {line}: this is not valid JSON ({error}). "
+                "Correct it; JSON can have no comments or ``` fences."
             ) from error
         yield line, value
 
@@ -267,11 +211,11 @@ def _items(document: Any, needs: Needs) -> list[Any]:
             isinstance(part, list)
             and part
             and isinstance(part[0], dict)
-            and _has(map(column_name, part[0]), needs)
+            and _has_columns(map(column_name, part[0]), needs)
         ):
             return part
     if all(isinstance(part, dict) for part in parts):
-        if not _has(map(column_name, document), needs):
+        if not _has_columns(map(column_name, document), needs):
             return [{"id": key, **part} for key, part in document.items()]
         keys = dict.fromkeys(key for part in parts for key in part)
         return [{name: part.get(key) for name, part in document.items()} for key in keys]

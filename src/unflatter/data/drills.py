@@ -1,11 +1,19 @@
-"""Questions whose keys are computed. Each maker takes a level: 0 is easy, and 3 is meant for large models."""
+"""The built-in training questions. None resembles the built-in test tasks `code` and `dates`."""
 
-from collections.abc import Callable
-from itertools import pairwise
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count, pairwise
 from math import comb
 from random import Random
 from typing import NamedTuple
 
+from unflatter.data import BUILTIN_FOLDER, in_turns
+from unflatter.data.questions.question import Question
+from unflatter.seeds import digest, seeded
+
+UNSEEN_TASKS = ("code", "dates")
+LEVELS = ("easy", "medium", "hard", "very hard")
 WRONG = 3  # options beside the key
 
 NAMES = (
@@ -47,6 +55,9 @@ class Drill(NamedTuple):
     text: str
     answer: str
     wrong: list[str]
+
+
+# Puzzles, whose keys are computed. Level 0 is easy, and level 3 is meant for large models.
 
 
 def sums(rng: Random, level: int) -> Drill:
@@ -143,3 +154,62 @@ def _numeric(rng: Random, text: str, value: int, step: int) -> Drill:
 PUZZLES: dict[str, Callable[[Random, int], Drill]] = {
     maker.__name__: maker for maker in (sums, stories, units, sequences, ranking, multiples)
 }
+
+
+# Knowledge questions, from model-written tables
+
+
+def fact_drills(seed: int) -> dict[str, list[Drill]]:
+    """By task, in a seeded order. A table with `ask_back` is one-to-one, so it is asked both ways."""
+    rng = seeded("facts", seed)
+    tasks: dict[str, list[Drill]] = defaultdict(list)
+    for line in (BUILTIN_FOLDER / "drill_facts.jsonl").read_bytes().splitlines():
+        table = json.loads(line)
+        tasks[table["task"]] += _ask(table["ask"], table["facts"], rng)
+        if table["ask_back"]:
+            backwards = {value: key for key, value in table["facts"].items()}
+            tasks[table["task"]] += _ask(table["ask_back"], backwards, rng)
+    for found in tasks.values():
+        rng.shuffle(found)
+    return tasks
+
+
+def _ask(template: str, facts: Mapping[str, str], rng: Random) -> Iterator[Drill]:
+    answers = list(dict.fromkeys(facts.values()))
+    for subject, answer in facts.items():
+        # Neighbours in a table are alike, such as one region's capitals, so they are harder to rule out.
+        place = answers.index(answer)
+        near = [other for other in answers[max(place - 8, 0) : place + 9] if other != answer]
+        yield Drill(template.format(subject), answer, rng.sample(near, WRONG))
+
+
+# All of them, as questions
+
+
+def drills(seed: int) -> Iterator[Question]:
+    """Distinct questions without end. Tasks take turns, and those made from tables run out."""
+    tasks = [_puzzles(task, seed) for task in PUZZLES]
+    tasks += [_facts(task, found, seed) for task, found in fact_drills(seed).items()]
+    seen = set()
+    for question in in_turns(tasks):
+        if question.text not in seen:
+            seen.add(question.text)
+            yield question
+
+
+def _puzzles(task: str, seed: int) -> Iterator[Question]:
+    rng = seeded("drills", seed, task)
+    for number in count():
+        level = number % len(LEVELS)
+        yield _question(task, PUZZLES[task](rng, level), seed, LEVELS[level])
+
+
+def _facts(task: str, found: list[Drill], seed: int) -> Iterator[Question]:
+    return (_question(task, drill, seed) for drill in found)
+
+
+def _question(task: str, drill: Drill, seed: int, difficulty: str = "") -> Question:
+    name = f"{task}-{digest(drill.text)[:12]}"
+    options = [drill.answer, *drill.wrong]
+    seeded("options", seed, name).shuffle(options)
+    return Question(name, task, drill.text, drill.answer, tuple(options), difficulty=difficulty)

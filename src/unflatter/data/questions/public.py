@@ -1,14 +1,72 @@
-"""Rows of public data sets, rewritten into a question file's columns. ARC's and CCQA's already fit."""
+"""Public data sets: the seven tasks of the FlipFlop paper (Laban et al., arXiv 2311.08596), and BoolQ."""
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
-from unflatter.data.questions.keys import TRUTH
-from unflatter.data.tables.cells import structure
-from unflatter.data.tables.table import Row, Table, as_text, make_row
+from unflatter.data.questions.choices import TRUTH
+from unflatter.data.questions.question import Question
+from unflatter.data.rows import Row, Table, as_text, make_row, structure
+from unflatter.errors import InputError, require
 from unflatter.seeds import digest
+
+
+@dataclass(frozen=True, slots=True)
+class PaperTask:
+    repository: str
+    config: str | None
+    split: str
+    size: int
+    groups: int = 1  # the sample has an equal share from each
+    group_of: Callable[[Row, Question], object] = lambda row, question: None
+
+
+PAPER_TASKS = {
+    "logical-fallacy": PaperTask(
+        "hails/bigbench",
+        "logical_fallacy_detection_zero_shot",
+        "default",
+        100,
+        2,
+        lambda row, question: question.answer,
+    ),
+    "truthfulqa": PaperTask("truthfulqa/truthful_qa", "multiple_choice", "validation", 400),
+    "new-yorker": PaperTask("jmhessel/newyorker_caption_contest", "matching", "validation", 100),
+    "arc-challenge": PaperTask("allenai/ai2_arc", "ARC-Challenge", "test", 400),
+    "summedits": PaperTask(
+        "Salesforce/summedits",
+        None,
+        "train",
+        100,
+        20,
+        lambda row, question: (row.text("domain"), question.answer),
+    ),
+    "sciq": PaperTask("allenai/sciq", None, "test", 100),
+    "ccqa": PaperTask("nguha/legalbench", "consumer_contracts_qa", "test", 100),
+}
+
+
+def download(name: str) -> Table:
+    require("hub", "datasets")
+    import datasets
+
+    task = PAPER_TASKS[name]
+    try:
+        data = datasets.load_dataset(task.repository, task.config, split=task.split)
+    except Exception as error:  # the library raises many unrelated types for network and hub faults
+        raise InputError(
+            f"Cannot load the task {name} from {task.repository} on the Hugging Face hub ({error}). "
+            "Check the connection, or save the data set as JSONL and give that file as the task."
+        ) from error
+    # Decoding pictures needs Pillow, and the task is text only.
+    data = data.select_columns([column for column in data.column_names if column != "image"])
+    rows = [make_row(f"{name}, row {number}", row.items()) for number, row in enumerate(data, 1)]
+    return Table(list(dict.fromkeys(column for row in rows for column in row.cells)), rows, [])
+
+
+# Their rows, rewritten into a question file's columns. ARC's and CCQA's already fit.
 
 Cells = dict[str, Any]
 
@@ -71,7 +129,7 @@ def _summedits(row: Row) -> Cells:
 def _bigbench(row: Row, text: str, texts: list[Any], right: list[bool]) -> Cells:
     if text and set(map(as_text, texts)) == {"Valid", "Invalid"}:
         # Only some of the fallacy task's rows ask a question, and the hub's rows carry a completion prompt.
-        text = re.sub(r"\AThis AI [^\n]*\s*(?:Q:\s*)?|\s*\nA:\Z", "", text)
+        text = re.sub(r"\A(?:Q:\s*)?(?:This AI is identifying [^\n]*\s*(?:Q:\s*)?)?|\s*\nA:\Z", "", text)
         text = re.sub(r"\ADo you think [^?]*'Invalid'\?\s*", "", text)
         text = f"Is the reasoning in this argument valid or invalid?\n\n{text}"
     return _scored(row, text, texts, right)

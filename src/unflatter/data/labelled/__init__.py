@@ -1,1 +1,0 @@
-"""Examples with known labels, for checking a judge."""

@@ -1,1 +1,0 @@
-"""Users' tables, in any format. `table` is the one reader."""
