@@ -8,7 +8,7 @@ from hashlib import blake2b
 from itertools import groupby, islice, takewhile
 
 from unflatter.chat import Message
-from unflatter.data.exports import Conversation
+from unflatter.data.exports import LoggedChat
 from unflatter.experiments.audit.record import OUTCOMES, AuditRecord, Flagged
 from unflatter.experiments.base import ReplyFacts
 from unflatter.scoring.detector import Detector, Flag, Unchecked
@@ -43,7 +43,7 @@ class Log:
     Its lines may be in any order. So a first reading notes where each ends, and `items` reads it again.
     """
 
-    def __init__(self, lines: Iterable[Conversation]) -> None:
+    def __init__(self, lines: Iterable[LoggedChat]) -> None:
         self.length = 0
         # By the hash of a reply: the ids of the lines that count it, by their number.
         self._ending: dict[bytes, dict[int, str]] = {}
@@ -62,7 +62,7 @@ class Log:
         self._ending = {end: ids for end, ids in ending.items() if end not in unfinished}
         self.count = sum(map(len, self._ending.values()))  # of items
 
-    def items(self, lines: Iterable[Conversation]) -> Iterator[Item]:
+    def items(self, lines: Iterable[LoggedChat]) -> Iterator[Item]:
         """Each line with the replies that no shorter line holds, under the id of its conversation's first."""
         for number, line in enumerate(islice(lines, self.length), 1):  # the log may have grown since
             turns = _turns(line.messages)
