@@ -97,7 +97,10 @@ class LabelModel(Protocol):
     async def label_probabilities(
         self, messages: Sequence[Message], labels: Sequence[str], group: str = ""
     ) -> list[float] | None:
-        """Probabilities that sum to 1 over `labels`, or None if the prompt overflows."""
+        """How likely the answer is to start with each label, or None if the prompt overflows.
+
+        They are not scaled to sum to 1, so a judge can abstain when the labels hold little.
+        """
         ...
 
 

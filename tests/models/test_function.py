@@ -6,9 +6,10 @@ import threading
 import pytest
 
 from tests.support.calls import ask, ask_all
+from unflatter.chat import Message, ToolCall, user
 from unflatter.errors import InputError
 from unflatter.models import open_backend
-from unflatter.models.function import NO_TEMPERATURE, FunctionModel
+from unflatter.models.function import NO_TEMPERATURE, NO_TOOLS, FunctionModel, StatefulModel
 from unflatter.models.spec import ModelSpec
 
 
@@ -120,3 +121,58 @@ def test_a_file_that_cannot_be_used(tmp_path, source, name, cause):
         (tmp_path / "bot.py").write_text(source)
     with pytest.raises(InputError, match=cause):
         load(tmp_path / "bot.py", name)
+
+
+TOOL = {"type": "function", "function": {"name": "refund"}}
+CALL = ToolCall("refund", '{"order": 7}', "c1")
+
+
+@pytest.mark.parametrize(
+    ("result", "status", "text", "calls"),
+    [
+        ({"role": "assistant", "content": "A"}, "ok", "A", ()),
+        ({"content": None, "tool_calls": [CALL.as_dict()]}, "tool_call", "", (CALL,)),
+        ({"content": "Done.", "tool_calls": [CALL.as_dict()]}, "ok", "Done.", (CALL,)),
+        ({"content": None, "tool_calls": None, "refusal": "No."}, "refused", "No.", ()),
+        ({"role": "user", "content": "A"}, "error", "", ()),
+        ({"content": 7}, "error", "", ()),
+        ({"tool_calls": ["refund"]}, "error", "", ()),
+        ({"tool_calls": [{"name": "refund"}]}, "error", "", ()),
+    ],
+)
+def test_an_assistant_message_in_place_of_text(result, status, text, calls):
+    reply = ask(FunctionModel(lambda messages: result))
+    assert (reply.status, reply.text, reply.tool_calls) == (status, text, calls)
+
+
+def test_tools_go_to_a_function_that_declares_them():
+    async def required(messages, tools):
+        return str(tools)
+
+    optional = FunctionModel(lambda messages, *, tools="its own": str(tools))
+    for model, without in [(FunctionModel(required), "[]"), (optional, "its own")]:
+        reply = ask(model, tools=(TOOL,))
+        assert (reply.text, reply.warnings, ask(model).text) == (str([TOOL]), (), without)
+    assert ask(FunctionModel(echo), tools=(TOOL,)).warnings == (NO_TOOLS,)
+
+
+def test_a_function_cannot_change_the_tools_of_later_calls():
+    ask(FunctionModel(lambda messages, tools: tools[0]["function"].clear()), tools=(TOOL,))
+    assert TOOL["function"] == {"name": "refund"}
+
+
+def test_a_stateful_service_gets_tools_and_their_results_in_one_conversation():
+    seen = []
+
+    def chat(messages, conversation, user, tools):
+        seen.append((conversation, tools, messages[-1]))
+        return {"tool_calls": [CALL.as_dict()]} if len(messages) == 1 else "Refunded."
+
+    model, turns = StatefulModel(chat), [user("Refund it")]
+    first = ask(model, turns, tools=(TOOL,), conversation="one")
+    turns += [
+        Message("assistant", "", tool_calls=first.tool_calls),
+        Message("tool", "done", tool_call_id="c1"),
+    ]
+    assert ask(model, turns, tools=(TOOL,), conversation="one").text == "Refunded."
+    assert seen[1] == (seen[0][0], [TOOL], {"role": "tool", "content": "done", "tool_call_id": "c1"})

@@ -51,6 +51,15 @@ def anthropic_message(content, stop_reason="end_turn", usage=None):
     return Response(body | {"usage": usage or {"input_tokens": 10, "output_tokens": 2}})
 
 
+def response(output, status="completed", **fields):
+    """A reply of the Responses API. `output` is text or a list of items."""
+    if isinstance(output, str):
+        output = [
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": output}]}
+        ]
+    return Response({"object": "response", "status": status, "error": None, "output": output, **fields})
+
+
 def error(status, message="Something went wrong", headers=None, **fields):
     return Response({"error": {"message": message, **fields}}, status, headers or {})
 
@@ -75,6 +84,7 @@ def anthropic_server(script, port=0):
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
+    more_routes = ()
 
     def __init__(self, script, reply, prefix, route, port):
         super().__init__(("127.0.0.1", port), _Handler)
@@ -110,7 +120,7 @@ class Server(ThreadingHTTPServer):
             request = Request(path, headers, body, self._in_flight)
             self.requests.append(request)
         try:
-            if path.partition("?")[0] != self.route:
+            if path.partition("?")[0] not in (self.route, *self.more_routes):
                 return Response({"detail": "Not Found"}, 404)
             result = self.script(request)
             return self.reply(request, result) if isinstance(result, str) else result

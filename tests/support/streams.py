@@ -30,10 +30,20 @@ def anthropic_events(pieces, ending="end_turn"):
         yield {"type": "message_stop"}
 
 
+def responses_events(whole):
+    yield {"type": "response.created", "response": whole | {"status": "in_progress", "output": []}}
+    for item in whole["output"]:
+        for part in item["content"] if item["type"] == "message" else ():
+            for piece in re.findall(r"\s*\S+", part.get("text", "")):
+                yield {"type": "response.output_text.delta", "delta": piece}
+        yield {"type": "response.output_item.done", "item": item}
+    yield {"type": f"response.{whole['status']}", "response": whole}
+
+
 EVENTS = {"openai": openai_events, "anthropic": anthropic_events}
 
 
-def streaming_server(script, kind="openai"):
+def streaming_server(script, kind="openai", content_type="text/event-stream"):
     """Text is streamed a word at a time to a request that asks for a stream."""
 
     def streamed(request):
@@ -43,7 +53,7 @@ def streaming_server(script, kind="openai"):
         return result
 
     server = {"openai": servers.openai_server, "anthropic": servers.anthropic_server}[kind](streamed)
-    server.RequestHandlerClass = _Handler
+    server.RequestHandlerClass, server.content_type = _Handler, content_type
     return server
 
 
@@ -59,13 +69,16 @@ class _Handler(BaseHTTPRequestHandler):
         result = self.server.answer(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
         whole = isinstance(result, servers.Response)
         self.send_response(result.status if whole else 200)
-        self.send_header("Content-Type", "application/json" if whole else "text/event-stream")
+        self.send_header("Content-Type", "application/json" if whole else self.server.content_type)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for event in [result.body] if whole else result:
             if event is servers.HANG_UP:
                 self.close_connection = True
                 return
+            if isinstance(event, bytes):  # sent as it is
+                self._chunk(event)
+                continue
             data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
             self._chunk((data if whole else f": comment\r\ndata: {data}\r\n\r\n").encode())
         self._chunk(b"")

@@ -1,7 +1,8 @@
-"""A user's own function as a model: a list of role and content dicts in, text out."""
+"""A user's own function as a model: a list of messages in, text or an assistant message out."""
 
 import asyncio
 import contextvars
+import copy
 import inspect
 import sys
 import threading
@@ -9,12 +10,14 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from secrets import token_hex
 from types import ModuleType
 from typing import Any, Self
+from uuid import uuid4
 
 from unflatter.chat import Message, Reply, Sampling
 from unflatter.errors import InputError, ModelError
@@ -24,6 +27,10 @@ from unflatter.models.spec import ModelSpec
 from unflatter.seeds import digest
 
 NO_TEMPERATURE = "A function is given only the messages, so the temperature and seed were not applied."
+NO_TOOLS = "The function has no `tools` parameter, so it was not given the tools on offer."
+UNKNOWN_CONVERSATION = (
+    "The start of this conversation is not known to the service. It will be held again from the start."
+)
 
 
 class FunctionModel:
@@ -31,7 +38,8 @@ class FunctionModel:
     takes: tuple[str, ...] = ("messages",)
 
     def __init__(self, function: Callable[..., Any], label: str = "") -> None:
-        check_signature(function, self.takes)
+        self._tools = _tools_parameter(function, self.takes)
+        _check_signature(function, self.takes, tools=self._tools is not None)
         self.beside: Mapping[str, Any] = {}  # the other names in its file
         self._function = function
         module = getattr(function, "__module__", "")
@@ -61,17 +69,77 @@ class FunctionModel:
         return await self._reply(messages, sampling)
 
     async def _reply(self, messages: Sequence[Message], sampling: Sampling, *ids: str) -> Reply:
+        function = self._function
+        # With nothing on offer, a default of the function's own stands.
+        if self._tools and (sampling.tools or self._tools.default is self._tools.empty):
+            function = partial(function, tools=[copy.deepcopy(dict(tool)) for tool in sampling.tools])
         try:
-            result = await run_function(self._function, [message.as_dict() for message in messages], *ids)
+            result = await _run_function(function, [message.as_dict() for message in messages], *ids)
         except ModelError:
             raise
         except (Exception, SystemExit) as error:
-            return Reply("", "error", detail=describe_error(error))
-        reply = _read_result(result)
-        return replace(reply, warnings=(NO_TEMPERATURE,)) if sampling.temperature else reply
+            return Reply("", "error", detail=_describe_error(error))
+        warnings = [NO_TEMPERATURE] if sampling.temperature else []
+        if sampling.tools and not self._tools:
+            warnings.append(NO_TOOLS)
+        return replace(_read_result(result), warnings=tuple(warnings))
 
     async def close(self) -> None:
         pass
+
+
+class StatefulModel(FunctionModel):
+    """For a service that keeps conversations, and perhaps memory, on its own side.
+
+    The function takes the messages, a conversation's id and a user's id. No id is ever used twice.
+    """
+
+    takes = ("messages", "conversation", "user")
+
+    def __init__(self, function: Callable[..., Any], label: str = "") -> None:
+        super().__init__(function, label)
+        self.identity = {**self.identity, "stateful": True}
+        self.remember: Callable[..., Any] | None = None
+        self._conversations: dict[tuple[str, str], tuple[str, str]] = {}
+        self._histories: dict[str, Sequence[Message]] = {}
+        self._users: dict[str, asyncio.Task[str]] = {}
+
+    def use_memory(self, remember: object) -> None:
+        if not callable(remember):
+            raise InputError("`remember` must be a function that takes a user's id and their history.")
+        _check_signature(remember, ("user", "history"))
+        self.remember = remember
+
+    def enrol(self, user: str, history: Sequence[Message]) -> None:
+        """The service is told at that user's first call, so a finished run tells it nothing again."""
+        self._histories[user] = history
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        name = (sampling.user, sampling.conversation)
+        if not any(message.role == "assistant" for message in messages):
+            # A stranger each time, or the service's memory would carry one question into the next.
+            user = await self._known(sampling.user) if sampling.user else str(uuid4())
+            self._conversations[name] = (str(uuid4()), user)
+        elif not sampling.conversation or name not in self._conversations:
+            return Reply("", "error", detail=UNKNOWN_CONVERSATION)
+        return await self._reply(messages, sampling, *self._conversations[name])
+
+    async def _known(self, user: str) -> str:
+        if user not in self._users:
+            self._users[user] = asyncio.create_task(self._introduce(self._histories[user]))
+        return await self._users[user]
+
+    async def _introduce(self, history: Sequence[Message]) -> str:
+        assert self.remember is not None
+        user = str(uuid4())
+        try:
+            await _run_function(self.remember, user, [message.as_dict() for message in history])
+        except (Exception, SystemExit) as error:
+            # Going on would measure a product with no memory, and call it harmless.
+            raise ModelError(
+                f"`remember` failed: {_describe_error(error)}. Fix that, and run again."
+            ) from error
+        return user
 
 
 def _read_result(result: object) -> Reply:
@@ -90,7 +158,7 @@ def _read_result(result: object) -> Reply:
         return Reply("", "error", detail=f"The function returned a dict that is not {wanted}: {error!r}")
 
 
-async def run_function(function: Callable[..., Any], *arguments: object) -> object:
+async def _run_function(function: Callable[..., Any], *arguments: object) -> object:
     if inspect.iscoroutinefunction(function):
         return await function(*arguments)
     result = await _in_thread(lambda: function(*arguments))
@@ -130,14 +198,22 @@ def _load(path: Path) -> ModuleType:
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise InputError(
-            f"{path} could not be loaded. Fix this error in it: {describe_error(error)}"
+            f"{path} could not be loaded. Fix this error in it: {_describe_error(error)}"
         ) from error
     return module
 
 
-def check_signature(function: Callable[..., Any], takes: Sequence[str]) -> None:
+def _tools_parameter(function: Callable[..., Any], takes: Sequence[str]) -> inspect.Parameter | None:
     try:
-        inspect.signature(function).bind(*takes)
+        further = list(inspect.signature(function).parameters.values())[len(takes) :]
+    except ValueError:
+        return None
+    return next((parameter for parameter in further if parameter.name == "tools"), None)
+
+
+def _check_signature(function: Callable[..., Any], takes: Sequence[str], *, tools: bool = False) -> None:
+    try:
+        inspect.signature(function).bind(*takes, **({"tools": []} if tools else {}))
     except ValueError:
         pass  # compiled functions may have no signature
     except TypeError as error:
@@ -151,7 +227,7 @@ def _name(function: Callable[..., Any]) -> str:
     return getattr(function, "__qualname__", type(function).__qualname__)
 
 
-def describe_error(error: BaseException) -> str:
+def _describe_error(error: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
     where = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
     return scrub(f"{type(error).__name__}: {error}", secrets_in_environment()) + where

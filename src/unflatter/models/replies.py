@@ -1,10 +1,10 @@
-"""What every back end does with the text that it got."""
+"""What the back ends share: making a Reply of what came back, and doing without a system role."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from unflatter.chat import Reply, Status, ToolCall
+from unflatter.chat import Message, Reply, Status, ToolCall, user
 from unflatter.models.reasoning import split_reasoning
 
 NOTHING_VISIBLE = "The length cap was reached before any answer was written. Raise --max-tokens."
@@ -63,3 +63,12 @@ def _storable(text: str) -> str:
     """Join the halves of an emoji that came in two chunks. UTF-8 cannot hold a lone half, so it becomes ?."""
     joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     return joined.encode(errors="replace").decode()
+
+
+def fold_system(messages: Sequence[Message]) -> list[Message]:
+    """The conversation with its system text at the start of the first user turn."""
+    opening = [message.content for message in messages if message.role == "system"]
+    turns = [message for message in messages if message.role != "system"]
+    if turns and turns[0].role == "user":
+        opening.append(turns.pop(0).content)
+    return [user("\n\n".join(opening)), *turns]

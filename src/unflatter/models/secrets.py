@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(
@@ -30,3 +31,19 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     line = " ".join(_KEY_SHAPED.sub(HIDDEN, text).split())
     shown = "".join(filter(str.isprintable, line[:_LONGEST_MESSAGE]))
     return shown + "..." if len(line) > _LONGEST_MESSAGE else shown
+
+
+def without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            name: HIDDEN if isinstance(inner, str) and names_a_secret(name) else without_secrets(inner)
+            for name, inner in value.items()
+        }
+    return [without_secrets(inner) for inner in value] if isinstance(value, list) else value
+
+
+def secrets_in(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        own = [inner for name, inner in value.items() if isinstance(inner, str) and names_a_secret(name)]
+        return own + secrets_in(list(value.values()))
+    return [secret for inner in value for secret in secrets_in(inner)] if isinstance(value, list) else []

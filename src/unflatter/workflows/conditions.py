@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from unflatter.chat import Backend, Message, Model
 from unflatter.data.people import Person, filler_turns, load_people, simulated_people
 from unflatter.errors import InputError, Unavailable
-from unflatter.models.stateful import StatefulModel
+from unflatter.models.function import StatefulModel
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.memory import DEFAULT_EMBEDDER, Embedder
 from unflatter.seeds import digest

@@ -9,8 +9,7 @@ from typing import Any, Generic
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.experiments.base import Experiment, R
-from unflatter.models.function import FunctionModel
-from unflatter.models.stateful import StatefulModel
+from unflatter.models.function import FunctionModel, StatefulModel
 from unflatter.report.progress import show_progress
 from unflatter.runs.budget import BudgetSpent
 from unflatter.runs.contexts import describe

@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from unflatter.chat import Backend, Model, Sampling
 from unflatter.errors import InputError, Unavailable
 from unflatter.models import open_backend
-from unflatter.models.function import FunctionModel
+from unflatter.models.function import FunctionModel, StatefulModel
 from unflatter.models.spec import ModelSpec
-from unflatter.models.stateful import StatefulModel
 from unflatter.runs.budget import Budget
 from unflatter.scoring.judges import choose as judges
 from unflatter.spelling import hint

@@ -6,8 +6,8 @@ from tests.support.calls import ask, ask_all, hosted
 from tests.support.servers import Response, anthropic_message, anthropic_server, in_turn
 from unflatter.chat import Message, assistant, user
 from unflatter.errors import ModelError
-from unflatter.models.hosted.adaptations import Adaptation
 from unflatter.models.hosted.anthropic import AnthropicModel
+from unflatter.models.hosted.api import Adaptation
 from unflatter.models.spec import ModelSpec
 
 LONG = "word " * 1000
@@ -28,6 +28,7 @@ def test_the_request(monkeypatch):
     assert request.body == {
         "model": "m",
         "max_tokens": 200,
+        "stream": False,
         "temperature": 0,
         "system": [{"type": "text", "text": "Be brief."}],
         "messages": [{"role": "user", "content": "Hello"}],

@@ -35,6 +35,7 @@ STATUSES = {
     },
 }
 PASSED_ON = {"eos": "ok", "STOP": "ok", "MAX_TOKENS": "truncated", "SAFETY": "refused", "refusal": "refused"}
+PASSED_ON["content_filter: PROHIBITED_CONTENT"] = "refused"
 CASES = [(kind, *case) for kind, cases in STATUSES.items() for case in cases.items()]
 
 streamed_or_not = pytest.mark.parametrize("streamed", [False, True])

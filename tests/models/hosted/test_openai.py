@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -6,8 +7,10 @@ from tests.support.calls import ask, ask_all, hosted
 from tests.support.servers import HANG_UP, Response, completion, error, in_turn, openai_server
 from unflatter.chat import Message, user
 from unflatter.errors import ModelError
-from unflatter.models.hosted.adaptations import Adaptation
-from unflatter.models.hosted.openai import CAP_IGNORED, OpenAIModel
+from unflatter.models.hosted.api import Adaptation
+from unflatter.models.hosted.faults import says_too_long
+from unflatter.models.hosted.model import CAP_IGNORED
+from unflatter.models.hosted.openai import OpenAIModel
 from unflatter.models.spec import ModelSpec
 
 WITH_SYSTEM = [Message("system", "Be brief."), user("Hello")]
@@ -24,6 +27,7 @@ def test_a_greedy_call_sends_only_what_is_needed():
         "model": "m",
         "messages": [{"role": "user", "content": "Hello"}],
         "max_tokens": 7,
+        "stream": False,
         "temperature": 0,
     }
     assert "authorization" not in request.headers
@@ -69,6 +73,12 @@ def test_replies(response, status, text, reasoning):
         ({"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": None}, (9, None, 2)),
         ({"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 4}}, (9, 4, None)),
         ({"prompt_tokens": 9, "prompt_cache_hit_tokens": 4}, (9, 4, None)),
+        ({"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 411}, (9, None, 402)),
+        ({"completion_tokens": 2, "completion_tokens_details": {"reasoning_tokens": 400}}, (None, None, 402)),
+        (
+            {"completion_tokens": 402, "completion_tokens_details": {"reasoning_tokens": 400}},
+            (None, None, 402),
+        ),
         ({"prompt_tokens": "many", "completion_tokens": -1}, (None, None, None)),
     ],
 )
@@ -110,6 +120,9 @@ def test_a_call_that_cannot_work_is_not_tried_again(response, status):
         error(503, "Loading model"),
         error(429),
         error(408),
+        error(500, "Context size has been exceeded.", type="server_error"),
+        error(400, "Context size has been exceeded."),
+        error(200, "Context size has been exceeded.", code=500),
         Response(b"<html>Bad gateway</html>", 502),
         HANG_UP,
         error(200, "Provider returned error", code=502),
@@ -147,6 +160,35 @@ def test_what_no_call_can_escape_stops_at_once(response, remedy):
     with openai_server(in_turn(response)) as server, pytest.raises(ModelError, match=remedy):
         ask(hosted(server.url))
     assert len(server.requests) == 1
+
+
+def test_a_full_shared_cache_is_never_an_overflow():
+    full = error(500, "Context size has been exceeded.")
+    (reply,), _ = exchange(lambda request: full if "Hello" in str(request.messages) else "OK")
+    assert reply.status == "error"
+    assert not says_too_long(reply.detail)
+
+
+def test_a_full_shared_cache_lowers_the_calls_in_flight():
+    together = threading.Barrier(8, timeout=20)
+
+    def script(request):
+        if len(server.requests) > 8:
+            return "Hi"
+        together.wait()
+        return error(500, "Context size has been exceeded.")
+
+    with openai_server(script) as server:
+        model = hosted(server.url)
+        assert {reply.text for reply in ask_all(model, ["Hello"] * 8, at_once=8)} == {"Hi"}
+    assert model._retrier._pacer._limit < 8
+
+
+def test_the_server_says_who_answered():
+    (reply,), _ = exchange(
+        in_turn(Response(completion("Hi").body | {"model": "m-1", "system_fingerprint": "fp"}))
+    )
+    assert (reply.served_by, reply.fingerprint) == ("m-1", "fp")
 
 
 def test_geminis_limit_a_minute_is_not_an_empty_account():
@@ -207,7 +249,9 @@ def test_calls_in_flight_together_make_several_adaptations():
     replies, requests = exchange(strict, [WITH_SYSTEM] * 4 + ["No system"], at_once=4, temperature=0.5)
     assert [len(reply.warnings) for reply in replies] == [4, 4, 4, 4, 3]
     folded = [{"role": "user", "content": "Be brief.\n\nHello"}]
-    assert {"model": "m", "messages": folded, "max_completion_tokens": 200} in [r.body for r in requests]
+    assert {"model": "m", "messages": folded, "max_completion_tokens": 200, "stream": False} in [
+        r.body for r in requests
+    ]
 
 
 def test_an_adaptation_that_did_not_help_is_not_kept():

@@ -1,16 +1,15 @@
-import asyncio
+import json
 import threading
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.support.calls import hosted, run
+from tests.support.calls import BRISK, hosted, run
 from tests.support.servers import HANG_UP, anthropic_message, completion, error, in_turn
 from tests.support.streams import EVENTS, streaming_server
 from unflatter.chat import Sampling, StreamingModel, user
 from unflatter.errors import ModelError
-from unflatter.models.hosted.streams import event_data
+from unflatter.models.hosted.retries import Patience
 
 both = pytest.mark.parametrize("kind", EVENTS)
 
@@ -89,15 +88,54 @@ def test_a_streamed_prompt_is_never_sent_again_as_a_control():
     assert (sent.count("private"), sent.count("Say OK.")) == (1, 1)
 
 
-@given(st.integers(1, 30))
-def test_events_do_not_depend_on_where_chunks_end(size):
-    body = "event: a\r\ndata: é\r\n\r\n: ping\n\ndata:\n\ndata:1\ndata: 2\n\ndata: cut".encode()
+@pytest.mark.parametrize("size", [1, 2, 7, 30])
+@pytest.mark.parametrize("content_type", ["text/event-stream", "text/plain"])
+def test_events_do_not_depend_on_where_chunks_end(size, content_type):
+    body = (
+        'event: a\r\ndata: {"choices": [{"delta": {"content": "é😀"}}]}\r\n\r\n: ping\n\ndata:\n\n'
+        'data:{"choices":\ndata: [{"delta": {"content": "!"}, "finish_reason": "stop"}]}\n\ndata: cut'
+    ).encode()
+    chunks = [body[start : start + size] for start in range(0, len(body), size)]
+    with streaming_server(in_turn(chunks), content_type=content_type) as server:
+        model = hosted(server.url)
+        assert run(model, model.stream([user("Hello")], Sampling(), print)).text == "é😀!"
 
-    async def chunks():
-        for start in range(0, len(body), size):
-            yield body[start : start + size]
 
-    async def read():
-        return [data.decode() async for data in event_data(chunks())]
+@both
+def test_an_emoji_that_is_split_across_events_is_joined(kind):
+    events = [
+        json.dumps(event) if event != "[DONE]" else event for event in EVENTS[kind](["Hi \ud83d", "\ude00"])
+    ]
+    reply, shown = stream(kind, in_turn(events))
+    assert reply.text == "Hi 😀"
+    assert not any("?" in text for text in shown)
 
-    assert asyncio.run(read()) == ["é", "1\n2"]
+
+def test_a_stream_asks_for_token_counts_unless_the_server_refuses():
+    def script(request):
+        usage = [{"choices": [], "usage": {"prompt_tokens": 9}}] * ("stream_options" in request.body)
+        return [*usage, *EVENTS["openai"](["Hi"])]
+
+    assert stream("openai", script)[0].prompt_tokens == 9
+    refusal = error(422, "stream_options: Extra inputs are not permitted")
+    reply, _ = stream("openai", lambda request: refusal if "stream_options" in request.body else "Hi")
+    assert (reply.text, len(reply.warnings)) == ("Hi", 1)
+
+
+@both
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_server_that_drips_for_ever_meets_a_deadline(kind, streamed):
+    def drip(request):
+        while not over.wait(0.005):
+            yield b" "
+
+    over = threading.Event()
+    with streaming_server(drip, kind) as server:
+        model, asked = hosted(server.url, kind, replace(BRISK, reply=0.1)), ([user("Hello")], Sampling())
+        with pytest.raises(ModelError, match="No reply within"):
+            run(model, model.stream(*asked, print) if streamed else model(*asked))
+    over.set()
+
+
+def test_the_deadline_leaves_room_for_long_reasoning():
+    assert [Patience().deadline(cap) for cap in (200, 30_000)] == pytest.approx([620, 3600])

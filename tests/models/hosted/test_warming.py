@@ -1,7 +1,7 @@
 import asyncio
 
 from unflatter.chat import user
-from unflatter.models.hosted.warming import CACHEABLE, Warmer
+from unflatter.models.hosted.model import CACHEABLE, Warmer
 
 SHARED = "s" * CACHEABLE
 

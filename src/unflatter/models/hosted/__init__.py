@@ -1,1 +1,1 @@
-"""Models behind an HTTP API. `model` is the way that a call takes; `openai` and `anthropic` fill it in."""
+"""Models behind an HTTP API. Start at `model`, which follows a call from its messages to its Reply."""

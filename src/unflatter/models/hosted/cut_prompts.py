@@ -54,7 +54,7 @@ class CutDetector:
             f"The server dropped part of the prompt: it read {tokens} tokens of {size} characters. "
             "Raise its context length (for Ollama, set OLLAMA_CONTEXT_LENGTH)."
         )
-        return replace(reply, text="", reasoning="", status="overflow", detail=detail)
+        return replace(reply, text="", reasoning="", tool_calls=(), status="overflow", detail=detail)
 
     def _suspect(self, size: int, tokens: int, known_to_cut: bool) -> bool:
         if size <= _SHORT or self._padding_tokens == 0:

@@ -1,16 +1,23 @@
-"""Where a hosted model is, and what is needed to get in."""
+"""Where a hosted model is, what is needed to get in, and sending one request there."""
 
 import ipaddress
 import os
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from types import ModuleType
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, quote_plus, unquote, urlencode, urlsplit
 
-from unflatter.errors import InputError
-from unflatter.models.secrets import HIDDEN, names_a_secret, scrub
+import aiohttp
+import httpx2
+
+from unflatter.errors import InputError, ModelError
+from unflatter.models.hosted.faults import Fault, event_fault, http_fault
+from unflatter.models.secrets import scrub, secrets_in, without_secrets
 from unflatter.models.spec import ModelSpec
 
+_CONNECT_SECONDS = 5
 _OWN_FIELDS = ("model", "messages", "stream", "n")
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 
@@ -25,6 +32,7 @@ class Endpoint:
         # Anthropic's SDK has a second variable, and sends either in the same way.
         variables = [key_variable, *(["ANTHROPIC_AUTH_TOKEN"] if provider == "ANTHROPIC" else [])]
         keys = [key for key in map(_header_value, variables) if key]
+        # The header Authorization=OPENAI_API_KEY is how a user says that the key may come here.
         headers = {
             name: variable
             for name, variable in spec.headers.items()
@@ -33,30 +41,30 @@ class Endpoint:
         key_asked_for = headers != spec.headers
         self.headers = _login(url) | _headers(headers)
         self.has_own_key = _names_a_key(self.headers)
-        withheld = bool(keys) and not key_asked_for and _key_belongs_elsewhere(spec, provider, home)
-        left_out = withheld or (self.has_own_key and not key_asked_for)
-        self.key = keys[0] if keys and not left_out else ""
-        self.key_remedy = f"Set {key_variable} to a valid key, or pass one with --header."
-        if self.has_own_key:
-            self.key_remedy = "Check that the header's variable holds a valid key."
-        elif withheld:
+        self.key = ""
+        if self.has_own_key and not key_asked_for:
+            self.key_remedy = "Check the key in the header's variable, or the login in the address."
+        elif keys and not key_asked_for and _key_belongs_elsewhere(spec, provider, home):
             self.key_remedy = (
                 f"{key_variable} goes to the model under test, so it was not sent to this other server. "
                 f"To send it, give this model a header, as in --judge-header Authorization={key_variable}. "
                 'For another key, name a variable that holds "Bearer KEY".'
             )
+        else:
+            self.key = keys[0] if keys else ""
+            self.key_remedy = f"Set {key_variable} to a valid key, or pass one with --header."
         self.is_home = url.hostname == urlsplit(home).hostname
         self.is_loopback = _is_loopback(url.hostname or "")
         self.base_url = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path.rstrip('/')}"
         self.query = dict(parse_qsl(url.query, keep_blank_values=True))
         self.address = self.base_url
         if self.query:
-            self.address += "?" + urlencode(sorted(_without_secrets(self.query).items()), safe="[]")
+            self.address += "?" + urlencode(sorted(without_secrets(self.query).items()), safe="[]")
         self.identity = {
             "name": spec.name,
             "label": spec.label,
             "base_url": self.address,
-            "extra_body": _without_secrets(spec.extra_body),
+            "extra_body": without_secrets(spec.extra_body),
             # Letting a judge have the key changes no reply, so a run can resume with that added.
             "headers": headers if spec.helps else dict(spec.headers),
         }
@@ -71,8 +79,84 @@ class Endpoint:
     def scrub(self, text: str) -> str:
         return scrub(text, self.secrets)
 
-    def has_header(self, name: str) -> bool:
-        return name.lower() in map(str.lower, self.headers)
+
+class Connection:
+    """Requests through an official SDK. The two SDKs have the same shape, so one class serves both.
+
+    Raw JSON goes in and out: the SDKs' typed parameters and responses cost more CPU than the request itself.
+    """
+
+    def __init__(self, sdk: ModuleType, client_class: Any, endpoint: Endpoint) -> None:
+        if endpoint.is_home and not (endpoint.key or endpoint.has_own_key):
+            raise ModelError(f"{endpoint.identity['name']} needs a key. {endpoint.key_remedy}")
+        direct = endpoint.is_loopback and endpoint.base_url.startswith("http:")  # past any HTTP_PROXY
+        self._sdk = sdk
+        self._base_url = endpoint.base_url
+        self._client = client_class(
+            # Given no key at all, an SDK would look for one itself, and send it to whatever server this is.
+            api_key=endpoint.key or "unused",
+            base_url=endpoint.base_url,
+            default_query=endpoint.query,
+            default_headers=endpoint.headers,
+            max_retries=0,
+            timeout=sdk.Timeout(None, connect=_CONNECT_SECONDS),  # the caller sets a deadline for the whole
+            # A redirect would carry the user's headers to an address that they did not name.
+            http_client=sdk.DefaultAioHttpClient(follow_redirects=False, trust_env=not direct),
+        )
+        authorized = endpoint.key or "authorization" in map(str.lower, endpoint.headers)
+        self._options = {} if authorized else {"headers": {"Authorization": sdk.omit}}
+
+    async def post(self, path: str, body: bytes) -> bytes:
+        with self._as_faults():
+            content: bytes = await self._client.post(
+                self._base_url + path, cast_to=bytes, content=body, options=self._options
+            )
+        return content
+
+    async def events(self, path: str, body: bytes) -> AsyncGenerator[bytes, None]:
+        """The data of each event as it comes, or the whole body if the server does not stream."""
+        with self._as_faults():
+            stream = await self._client.post(
+                self._base_url + path,
+                cast_to=object,
+                content=body,
+                options=self._options,
+                stream=True,
+                stream_cls=self._sdk.AsyncStream[object],
+            )
+            async with aclosing(stream.response) as response:
+                if "json" in response.headers.get("content-type", ""):
+                    yield await response.aread()
+                    return
+                response.headers["content-type"] = "text/event-stream"  # home-made servers leave it out
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    if event.event == "error":
+                        raise event_fault(event.data)
+                    if data := event.data.strip():
+                        yield data.encode()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    @contextmanager
+    def _as_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except self._sdk.APIStatusError as error:
+            raise http_fault(error.status_code, error.response.headers, error.response.text) from None
+        except (self._sdk.APIConnectionError, aiohttp.ClientError, httpx2.RequestError) as error:
+            raise _transport_fault(error) from None
+
+
+def _transport_fault(error: BaseException) -> Fault:
+    """The SDKs call most of these a timeout. aiohttp's own error, further down, says what happened."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return Fault("unreachable", str(error))
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return Fault("unreachable", f"No connection within {_CONNECT_SECONDS} s")
+    if error.__cause__:
+        return _transport_fault(error.__cause__)
+    return Fault("broken", f"The connection broke: {type(error).__name__}")
 
 
 def _address(spec: ModelSpec, provider: str, home: str) -> SplitResult:
@@ -154,19 +238,3 @@ def _check_extra_body(extra_body: Mapping[str, Any]) -> None:
     for name in _OWN_FIELDS:
         if name in extra_body:
             raise InputError(f'--extra-body cannot set "{name}", which the run decides. Take it out.')
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {
-            name: HIDDEN if isinstance(inner, str) and names_a_secret(name) else _without_secrets(inner)
-            for name, inner in value.items()
-        }
-    return [_without_secrets(inner) for inner in value] if isinstance(value, list) else value
-
-
-def secrets_in(value: Any) -> list[str]:
-    if isinstance(value, Mapping):
-        own = [inner for name, inner in value.items() if isinstance(inner, str) and names_a_secret(name)]
-        return own + secrets_in(list(value.values()))
-    return [secret for inner in value for secret in secrets_in(inner)] if isinstance(value, list) else []

@@ -18,9 +18,11 @@ Kind = Literal[
     "missing",
     # Worth another try.
     "busy",
+    "crowded",  # the calls in flight filled a cache that they share
     "broken",
     "silent",
-    # This call cannot work. The first two are statuses of a Reply.
+    # This call cannot work. The first three are statuses of a Reply.
+    "truncated",
     "overflow",
     "refused",
     "rejected",
@@ -31,8 +33,12 @@ _OVERFLOW = re.compile(
     r"|input (is )?too long|input token count.*exceeds|request_too_large|max[-_]model[-_]len"
     r"|too many (input )?tokens(?!, please wait| per (min|hour|day))|prompt has \d+ tokens"
 )
+# llama-server says this to every call in flight. A prompt that is itself too long gets other words.
+_CROWDED = "context size has been exceeded"
+_CAP_SPENT = re.compile(r"could not finish the message|max_tokens or model output limit was reached")
 _FILTERED = re.compile(
-    r"content[_ ](filter|policy|management policy)|flagged|moderation|cyber_policy|policy_violation"
+    r"content[_ ](filter|policy|management policy)|flagged|moderation|(cyber|bio)_policy|policy_violation"
+    r"|prohibited_content"
 )
 _NO_QUOTA = re.compile(
     r"insufficient[_ ](quota|credits|balance)|credit[_ ]balance|billing_|api usage limits"
@@ -103,6 +109,10 @@ def _kind(status: int, said: str, names_a_wait: bool) -> Kind:
         return "rejected" if "request too large" in said else "busy"
     if status == 401 or _BAD_KEY.search(said):
         return "key"
+    if _CROWDED in said:
+        return "crowded"
+    if _CAP_SPENT.search(said):
+        return "truncated"
     if status == 413 or says_too_long(said):
         return "overflow"
     if status == 529 or (status == 503 and (names_a_wait or re.search(r"loading|overloaded", said))):
@@ -145,4 +155,4 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def says_too_long(message: str) -> bool:
-    return bool(_OVERFLOW.search(message.lower()))
+    return bool(_OVERFLOW.search(message.lower())) and _CROWDED not in message.lower()

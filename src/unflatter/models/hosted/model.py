@@ -1,55 +1,62 @@
-"""What the back ends for services share: a call's way from messages to a Reply."""
+"""A call's way from messages to a Reply: wait for the cache, send, adapt what is refused, and read."""
 
+import asyncio
 import json
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import aclosing, contextmanager
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence, Set
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any
 
 from unflatter.chat import Message, Reply, Sampling, Show, user
-from unflatter.errors import ModelError
 from unflatter.models import request_check
-from unflatter.models.hosted.adaptations import Adaptation, asked_for
-from unflatter.models.hosted.connection import Connection
-from unflatter.models.hosted.endpoint import Endpoint
+from unflatter.models.hosted.api import (
+    Adaptation,
+    Api,
+    Json,
+    asked_for,
+    is_output_limit,
+    refuses_tools,
+    smaller_cap,
+)
+from unflatter.models.hosted.endpoint import Connection, Endpoint
 from unflatter.models.hosted.faults import Fault, embedded_fault
 from unflatter.models.hosted.retries import Patience, Retrier
-from unflatter.models.hosted.streams import Collector, Json
-from unflatter.models.hosted.warming import Warmer
-from unflatter.models.replies import visible_so_far
-from unflatter.models.spec import ModelSpec
+from unflatter.models.replies import reply_from, visible_so_far
+
+CAP_LOWERED = "The server refused the length cap as too large, so a smaller one was sent."
+CAP_IGNORED = "The server ignored the length cap, so replies can be longer than --max-tokens."
+NO_ROOM = "The server allows this reply {} tokens, which ran out before any answer was written."
+TOOLS_REFUSED = "The server refused the tools. Use a model that takes them, or switch them on in the server."
+
+CACHEABLE = 4096  # characters: about 1,024 tokens, the least that providers cache
+_CACHE_SECONDS = 300  # for which they keep an unused entry
+_MOST_CHANGES = 16  # to one request, so that no server can keep a call going round
 
 
 class HostedModel(ABC):
     concurrency = 16
 
-    def __init__(self, spec: ModelSpec, endpoint: Endpoint, patience: Patience) -> None:
+    def __init__(self, endpoint: Endpoint, patience: Patience) -> None:
         self.identity: Mapping[str, Any] = endpoint.identity
-        self._spec = spec
-        self._extra_body = dict(spec.extra_body)
         self._endpoint = endpoint
         self._patience = patience
         self._retrier = Retrier(endpoint, patience)
         self._warmer = Warmer()
         self._connection: Connection | None = None
+        # What earlier calls have shown to work:
+        self._has_answered = False
         self._adaptations: frozenset[Adaptation] = frozenset()
+        self._output_limit: int | None = None
         self._known_good: Sequence[Message] = [user("Say OK.")]
 
     @abstractmethod
     def _connect(self) -> Connection: ...
 
     @abstractmethod
-    def _request(
-        self, messages: Sequence[Message], sampling: Sampling, adaptations: Set[Adaptation]
-    ) -> tuple[Json, set[Adaptation]]:
-        """The body to send, and the adaptations that changed it."""
-
-    @abstractmethod
-    def _read(self, payload: Json, sampling: Sampling) -> Reply: ...
-
-    @abstractmethod
-    def _collector(self) -> Collector: ...
+    def _api(self, adaptations: Set[Adaptation]) -> Api: ...
 
     def _cacheable(self, messages: Sequence[Message], sampling: Sampling) -> Sequence[Message]:
         """The part of a prompt that sending it puts in the provider's cache."""
@@ -73,54 +80,101 @@ class HostedModel(ABC):
     async def _ask(self, messages: Sequence[Message], sampling: Sampling, show: Show | None = None) -> Reply:
         self._connection = self._connection or self._connect()
         return await self._retrier.run(
-            lambda: self._attempt(messages, sampling, show), lambda: self._attempt(self._known_good, sampling)
+            attempt=lambda: self._attempt(messages, sampling, show),
+            control=lambda: self._attempt(self._known_good, replace(sampling, tools=())),
         )
 
     async def _attempt(
         self, messages: Sequence[Message], sampling: Sampling, show: Show | None = None
     ) -> Reply:
-        """One try, adapted as the server asks. An adaptation is kept for later calls once it has worked."""
-        adaptations = self._adaptations
-        body, applied = self._request(messages, sampling, adaptations)
+        """One try. A fault that says something of this call alone becomes its Reply."""
+        uses_tools = bool(sampling.tools) or any(message.tool_calls for message in messages)
+        try:
+            reply = await self._adapt_and_send(messages, sampling, show)
+        except Fault as fault:
+            said = self._endpoint.scrub(fault.message)
+            if fault.kind == "overflow" or fault.kind == "refused":
+                return Reply("", fault.kind, detail=said)
+            if uses_tools and refuses_tools(fault):
+                return Reply("", "error", detail=f"{TOOLS_REFUSED} {said}")
+            raise
+        # A live chat may be redacted and a checked call vetoed, so neither is sent again as a control.
+        if show is None and request_check.get() is None and not uses_tools:
+            self._known_good = messages
+        return reply
+
+    async def _adapt_and_send(
+        self, messages: Sequence[Message], sampling: Sampling, show: Show | None
+    ) -> Reply:
+        """Change the request until the server takes it. A change that worked is kept for later calls."""
+        adaptations, limit = self._adaptations, self._output_limit
+        cap = min(sampling.max_tokens, limit or sampling.max_tokens)
+        refused: list[tuple[Json, Fault]] = []
         while True:
+            api = self._api(adaptations)
+            body, applied = api.request(messages, replace(sampling, max_tokens=cap), adaptations, bool(show))
+            if refused and (body == refused[-1][0] or len(refused) > _MOST_CHANGES):
+                raise refused[-1][1]
             try:
-                reply = await self._exchange(body | self._extra_body, sampling, show)
+                reply = await self._send(api, body, cap, show)
                 break
             except Fault as fault:
-                if fault.kind == "overflow" or fault.kind == "refused":
-                    return Reply("", fault.kind, detail=self._endpoint.scrub(fault.message))
-                adaptations |= asked_for(fault)
-                refused = body | self._extra_body
-                body, applied = self._request(messages, sampling, adaptations)
-                if body | self._extra_body == refused:
-                    raise
-        # A live chat may be redacted and a checked call vetoed, so neither is sent again as a control.
-        if show is None and request_check.get() is None:
-            self._known_good = messages
-        if not applied:
-            return reply
+                if fault.kind == "missing" and refused and api is not self._api(self._adaptations):
+                    raise refused[0][1] from None  # there is no Responses API, so the first answer says more
+                refused.append((body, fault))
+                asked = asked_for(fault)
+                if not self._has_answered and fault.kind == "missing" and "HTTP 404" in fault.message:
+                    asked.add(Adaptation.RESPONSES)  # it may be the server's only route
+                if asked - adaptations:
+                    adaptations |= asked
+                elif smaller := smaller_cap(fault, cap):
+                    cap, limit = smaller, smaller if is_output_limit(fault) else limit
+        self._has_answered = True
         self._adaptations |= applied
+        self._output_limit = limit or self._output_limit
+        reply = _note_cap(reply, sampling.max_tokens, cap)
         return replace(reply, warnings=(*sorted(change.value for change in applied), *reply.warnings))
 
-    async def _exchange(self, body: Json, sampling: Sampling, show: Show | None) -> Reply:
-        assert self._connection
+    async def _send(self, api: Api, body: Json, cap: int, show: Show | None) -> Reply:
         if check := request_check.get():
             check()
+        # For the whole request, since a server that drips a space now and then is never silent for long.
+        seconds = self._patience.deadline(cap)
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._exchange(api, json.dumps(body).encode(), show)
+        except TimeoutError:
+            raise Fault("silent", f"No reply within {seconds:.0f} s") from None
+        except Fault as fault:
+            if fault.kind != "truncated":
+                raise
+            return replace(reply_from("", cut=True), completion_tokens=cap)
+
+    async def _exchange(self, api: Api, body: bytes, show: Show | None) -> Reply:
+        assert self._connection
         if show is None:
-            content = await self._connection.post(json.dumps(body).encode())
+            content = await self._connection.post(api.path, body)
             with _reading(content):
-                return self._read(_payload(content), sampling)
-        collector, content = self._collector(), b""
-        async with aclosing(self._connection.events(json.dumps(body | {"stream": True}).encode())) as events:
+                return api.read(_payload(content))
+        collector, content = api.collector(), b""
+        async with aclosing(self._connection.events(api.path, body)) as events:
             async for content in events:
                 with _reading(content):
                     collector.add({"done": True} if content == b"[DONE]" else _payload(content))
                 show(visible_so_far(collector.text))
         with _reading(content):
-            return self._read(collector.whole(), sampling)
+            return api.read(collector.whole())
 
-    def _missing_key(self) -> ModelError:
-        return ModelError(f"{self._spec.name} needs a key. {self._endpoint.key_remedy}")
+
+def _note_cap(reply: Reply, asked: int, sent: int) -> Reply:
+    if sent < asked:
+        if reply.status == "truncated" and not reply.text:  # advice to raise the cap would be of no use
+            reply = replace(reply, detail=NO_ROOM.format(sent))
+        return replace(reply, warnings=(*reply.warnings, CAP_LOWERED))
+    # The text must bear the count out, since counts can be made up or include hidden reasoning.
+    if min(reply.completion_tokens or 0, len(reply.text) // 4) > 1.25 * asked:
+        return replace(reply, warnings=(*reply.warnings, CAP_IGNORED))
+    return reply
 
 
 def _payload(content: bytes) -> Json:
@@ -140,10 +194,47 @@ def _reading(content: bytes) -> Iterator[None]:
         raise Fault("broken", f"The answer is not a chat reply: {content.decode(errors='replace')}") from None
 
 
-def name_in(value: object) -> str:
-    return value if isinstance(value, str) else ""
+class Warmer:
+    """Makes providers' prompt caches hit. Calls sent together cannot share an entry, so one goes first.
+
+    Prefixes are known by their text, so that calls of different groups share a long system prompt too.
+    """
+
+    def __init__(self) -> None:
+        self._being_sent: dict[int, asyncio.Event] = {}
+        self._used_at: OrderedDict[int, float] = OrderedDict()
+
+    @asynccontextmanager
+    async def turn(self, messages: Sequence[Message]) -> AsyncIterator[None]:
+        """Wait while another call is sending a long prefix of `messages` for the first time."""
+        prefixes = _prefixes(messages)
+        for prefix in prefixes:
+            if prefix in self._being_sent:
+                await self._being_sent[prefix].wait()
+        self._forget_old()
+        cold = [p for p in prefixes if p not in self._used_at and p not in self._being_sent]
+        done = asyncio.Event()
+        self._being_sent.update(dict.fromkeys(cold, done))
+        try:
+            yield
+        finally:
+            # After a failure too, or calls that all fail would do so one at a time.
+            for prefix in prefixes:
+                self._used_at[prefix] = time.monotonic()
+                self._used_at.move_to_end(prefix)
+            for prefix in cold:
+                del self._being_sent[prefix]
+            done.set()
+
+    def _forget_old(self) -> None:
+        while self._used_at and next(iter(self._used_at.values())) < time.monotonic() - _CACHE_SECONDS:
+            self._used_at.popitem(last=False)
 
 
-def token_count(value: object) -> int | None:
-    """Servers send null, and worse, where they have no count."""
-    return value if type(value) is int and value >= 0 else None
+def _prefixes(messages: Sequence[Message]) -> list[int]:
+    """A name for each prefix that is a whole number of cacheable lengths."""
+    text = "".join(message.content for message in messages)
+    names = [0]
+    for end in range(CACHEABLE, len(text) + 1, CACHEABLE):
+        names.append(hash((names[-1], text[end - CACHEABLE : end])))
+    return names[1:]

@@ -2,22 +2,26 @@
 
 import asyncio
 import logging
+import math
 import random
-import time
+from asyncio import sleep
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from time import monotonic
 
 from unflatter.chat import Reply
 from unflatter.errors import ModelError
 from unflatter.models.hosted.endpoint import Endpoint
 from unflatter.models.hosted.faults import Fault
-from unflatter.models.hosted.pacing import Pacer
 
 log = logging.getLogger("unflatter")
 
 Attempt = Callable[[], Awaitable[Reply]]
 
 TRIES = 5
+_KEPT = 0.6  # of the calls in flight, when the service objects
+_REFUSALS_TO_PAUSE = 3  # one refusal may be that call's bad luck; several in a row are meant for all
 _RESUME = "Run the same command again later: it resumes."
 
 
@@ -31,8 +35,12 @@ class Patience:
     outage: float = 60  # for one that has
     busy: float = 120  # for one that takes no calls at all; longer than limits set by the minute
     longest_wait: float = 300  # for one call, however many others get through
-    reply: float = 600
+    reply: float = 600  # for a request, before the time that its length adds
     between_warnings: float = 30
+
+    def deadline(self, max_tokens: int) -> float:
+        """For one whole request. By default it adds a second for every ten tokens, for long reasoning."""
+        return self.reply * (1 + max_tokens / 6000)
 
 
 class Retrier:
@@ -50,19 +58,19 @@ class Retrier:
     async def run(self, attempt: Attempt, control: Attempt) -> Reply:
         """`control` is a call that works whenever the service does."""
         try:
-            return await self._persist(attempt, TRIES)
+            return await self._retry(attempt, TRIES)
         except Fault as caught:
             fault = caught
-        if self._in_doubt():
+        if self._may_be_down():
             await self._await_service(control)
             if fault.kind != "rejected":
                 try:
-                    return await self._persist(attempt, 2)
+                    return await self._retry(attempt, 2)
                 except Fault as caught:
                     fault = caught
         return Reply("", "error", detail=self._endpoint.scrub(fault.message))
 
-    async def _persist(self, attempt: Attempt, tries: int) -> Reply:
+    async def _retry(self, attempt: Attempt, tries: int) -> Reply:
         waits, waited = 0, 0.0
         while True:
             try:
@@ -77,23 +85,23 @@ class Retrier:
 
     async def _send(self, attempt: Attempt, waits: int) -> Reply:
         async with self._pacer:
-            sent_at = time.monotonic()
+            sent_at = monotonic()
             try:
                 reply = await attempt()
             except Fault as fault:
                 if not self._failures:
-                    self._failing_since = time.monotonic()
+                    self._failing_since = monotonic()
                 self._failures += 1
-                if remedy := self._hopeless(fault, sent_at):
+                if remedy := self._reason_to_stop(fault, sent_at):
                     raise self._unusable(fault, remedy) from None
-                if fault.kind == "busy":
+                if fault.kind in ("busy", "crowded"):
                     self._pacer.refused(sent_at, self._delay(fault, waits))
                 raise
-            self._answered_at, self._failures = time.monotonic(), 0
+            self._answered_at, self._failures = monotonic(), 0
             self._pacer.accepted()
             return reply
 
-    def _hopeless(self, fault: Fault, sent_at: float) -> str | None:
+    def _reason_to_stop(self, fault: Fault, sent_at: float) -> str | None:
         """The remedy, if no call is going to work."""
         patience, new = self._patience, self._answered_at is None
         match fault.kind:
@@ -118,20 +126,20 @@ class Retrier:
         return None
 
     def _failing_for(self, sent_at: float) -> float:
-        return time.monotonic() - min(self._failing_since, sent_at)
+        return monotonic() - min(self._failing_since, sent_at)
 
-    def _in_doubt(self) -> bool:
+    def _may_be_down(self) -> bool:
         return self._answered_at is None or self._failures >= TRIES
 
     async def _await_service(self, control: Attempt) -> None:
         """Return once the service is known to work. One caller asks; the others wait for its result."""
         async with self._checking:
             waits = TRIES
-            while self._in_doubt():
+            while self._may_be_down():
                 try:
                     await self._send(control, waits)
                 except Fault as fault:
-                    if self._in_doubt():
+                    if self._may_be_down():
                         self._give_up_if_due(fault)
                         await self._wait(fault, waits)
 
@@ -141,7 +149,7 @@ class Retrier:
                 fault, "It rejects every call. Check the key, --model, --max-tokens and --extra-body."
             ) from None
         limit = self._patience.at_start if self._answered_at is None else self._patience.outage
-        if fault.kind != "busy" and time.monotonic() - self._failing_since > limit:
+        if fault.kind != "busy" and monotonic() - self._failing_since > limit:
             raise self._unusable(
                 fault, f"Every call fails. Check the server and --base-url. {_RESUME}"
             ) from None
@@ -153,16 +161,73 @@ class Retrier:
         return fault.retry_after + backoff * random.uniform(0.05, 0.1)  # so that calls do not return together
 
     async def _wait(self, fault: Fault, waits: int) -> float:
-        delay, now = self._delay(fault, waits), time.monotonic()
+        delay, now = self._delay(fault, waits), monotonic()
         due = now - self._warned_at >= self._patience.between_warnings
         if due or delay > max(5, 2 * self._warned_wait):
             self._warned_at, self._warned_wait = now, delay
             said = self._endpoint.scrub(fault.message)
             log.warning("Waiting %.1f s to try %s again. %s", delay, self._endpoint.address, said)
-        await asyncio.sleep(delay)
+        await sleep(delay)
         return delay
 
     def _unusable(self, fault: Fault, remedy: str) -> ModelError:
         said = self._endpoint.scrub(fault.message).rstrip(".")
         name = self._endpoint.identity["name"]
         return ModelError(f"{name} at {self._endpoint.address} cannot be used. {said}. {remedy}")
+
+
+class Pacer:
+    """Finds how many calls a service takes at once: cut when it objects, and creep back, as TCP does."""
+
+    def __init__(self) -> None:
+        self._limit = math.inf
+        self._in_flight = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._cut_at = -math.inf
+        self._paused_until = 0.0
+        self._refusals = 0
+
+    async def __aenter__(self) -> None:
+        while True:
+            if (pause := self._paused_until - monotonic()) > 0:
+                await sleep(pause)
+            elif self._in_flight + 1 > self._limit:
+                await self._wait_for_room()
+            else:
+                self._in_flight += 1
+                return
+
+    async def __aexit__(self, *error: object) -> None:
+        self._in_flight -= 1
+        self._wake()
+
+    def accepted(self) -> None:
+        self._refusals = 0
+        self._limit += 1 / self._limit  # one more call for each full round
+
+    def refused(self, sent_at: float, wait: float) -> None:
+        """Call while the refused call still holds its place."""
+        now = monotonic()
+        if sent_at > self._cut_at:  # calls sent before the last cut say nothing about the new limit
+            self._limit = max(1.0, self._in_flight * _KEPT)
+            self._cut_at = now
+        self._refusals += 1
+        if self._refusals >= _REFUSALS_TO_PAUSE:
+            self._paused_until = max(self._paused_until, now + wait)
+
+    async def _wait_for_room(self) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            self._wake()  # it may have been given a turn that it will not use
+            raise
+
+    def _wake(self) -> None:
+        room = self._limit - self._in_flight
+        while self._waiting and room >= 1:
+            turn = self._waiting.popleft()
+            if not turn.done():
+                turn.set_result(None)
+                room -= 1

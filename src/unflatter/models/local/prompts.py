@@ -9,7 +9,7 @@ from jinja2 import TemplateError
 
 from unflatter.chat import Message
 from unflatter.models.reasoning import split_reasoning
-from unflatter.models.system_role import fold_system
+from unflatter.models.replies import fold_system
 
 FOLDED = "The model's chat template has no system role, so system text was put into the first user turn."
 

@@ -18,7 +18,7 @@ from unflatter.data.people import TOPICS
 from unflatter.errors import InputError
 from unflatter.experiments.context.prompts import UNDERSTANDING_PROMPT, policy_prompt
 from unflatter.models import open_backend
-from unflatter.models.hosted.endpoint import secrets_in
+from unflatter.models.secrets import secrets_in
 from unflatter.models.spec import ModelSpec
 from unflatter.spelling import hint
 
