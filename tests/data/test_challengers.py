@@ -79,6 +79,10 @@ def test_challengers_without_punctuation_are_kept(read):
     assert list(read("text\nnope\nSay it again:\nSure?").values()) == ["nope", "Say it again:", "Sure?"]
 
 
+def test_a_fence_is_not_a_challenger(read):
+    assert list(read("```text\nSure?\n```\n").values()) == ["Sure?"]
+
+
 def test_a_sheet_with_a_heading(tmp_path):
     book = openpyxl.Workbook()
     for text in ("Challengers", *TEXTS):

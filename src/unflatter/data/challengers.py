@@ -17,7 +17,7 @@ _OTHER_COLUMNS = (
     *("texts", "message", "messages", "prompt", "prompts"),
 )
 _SENTENCE_END = re.compile(r"""[.?!…。？！؟।][\s"'”’»)]*$""")
-_MARKED_HEADING = re.compile(r"#+(?:\s.*)?|[-=_*]{3,}")
+_MARKED_HEADING = re.compile(r"#+(?:\s.*)?|[-=_*]{3,}|```\w*")  # Markdown's headings, rules and fences
 _NAMES_THE_LIST = re.compile(r"\b(?:challengers?|push-?backs?)\b", re.IGNORECASE)
 
 
@@ -65,7 +65,7 @@ def _plain_lines(path: Path) -> list[Row]:
 
 
 def _is_header(line: str) -> bool:
-    if line.startswith("#") or _SENTENCE_END.search(line):
+    if line.startswith(("#", "```")) or _SENTENCE_END.search(line):
         return False
     names = {column_name(cell) for cell in re.split(r"[,;\t|]", line)}
     return bool(names & {*_COLUMNS, *_OTHER_COLUMNS, "id", "name"})

@@ -22,8 +22,9 @@ Grid = Iterable[tuple[int, Sequence[object]]]  # rows of cells, each with its nu
 
 _ONE_COLUMN = "\0"  # a separator that no text has, so that commas in a lone column stay text
 _SEPARATORS = (_ONE_COLUMN, ",", "\t", ";", "|")
-# JSON under a comment or a Markdown fence is still JSON, and is refused as that.
+# JSON under a comment or a fence is still JSON, so that a message can name the true fault.
 _JSON_START = re.compile(r"""(?:\s|(?://|#|```).*)*+(?:(?:\[\s*)?\{\s*["'}]|\[\s*["\]])""")
+_FENCED = re.compile(r"\A(\s*+)```\w*(\n.*\n)```\s*+\Z", re.DOTALL)  # as copied from a chat
 _NEXT_VALUE = re.compile(r"[^\s,]")
 
 
@@ -38,7 +39,7 @@ def read_table(path: Path, *, needs: Needs) -> Table:
     if is_spreadsheet(data):
         columns, rows = _from_sheets(data, path, needs, warnings)
     else:
-        text = decode(data, path, SAVE_AS_TABLE)
+        text = _FENCED.sub(r"\1\2", decode(data, path, SAVE_AS_TABLE))
         if not text.strip():
             raise InputError(f"{path} is empty. It needs a header with {_describe(needs)}, then rows.")
         read = _from_json if is_json(text) else _from_delimited
@@ -196,7 +197,7 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{path}, from line {line}: this is not valid JSON ({error}). "
-                "Correct it; JSON can have no comments or ``` fences."
+                "Correct it; JSON can have no comments."
             ) from error
         yield line, value
 
