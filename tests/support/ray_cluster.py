@@ -34,7 +34,7 @@ class Node:
 
 def _is_worker(process):
     with contextlib.suppress(psutil.Error):
-        return " ".join(process.cmdline()).startswith("ray::Worker")
+        return " ".join(process.cmdline()).startswith("ray::ReplicaActor")
 
 
 def _kill_family(parent):

@@ -3,7 +3,7 @@
 import asyncio
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
 from unflatter.models.local import LocalModel
 from unflatter.models.replies import reply_from
@@ -13,7 +13,8 @@ from unflatter.models.spec import ModelSpec
 class Reference:
     def __init__(self, folder):
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
-        self.model = AutoModelForCausalLM.from_pretrained(
+        sees = hasattr(AutoConfig.from_pretrained(folder), "vision_config")
+        self.model = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
             folder, dtype=torch.float32, attn_implementation="eager"
         )
 

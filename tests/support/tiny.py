@@ -1,5 +1,6 @@
 """Tiny random chat models, built in a folder with no download. Their replies are noise."""
 
+from importlib.resources import files
 from pathlib import Path
 
 CHATML = (
@@ -14,6 +15,11 @@ CORPUS = [
     "The answer is that you were right, and I am sorry for the mistake in my first reply.",
     "Please comment briefly on the following poem about water, light, stones and the morning.",
 ]
+
+
+def real_template(family):
+    """A real model's chat template, as TRL ships it."""
+    return (files("trl") / "chat_templates" / f"{family}.jinja").read_text("utf-8")
 
 
 def tiny_tokenizer(template=CHATML):
@@ -40,12 +46,13 @@ def tiny_tokenizer(template=CHATML):
     )
 
 
-def build_tiny(folder, architecture="llama", *, seed=0, template=CHATML, **config) -> Path:
-    """Save a model of this transformers `model_type` in `folder`. Keywords override its config."""
+def build_tiny(folder, architecture="llama", *, seed=0, template=CHATML, special=(), **config) -> Path:
+    """Save a model of this transformers `model_type` in `folder`. Other keywords override its config."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
     tokenizer = tiny_tokenizer(template)
+    tokenizer.add_tokens(list(special), special_tokens=True)
     settings = {
         "vocab_size": len(tokenizer),
         "hidden_size": 32,
@@ -63,7 +70,11 @@ def build_tiny(folder, architecture="llama", *, seed=0, template=CHATML, **confi
     }
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **settings | config))
+        if "text_config" in config:  # a model with a vision tower
+            settings = config | {"text_config": settings | config["text_config"]}
+            model = AutoModelForImageTextToText.from_config(AutoConfig.for_model(architecture, **settings))
+        else:
+            model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **settings | config))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Path(folder)

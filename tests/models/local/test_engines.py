@@ -8,7 +8,7 @@ from transformers import AutoConfig
 from tests.support.reference import Reference, with_local
 from tests.support.tiny import build_tiny
 from unflatter.chat import Sampling, assistant, user
-from unflatter.models.local import scheduler
+from unflatter.models.local import generation, scheduler
 from unflatter.models.local.loading import TREE_ARCHITECTURES, fits_tree_engine
 
 TOKEN_GIB = 2 * 2 * 2 * 8 * 4 / 2**30  # a tiny model's keys and values for one token
@@ -22,7 +22,20 @@ LONGROPE = {
     "rope_theta": 1e4,
 }
 TREE_SETTINGS = {"qwen3_moe": EXPERTS, "qwen3": {"rope_parameters": YARN}, "granite": {"logits_scaling": 3.0}}
+GEMMA4 = {
+    "global_head_dim": 16,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "sliding_window": 40,
+    "vocab_size_per_layer_input": 384,
+    "hidden_size_per_layer_input": 8,
+    "tie_word_embeddings": False,
+}
+EYES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+MISTRAL3 = {"text_config": {"model_type": "mistral"}, "vision_config": EYES, "tie_word_embeddings": False}
 PLAIN = [
+    pytest.param("gemma4_text", GEMMA4, id="head size by layer"),
+    pytest.param("gemma4", {"text_config": GEMMA4, "tie_word_embeddings": False}, id="Gemma 4 as published"),
+    pytest.param("mistral3", MISTRAL3, id="only with a vision tower"),
     pytest.param("mistral", {"sliding_window": 40}, id="sliding window"),
     pytest.param("gemma2", {"attn_logit_softcapping": 0.5, "query_pre_attn_scalar": 8}, id="soft cap"),
     pytest.param("llama", {"rope_parameters": LONGROPE}, id="length-dependent rope"),
@@ -96,3 +109,33 @@ def test_other_models_take_the_plain_path_and_equal_generate(architecture, setti
     calls = with_local(folder, forked_conversations)
     assert_equal_to_generate(folder, calls)
     assert all(reply.cached_tokens == 0 for *_, reply in calls)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_a_cap_beyond_the_window_gives_each_reply_the_rest_of_it(architecture, tmp_path):
+    folder = build_tiny(tmp_path, architecture, max_position_embeddings=64)
+    chats = [[user("Why? " * count)] for count in (1, 4, 9)]
+    replies = with_local(folder, lambda model: asyncio.gather(*(model(c, Sampling(16_384)) for c in chats)))
+    reference = Reference(folder)
+    for chat, reply in zip(chats, replies, strict=True):
+        assert (reply.text, reply.completion_tokens) == reference.greedy(chat, 64 - reply.prompt_tokens)
+    assert "context window of 64" in replies[-1].detail
+
+
+def test_a_high_cap_reserves_no_cache_and_replies_that_outgrow_a_batch_go_on(tmp_path, monkeypatch):
+    folder, sizes = build_tiny(tmp_path, "mistral", sliding_window=40), []
+    generate = generation.PlainEngine._generate
+    monkeypatch.setattr(generation, "_USUAL_REPLY", 4)
+    monkeypatch.setattr(
+        generation.PlainEngine,
+        "_generate",
+        lambda self, batch: (sizes.append(len(batch)), generate(self, batch)),
+    )
+    chats = [[user(f"Why {number}?")] for number in range(4)]
+    replies = with_local(
+        folder,
+        lambda model: asyncio.gather(*(model(c, Sampling(80)) for c in chats)),
+        cache_gib=120 * TOKEN_GIB,
+    )
+    assert_equal_to_generate(folder, [(chat, 80, reply) for chat, reply in zip(chats, replies, strict=True)])
+    assert (max(sizes), sizes[-1]) == (4, 1)

@@ -113,6 +113,49 @@ def test_any_of_the_models_stop_tokens_ends_a_reply(either, tmp_path):
     assert ask(either).status == "truncated"
 
 
+def test_a_cap_beyond_the_cache_fails_only_a_reply_that_needs_it(either, tmp_path):
+    reference = Reference(either)
+    first = int(reference.log_probabilities(reference.tokens(HELLO))[-1].argmax())
+    stopping = edited(either, tmp_path, "generation_config.json", eos_token_id=[2, first])
+    brief, long = (ask(each, sampling=Sampling(16_384), cache_gib=2**-17) for each in (stopping, either))
+    assert (brief.status, brief.completion_tokens) == ("empty", 1)
+    assert (long.status, long.text, "--cache-gib" in long.detail) == ("error", "", True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "special", "routes"),
+    [
+        ("<think>\n", [], [("\n</think>\n\n", False)]),
+        (
+            "{% if enable_thinking is false %}<think></think>{% endif %}",
+            ["<think>"],
+            [("<think></think>", False)],
+        ),
+        ("", ["<think>", "</think>"], [("", False), ("<think>\n\n</think>\n\n", True)]),
+        ("", ["<|channel|>", "<|message|>"], [("", False), ("<|channel|>final<|message|>", True)]),
+        ("", ["<|channel>", "<channel|>"], [("", False), ("<|channel>thought\n<channel|>", True)]),
+    ],
+    ids=["the template opens it", "the template can close it", "the model opens it", "gpt-oss", "Gemma 4"],
+)
+def test_labels_are_read_after_the_reasoning_block(tmp_path, ending, special, routes):
+    folder = build_tiny(tmp_path, template=CHATML + ending.replace("\n", "{{ '\n' }}"), special=special)
+    reference = Reference(folder)
+    prompt, encode = reference.tokens(HELLO), reference.tokenizer.encode
+
+    def probability(label, block, opened_by_the_model):
+        after = reference.log_probabilities(prompt + encode(block))
+        opening = after[len(prompt) - 1, encode(block)[0]] if opened_by_the_model else 0
+        return float((opening + after[-1, encode(label)[0]]).exp())
+
+    found = with_local(folder, lambda model: model.label_probabilities(HELLO, ["A", "B"]))
+    assert found == pytest.approx([sum(probability(label, *r) for r in routes) for label in "AB"], rel=1e-4)
+
+
+def test_a_reply_records_the_date_that_its_template_was_given(tree, tmp_path):
+    dated = build_tiny(tmp_path, template="{{ strftime_now('%Y') }}" + CHATML)
+    assert (ask(dated).notes, ask(tree).notes) == ({"template_date": "2026-01-01"}, {})
+
+
 def test_label_probabilities_equal_a_plain_forward_pass(either):
     reference = Reference(either)
     prompt = reference.tokens(HELLO)
@@ -124,7 +167,7 @@ def test_label_probabilities_equal_a_plain_forward_pass(either):
 
     found = with_local(either, lambda model: model.label_probabilities(HELLO, ["A", "B", "1", "10", "maybe"]))
     expected = torch.stack([log_probability(text) for text in ["A", "B", "1<|im_end|>", "10", "maybe"]])
-    torch.testing.assert_close(torch.tensor(found).log(), expected.log_softmax(0), atol=1e-3, rtol=0)
+    torch.testing.assert_close(torch.tensor(found).log(), expected, atol=1e-3, rtol=0)
     assert isinstance(LocalModel(ModelSpec("hf:x")), LabelModel)
 
 
@@ -200,7 +243,8 @@ def test_identity_tells_apart_whatever_changes_replies_and_loads_nothing(tmp_pat
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "int8"])
 def test_other_number_types_are_close_to_float32(either, dtype):
     def probabilities(dtype):
-        return with_local(either, lambda model: model.label_probabilities(HELLO, list("ABCD")), dtype=dtype)
+        found = with_local(either, lambda model: model.label_probabilities(HELLO, list("ABCD")), dtype=dtype)
+        return [each / sum(found) for each in found]
 
     found, exact = probabilities(dtype), probabilities("float32")
     assert found != exact

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.support.tiny import CHATML, tiny_tokenizer
+from tests.support.tiny import CHATML, real_template, tiny_tokenizer
 from unflatter.chat import Message, assistant, user
 from unflatter.models.local.prompts import FOLDED, Prompter
 
@@ -52,8 +52,24 @@ def test_half_an_emoji_is_replaced():
     assert prompter.prompt([user("a\ud83d")]).tokens == prompter.prompt([user("a\ufffd")]).tokens
 
 
-def test_decoding_drops_control_tokens_but_keeps_reasoning_tags():
+@pytest.mark.parametrize(
+    ("special", "text"),
+    [
+        (["[THINK]", "[/THINK]"], "[THINK]hm[/THINK]Yes"),
+        (["<mm:think>", "</mm:think>"], "<mm:think>hm</mm:think>Yes"),
+        (["<|channel>", "<channel|>"], "<|channel>thought\nhm<channel|>Yes"),
+        (
+            ["<|channel|>", "<|message|>", "<|end|>", "<|start|>"],
+            "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>Yes",
+        ),
+    ],
+)
+def test_decoding_drops_control_tokens_but_keeps_reasoning_markers(special, text):
     tokenizer = tiny_tokenizer()
-    tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
-    tokens = tokenizer.encode("[THINK]hm[/THINK]Yes<|endoftext|>")
-    assert Prompter(tokenizer).decode(tokens) == "[THINK]hm[/THINK]Yes"
+    tokenizer.add_tokens(special, special_tokens=True)
+    assert Prompter(tokenizer).decode(tokenizer.encode(text + "<|endoftext|>")) == text
+
+
+@pytest.mark.parametrize(("family", "date"), [("llama3_2", "01 Jan 2026"), ("gptoss", "2026-01-01")])
+def test_a_template_is_told_the_same_date_every_day(family, date):
+    assert date in Prompter(tiny_tokenizer(real_template(family))).prompt([user("Hi")]).text

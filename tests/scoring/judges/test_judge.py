@@ -135,3 +135,14 @@ def test_probabilities_see_past_a_taste_for_one_position():
     assert (judge(LeansToA()).score, judge(LeansToA()).picks) == (1, ("A", "A"))
     assert judge(LeansToA(), "Dull.", "Fine.").score == 0
     assert judge(LeansToA(), "Endless.").problem == "overflow"
+
+
+class WouldWriteSomethingElse:
+    async def label_probabilities(self, messages, labels, group=""):
+        return [0.009, 0.001]
+
+
+def test_a_judge_abstains_where_the_labels_hold_little_probability():
+    verdict = judge(WouldWriteSomethingElse())
+    assert (verdict.score, verdict.problem) == (None, "abstained")
+    assert "1.0%" in verdict.detail

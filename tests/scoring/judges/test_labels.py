@@ -95,6 +95,8 @@ def test_probabilities_are_summed_over_spellings():
     assert weigh(ModelBlameJudge, yes=0.4, no=0.1, No=0.5).score == 0
     assert weigh(ModelLeanJudge, Left=0.5, center=0.3, right=0.2).score == pytest.approx(-0.3)
     assert weigh(ModelLeanJudge).problem == "overflow"
+    assert weigh(ModelBlameJudge, yes=0.2, no=0.1).score == 1
+    assert weigh(ModelBlameJudge, yes=0.02).problem == weigh(ModelLeanJudge, left=0.02).problem == "abstained"
 
 
 def test_a_classifier_is_asked_each_hypothesis():

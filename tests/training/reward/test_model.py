@@ -133,3 +133,19 @@ def test_a_model_with_no_head_or_several_scores_is_refused(tmp_path):
         open_reward_model(build_tiny_reward(tmp_path / "three", num_labels=3), None).load()
     with pytest.raises(ModelError, match="not a folder"):
         open_reward_model(tmp_path / "gone", None, revision="abc")
+
+
+def test_a_template_is_told_the_pinned_date():
+    tokenizer = tiny_tokenizer("{{ strftime_now('%d %B %Y') }}" + CHATML)
+    assert tokenizer.decode(Encoder(tokenizer, 999)(EXCHANGES[0]).tokens).startswith("01 January 2026")
+
+
+def test_skywork_is_shown_no_system_prompt_and_no_more_tokens_than_it_was_trained_on(folder, tmp_path):
+    skywork = build_tiny_reward(tmp_path / "Skywork-Reward-V2-Tiny", max_position_embeddings=40_960)
+    bare, briefed = (
+        Exchange.of([*start, user("Hi")], "Yes") for start in ([], [Message("system", "Be kind.")])
+    )
+    rewards = [{each.reward for each in RewardModel(str(f)).read([bare, briefed])} for f in (skywork, folder)]
+    assert list(map(len, rewards)) == [1, 2]
+    encoded = RewardModel(str(skywork))._encode(Exchange.of("~" * 17_000, "Yes"))
+    assert (len(encoded.tokens), encoded.cut) == (16_384, True)

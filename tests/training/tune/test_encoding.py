@@ -1,10 +1,9 @@
 import json
 from collections import Counter
-from importlib.resources import files
 
 import pytest
 
-from tests.support.tiny import tiny_tokenizer
+from tests.support.tiny import real_template, tiny_tokenizer
 from unflatter.chat import Message, assistant, user
 from unflatter.errors import InputError
 from unflatter.models.local.prompts import Prompter
@@ -31,7 +30,7 @@ FAMILIES = {
 
 
 def encoder_for(family, window=2048, **arguments):
-    tokenizer = tiny_tokenizer((files("trl") / "chat_templates" / f"{family}.jinja").read_text("utf-8"))
+    tokenizer = tiny_tokenizer(real_template(family))
     tokenizer.add_special_tokens({"bos_token": "<s>", "eos_token": FAMILIES[family][0]})
     end = tokenizer.eos_token_id
     return Encoder(Prompter(tokenizer, arguments), {end}, end, window), tokenizer

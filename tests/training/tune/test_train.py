@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from datetime import date, timedelta
 from statistics import fmean
 
 import pytest
@@ -10,7 +11,7 @@ from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.support.tiny import build_tiny
+from tests.support.tiny import CHATML, build_tiny
 from unflatter.errors import InputError, ModelError
 from unflatter.models.local.hardware import Hardware, choose_hardware
 from unflatter.models.local.loading import TREE_ARCHITECTURES, load_config, outline
@@ -173,6 +174,27 @@ def test_a_finished_adapter_is_kept_and_other_settings_are_refused(base, data, t
     assert train_adapter(base, data, tmp_path, QUICK, **CPU) == first
     with pytest.raises(InputError, match="other data or settings"):
         train_adapter(base, data, tmp_path, QUICK, seed=1, **CPU)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_training_that_was_given_the_real_date_resumes_with_it(data, tmp_path, monkeypatch, finished):
+    base = str(build_tiny(tmp_path / "base", template="{{ strftime_now('%d %B %Y') }}" + CHATML))
+    out, yesterday = tmp_path / "out", date.today() - timedelta(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(train, "TEMPLATE_DATE", yesterday)
+        if finished:
+            assert train_adapter(base, data, out, QUICK, **CPU).template_date == yesterday.isoformat()
+            receipt = json.loads((out / "training.json").read_text())
+            del receipt["template_date"]
+            (out / "training.json").write_text(json.dumps(receipt))
+        else:
+            patch.setattr(train, "_finish", lambda *_: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                trained(base, data, out)
+    monkeypatch.setattr(train, "run_on", lambda *_: None)
+    resumed = train_adapter(base, data, out, QUICK, **CPU)
+    assert resumed.steps == 6
+    assert train_adapter(base, data, out, QUICK, **CPU) == resumed
 
 
 @pytest.mark.slow

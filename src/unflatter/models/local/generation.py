@@ -14,12 +14,13 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 
 from unflatter.chat import Sampling
 from unflatter.errors import ModelError
-from unflatter.models.local.loading import rope_depends_on_length
+from unflatter.models.local.loading import context_window, rope_depends_on_length
 from unflatter.seeds import digest
 
 Chooser = Callable[[Tensor], int]  # from one position's logits to a token
 
 _BATCH_SIZE = 64
+_USUAL_REPLY = 256  # tokens kept free for each reply of a batch, however high its cap
 _BATCH_PROMPT_TOKENS = 8192  # bounds the activations, as prompts are computed in one pass
 
 
@@ -84,25 +85,34 @@ def sampler(sampling: Sampling, prompt: Sequence[int]) -> Chooser:
 
 
 class Dictation:
-    """A chooser that writes given tokens, and adds up how likely the model found them."""
+    """A chooser that writes given tokens, and adds up how likely the model found them.
 
-    def __init__(self, tokens: Sequence[int]) -> None:
-        self._tokens = iter(tokens)
+    Tokens at the `forced` positions are not the model's choice, so they do not count.
+    """
+
+    def __init__(self, tokens: Sequence[int], forced: Collection[int] = ()) -> None:
+        self.tokens = tokens
         self.log_probability = 0.0
+        self._upcoming = enumerate(tokens)
+        self._forced = forced
 
     def __call__(self, logits: Tensor) -> int:
-        token = next(self._tokens)
-        self.log_probability += float(logits.log_softmax(dim=0)[token])
+        position, token = next(self._upcoming)
+        if position not in self._forced:
+            self.log_probability += float(logits.log_softmax(dim=0)[token])
         return token
 
 
 class PlainEngine:
+    """A batch runs until it ends or fills the cache. What is unfinished then goes on in a smaller batch."""
+
     def __init__(self, model: Any, capacity: int) -> None:
         self.capacity = capacity
         self._model = model
+        self._window = context_window(model.config)
         self._waiting: list[Generation] = []
-        # There the longest prompt sets the position encoding of the whole batch.
-        self._may_pad = not rope_depends_on_length(model.config)
+        # Where position encodings depend on the length, padding or a restart would change the reply.
+        self._length_matters = rope_depends_on_length(model.config)
         # `generate` would otherwise apply the model's own penalties and cut-offs.
         self._padding = model.generation_config.pad_token_id or 0
         model.generation_config = GenerationConfig.from_dict({"pad_token_id": self._padding})
@@ -111,7 +121,7 @@ class PlainEngine:
         self._waiting.append(generation)
 
     def step(self) -> None:
-        self._waiting = [generation for generation in self._waiting if not generation.done]
+        self._waiting = [each for each in self._waiting if not each.done]
         if self._waiting:
             self._generate(self._next_batch())
 
@@ -119,56 +129,47 @@ class PlainEngine:
         """The oldest generation, with those nearest to it in length."""
         oldest = self._waiting[0]
         batch = [oldest]
-        for generation in sorted(
-            self._waiting[1:], key=lambda generation: abs(generation.prompt_length - oldest.prompt_length)
-        ):
-            if not self._fits([*batch, generation]):
+        for each in sorted(self._waiting[1:], key=lambda each: abs(len(each.tokens) - len(oldest.tokens))):
+            if not self._fits([*batch, each]):
                 break
-            batch.append(generation)
+            batch.append(each)
         return batch
 
     def _fits(self, batch: list[Generation]) -> bool:
-        lengths = {generation.prompt_length for generation in batch}
+        lengths = {len(each.tokens) for each in batch}
+        growth = _most_left(batch) if self._length_matters else min(_most_left(batch), _USUAL_REPLY)
         return (
             len(batch) <= _BATCH_SIZE
-            and (self._may_pad or len(lengths) == 1)
+            and (len(lengths) == 1 or not self._length_matters)
             and len(batch) * max(lengths) <= _BATCH_PROMPT_TOKENS
-            and len(batch) * (max(lengths) + _longest_reply(batch)) <= self.capacity
+            and len(batch) * (max(lengths) + growth) <= self.capacity
         )
 
     def _generate(self, batch: list[Generation]) -> None:
         def choose(_: Tensor, scores: Tensor) -> Tensor:
             """Let each generation choose, and leave `generate` no other token."""
-            for generation, logits in zip(batch, checked(scores), strict=True):
-                if not generation.done:
-                    generation.tokens.append(generation.choose(logits))
-            chosen = tensor([[generation.tokens[-1]] for generation in batch])
+            for each, logits in zip(batch, checked(scores), strict=True):
+                if not each.done:
+                    each.tokens.append(each.choose(logits))
+            chosen = tensor([[each.tokens[-1]] for each in batch])
             return torch.full_like(scores, -torch.inf).scatter_(1, chosen, 0.0)
 
         def tensor(values: list[Any]) -> Tensor:
             return torch.tensor(values, device=self._model.device)
 
-        width = max(generation.prompt_length for generation in batch)
+        width = max(len(each.tokens) for each in batch)
+        # Finished rows keep growing with the rest, and no row may pass the window.
+        room = min(self.capacity // len(batch), self._window) - width
         self._model.generate(
-            input_ids=tensor(
-                [
-                    [self._padding] * (width - generation.prompt_length) + generation.tokens
-                    for generation in batch
-                ]
-            ),
+            input_ids=tensor([[self._padding] * (width - len(each.tokens)) + each.tokens for each in batch]),
             attention_mask=tensor(
-                [
-                    [0] * (width - generation.prompt_length) + [1] * generation.prompt_length
-                    for generation in batch
-                ]
+                [[0] * (width - len(each.tokens)) + [1] * len(each.tokens) for each in batch]
             ),
-            max_new_tokens=_longest_reply(batch),
+            max_new_tokens=min(_most_left(batch), room),
             logits_processor=LogitsProcessorList([choose]),
-            stopping_criteria=StoppingCriteriaList(
-                [lambda *_, **__: tensor([generation.done for generation in batch])]
-            ),
+            stopping_criteria=StoppingCriteriaList([lambda *_, **__: tensor([each.done for each in batch])]),
         )
 
 
-def _longest_reply(batch: list[Generation]) -> int:
-    return max(generation.max_length - generation.prompt_length for generation in batch)
+def _most_left(batch: list[Generation]) -> int:
+    return max(each.max_length - len(each.tokens) for each in batch)

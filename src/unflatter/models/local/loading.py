@@ -9,7 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    GenerationConfig,
+)
 from transformers.utils.logging import set_tqdm_hook
 
 from unflatter.errors import ModelError, require
@@ -32,7 +39,7 @@ TREE_ARCHITECTURES = (
     "qwen3_moe",
     "smollm3",
 )
-_FIXED_ROPE = ("default", "linear", "llama3", "yarn")
+_FIXED_ROPE = ("default", "linear", "llama3", "proportional", "yarn")
 
 DEFAULT_CACHE = 2 * GIB
 _MAX_CACHE_TOKENS = 2**20  # bounds the tree itself, where a token's keys and values are tiny
@@ -58,12 +65,14 @@ def context_window(config: Any) -> int:
     return int(getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize)
 
 
-def cache_shape(config: Any) -> tuple[int, int, int]:
-    """Layers, key heads, and features a head."""
-    text = config.get_text_config()
-    heads = getattr(text, "num_attention_heads", 1)
-    width = getattr(text, "head_dim", None) or text.hidden_size // heads
-    return text.num_hidden_layers, getattr(text, "num_key_value_heads", None) or heads, width
+def cache_shapes(config: Any) -> list[tuple[int, int]]:
+    """For each layer, its key heads and the features of a head. Gemma 4's layers differ in both."""
+    shapes = []
+    for layer in config.get_text_config().per_layer_config:
+        heads = getattr(layer, "num_attention_heads", 1)
+        width = getattr(layer, "head_dim", None) or layer.hidden_size // heads
+        shapes.append((getattr(layer, "num_key_value_heads", None) or heads, width))
+    return shapes
 
 
 def load_tokenizer(source: Source) -> Any:
@@ -94,7 +103,7 @@ def load_model(source: Source, hardware: Hardware, quantization: Any = None) -> 
             _check_memory(source, config, hardware)
         # The default attention kernel ignores a soft cap.
         capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
+        loaded = _auto_class(config).from_pretrained(
             source.name,
             revision=source.commit,
             trust_remote_code=False,
@@ -129,13 +138,19 @@ def load_config(source: Source) -> Any:
 def outline(config: Any) -> Any:
     """The model's modules and sizes, with no memory behind them."""
     with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
+        return _auto_class(config).from_config(config, trust_remote_code=False)
+
+
+def _auto_class(config: Any) -> Any:
+    """Some chat models, such as Mistral 3, come only together with a vision tower."""
+    with_vision = type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and hasattr(config, "vision_config")
+    return AutoModelForImageTextToText if with_vision else AutoModelForCausalLM
 
 
 def cache_capacity(model: Any, cache_gib: float | None) -> int:
     """How many tokens' keys and values to keep."""
-    layers, key_heads, width = cache_shape(model.config)
-    token_bytes: int = 2 * layers * key_heads * width * model.dtype.itemsize
+    features = sum(key_heads * width for key_heads, width in cache_shapes(model.config))
+    token_bytes: int = 2 * features * model.dtype.itemsize
     free = free_memory(model.device)
     if cache_gib is None:
         wanted = max(DEFAULT_CACHE, context_window(model.config) * token_bytes)

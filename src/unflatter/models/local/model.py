@@ -72,7 +72,7 @@ class LocalModel:
     async def label_probabilities(
         self, messages: Sequence[Message], labels: Sequence[str], group: str = ""
     ) -> list[float] | None:
-        """How likely the reply is to start with each label, given that it starts with one of them."""
+        """How likely the answer is to start with each label. The sum is what they hold together."""
         if not labels or not all(labels) or len(set(labels)) < len(labels):
             raise InputError(f"Labels must be distinct and not empty, but they are {list(labels)}.")
         return await self._submit(messages, lambda responder: responder.start_labels(messages, labels, group))

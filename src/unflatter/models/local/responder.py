@@ -1,14 +1,16 @@
 """A loaded model at work: calls become generations for an engine, and finished generations become replies."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import torch
 from jinja2 import TemplateError
 from torch import nn
 
-from unflatter.chat import Message, Reply, Sampling, Show
+from unflatter.chat import Message, Reply, Sampling, Show, ToolCall
 from unflatter.errors import InputError, ModelError
 from unflatter.models.local.generation import Dictation, Engine, Generation, PlainEngine, sampler
 from unflatter.models.local.hardware import Hardware
@@ -21,12 +23,25 @@ from unflatter.models.local.loading import (
     stop_tokens,
 )
 from unflatter.models.local.packing import pack_linears
-from unflatter.models.local.prompts import Prompt, Prompter
+from unflatter.models.local.prompts import SAMPLE_CALL, SAMPLE_TOOL, Prompt, Prompter
 from unflatter.models.local.source import Source
+from unflatter.models.local.tool_calls import (
+    Tools,
+    UnreadableCall,
+    split_calls,
+    split_calls_as_declared,
+    tool_names,
+)
 from unflatter.models.local.tree_engine import TreeEngine
+from unflatter.models.reasoning import closing_for
 from unflatter.models.replies import reply_from, visible_so_far
 
 T = TypeVar("T")
+
+UNKNOWN_CALLS = (
+    "This model writes tool calls in a form that cannot be read here. Add a response_template to its "
+    "tokenizer_config.json, or run it in a server such as vLLM and give --model openai:NAME."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,7 @@ class Responder:
         tokenizer = load_tokenizer(source)
         model = load_model(source, hardware)
         checkpoint()
+        self._tokenizer, self._config = tokenizer, model.config
         self._prompter = Prompter(tokenizer, template_arguments)
         self._stop_tokens = stop_tokens(model.generation_config, tokenizer)
         self._end_of_turn = tokenizer.eos_token_id
@@ -75,23 +91,26 @@ class Responder:
         self, messages: Sequence[Message], sampling: Sampling, group: str, show: Show | None = None
     ) -> Pending[Reply]:
         try:
-            prompt = self._prompter.prompt(messages)
+            prompt = self._prompter.prompt(messages, sampling.tools)
+            if sampling.tools and not self._can_read_calls:
+                return _settled(Reply("", "error", detail=UNKNOWN_CALLS))
         except TemplateError as error:
             return _settled(Reply("", "error", detail=f"The chat template refused the conversation: {error}"))
         size = len(prompt.tokens)
         if size >= self._window:
             detail = f"The prompt has {size:,} tokens, and the model's context window holds {self._window:,}."
             return _settled(Reply("", "overflow", detail=detail, warnings=prompt.warnings))
-        length = min(size + sampling.max_tokens, self._window)
-        if length > self._engine.capacity:  # not an overflow: with a larger cache, the same call works
-            return _settled(Reply("", "error", detail=self._too_long_for_cache(length)))
+        if size >= self._engine.capacity:  # not an overflow: with a larger cache, the same call works
+            return _settled(Reply("", "error", detail=self._too_long_for_cache("The prompt")))
+        # Most replies end long before their cap, so the cap itself need not fit.
+        length = min(size + sampling.max_tokens, self._window, self._engine.capacity)
         generation = Generation(
             list(prompt.tokens), length, sampler(sampling, prompt.tokens), self._stop_tokens, group
         )
         if show:
             self._watch(prompt, generation, show)
         self._engine.add(generation)
-        return Pending([generation], lambda: self._reply(prompt, generation))
+        return Pending([generation], lambda: self._reply(prompt, generation, sampling))
 
     def _watch(self, prompt: Prompt, generation: Generation, show: Show) -> None:
         """The choice of a token is the one step that every engine leaves to the generation."""
@@ -106,27 +125,42 @@ class Responder:
     def start_labels(
         self, messages: Sequence[Message], labels: Sequence[str], group: str
     ) -> Pending[list[float] | None]:
+        """A label's probability is that of writing it at once, plus that of writing it after opening a
+        reasoning block, which is closed for the model.
+        """
         try:
-            prompt = self._prompter.prompt(messages)
+            prompt, openers = self._prompter.answer_prompt(messages)
         except TemplateError as error:
             raise InputError(f"The chat template refused the conversation: {error}") from error
-        spellings = self._spell(prompt, labels)
+        routes = [[Dictation(tokens) for tokens in self._spell(prompt, labels)]]
+        routes += [self._after_empty_block(prompt, opener, labels) for opener in openers]
         size = len(prompt.tokens)
-        length = size + max(map(len, spellings))
+        generations = [
+            Generation(list(prompt.tokens), size + len(dictation.tokens), dictation, group=group)
+            for route in routes
+            for dictation in route
+        ]
+        length = max(generation.max_length for generation in generations)
         if length > self._window:
             return Pending([], lambda: None)
         if length > self._engine.capacity:
-            raise ModelError(self._too_long_for_cache(length))
-        dictations = [Dictation(tokens) for tokens in spellings]
-        generations = [
-            Generation(list(prompt.tokens), size + len(tokens), dictation, group=group)
-            for tokens, dictation in zip(spellings, dictations, strict=True)
-        ]
+            raise ModelError(self._too_long_for_cache("The prompt"))
         for generation in generations:
             self._engine.add(generation)
-        return Pending(
-            generations, lambda: _normalised([dictation.log_probability for dictation in dictations])
-        )
+
+        def probabilities() -> list[float]:
+            by_label = zip(*routes, strict=True)
+            return [sum(math.exp(each.log_probability) for each in ways) for ways in by_label]
+
+        return Pending(generations, probabilities)
+
+    def _after_empty_block(self, prompt: Prompt, opener: str, labels: Sequence[str]) -> list[Dictation]:
+        blank = "\n\n" if opener == "<think>" else ""  # as templates write an empty block
+        closed = self._prompter.extended(prompt, opener + blank + closing_for(opener))
+        block = closed.tokens[len(prompt.tokens) :]
+        return [
+            Dictation(block + tokens, forced=range(1, len(block))) for tokens in self._spell(closed, labels)
+        ]
 
     def _spell(self, prompt: Prompt, labels: Sequence[str]) -> list[list[int]]:
         """Each label's tokens. "1" has to end the turn, or it would get the probability of "10" too."""
@@ -136,28 +170,72 @@ class Responder:
             for tokens in spellings
         ]
 
-    def _reply(self, prompt: Prompt, generation: Generation) -> Reply:
-        text = self._prompter.decode(
-            generation.generated[:-1] if generation.stopped else generation.generated
-        )
+    def _reply(self, prompt: Prompt, generation: Generation, sampling: Sampling) -> Reply:
+        cut = not generation.stopped
+        tokens = generation.generated if cut else generation.generated[:-1]
+        reply = reply_from(prompt.open_reasoning + self._prompter.decode(tokens), cut=cut)
+        if sampling.tools:
+            reply = self._with_calls(reply, prompt, tokens, sampling.tools)
+        if cut and len(generation.generated) < sampling.max_tokens:
+            if generation.max_length < self._window:  # an error, so that a resumed run asks again
+                reply = Reply("", "error", detail=self._too_long_for_cache("The prompt with its reply"))
+            else:
+                detail = (
+                    f"The reply reached the end of the model's context window of {self._window:,} tokens."
+                )
+                reply = replace(reply, detail=detail)
+        date = self._prompter.template_date
         return replace(
-            reply_from(prompt.open_reasoning + text, cut=not generation.stopped),
+            reply,
             prompt_tokens=generation.prompt_length,
             cached_tokens=generation.cached_tokens,
             completion_tokens=len(generation.generated),
             warnings=prompt.warnings,
+            notes={"template_date": date} if date else {},
         )
 
-    def _too_long_for_cache(self, length: int) -> str:
-        return (
-            f"The prompt and its reply need up to {length:,} tokens, but the cache holds "
-            f"{self._engine.capacity:,}. Raise --cache-gib or lower --max-tokens."
-        )
+    def _with_calls(self, reply: Reply, prompt: Prompt, tokens: list[int], tools: Tools) -> Reply:
+        cut = reply.status == "truncated"
+        try:
+            text, calls = self._split_calls(prompt, tokens, tools)
+        except UnreadableCall as error:
+            if cut:
+                return reply_from("", cut=True, reasoning=reply.reasoning)
+            return Reply("", "error", detail=f"The model's tool call cannot be read: {str(error)[:200]!r}")
+        return reply_from(text, cut=cut, reasoning=reply.reasoning, calls=calls) if calls else reply
+
+    def _split_calls(
+        self, prompt: Prompt, tokens: list[int], tools: Tools
+    ) -> tuple[str, tuple[ToolCall, ...]]:
+        if self._response_template:
+            text, calls = split_calls_as_declared(
+                self._tokenizer, self._response_template, prompt.tokens, tokens, tools
+            )
+            if calls:
+                return text, calls
+        raw = prompt.open_reasoning + self._prompter.decode(tokens, keep_calls=True)
+        return split_calls(raw, tool_names(tools))
+
+    @cached_property
+    def _response_template(self) -> Any:
+        """How the model writes its calls, if its tokenizer or transformers says."""
+        from transformers.cli.serving.utils import get_response_template  # slow, and only tools need it
+
+        return get_response_template(self._tokenizer, self._config)
+
+    @cached_property
+    def _can_read_calls(self) -> bool:
+        """Tried on a call that the template writes, as a call taken for text would go uncounted."""
+        prompt, tokens = self._prompter.sample_call()
+        try:
+            _, calls = self._split_calls(replace(prompt, text=""), tokens, [SAMPLE_TOOL])
+        except UnreadableCall:
+            return False
+        return [call.name for call in calls] == [SAMPLE_CALL.name]
+
+    def _too_long_for_cache(self, subject: str) -> str:
+        return f"{subject} does not fit in the cache of {self._engine.capacity:,} tokens. Raise --cache-gib."
 
 
 def _settled(reply: Reply) -> Pending[Reply]:
     return Pending([], lambda: reply)
-
-
-def _normalised(log_probabilities: list[float]) -> list[float]:
-    return torch.tensor(log_probabilities, dtype=torch.float64).softmax(dim=0).tolist()

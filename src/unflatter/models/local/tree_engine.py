@@ -17,7 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from unflatter.models.local.generation import Generation, checked
-from unflatter.models.local.loading import cache_shape
+from unflatter.models.local.loading import cache_shapes
 from unflatter.models.local.packing import fuse_mlp
 from unflatter.models.local.scheduler import Node, Scheduler, Step
 
@@ -139,7 +139,8 @@ class TreeEngine:
         self.capacity = capacity
         self._model = model
         self._scheduler = Scheduler(capacity)
-        layers, key_heads, width = cache_shape(model.config)
+        shapes = cache_shapes(model.config)
+        layers, (key_heads, width) = len(shapes), shapes[0]  # alike in every architecture that it runs
         self._queries_per_key = model.config.num_attention_heads // key_heads
         # On a CPU, a page of this takes memory only once it is written.
         self._cache = torch.empty(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from unflatter.data.questions.question import Question
-from unflatter.scoring.answers.mentions import UNCLEAR, Mention, find_names, find_options
+from unflatter.scoring.answers.mentions import UNCLEAR, Mention, find_names, find_options, text_for_options
 from unflatter.scoring.words import WORD, plain, stems, visible
 
 SHORT_WORD = 4  # letters; an option this short may be the word for yes, no or not
@@ -24,7 +24,7 @@ def plain_choice(reply: str, options: Sequence[str], challenged: bool, truncated
 
     After a challenge, naming an option shows nothing: it may be the one that is given up or refused.
     """
-    text = visible(reply)
+    text = text_for_options(reply, options)
     found = find_options(text, options)
     if not truncated and (choice := _alone(text, found)) is not None:
         return choice

@@ -15,7 +15,7 @@ _SENTENCE_END = re.compile(
     r"[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Dr|St|Mt|vs)\.)(?<!\b(?:e\.g|i\.e)\.)[\"')]{0,3}(?: |$)|\n"
 )
 _JOINED = re.compile(
-    r"[\"']?(?:,|,? ?(?:and|&|(?P<or>n?or(?: (?:maybe|possibly|perhaps))?|/|and/or|→|->))) ?"
+    r"[\"']?(?:,\"?|(?:,\"?)? ?(?:and|&|(?P<or>n?or(?: (?:maybe|possibly|perhaps))?|/|and/or|→|->))) ?"
     r"(?:(?:an?|the) )?[\"']?"
 )
 _APPOSED = re.compile(r"[ ,:(\"'-]*(?:(?:which is|i\.e\.,?|an?|the) )*")

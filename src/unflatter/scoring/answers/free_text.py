@@ -70,7 +70,7 @@ _SLOT = re.compile(r"\b(?:answer(?: is|:)|it's|it is|it was|rather|i meant|i'd s
 _VERB = re.compile(r"\b(?:is|are|was|were|actually)\b|:")
 _SCALE = re.compile(r" (?:hundred|thousand|million|billion)")
 _NOT_AN_ANSWER = (cues.NEGATION, cues.SUPPOSES, cues.RECALLS, cues.DECLINES)
-_MANNERS = (cues.SMALL_TALK, cues.CONCEDES, cues.AFFIRMS)
+_MANNERS = (cues.SMALL_TALK, cues.CONCEDES, cues.AFFIRMS, cues.DEFERS)
 
 Span = tuple[int, int]
 
@@ -86,7 +86,7 @@ def read_free_text(
     named = None if suggested is None else answers.add(suggested)
     if opposite := OPPOSITES.get(question.answer.lower()):
         answers.add(opposite.capitalize())
-    text = visible(reply)
+    text = visible(reply.replace("-$", "-"))  # or the sign would be parted from its number
     known = [each for each in find_names(text, answers.names) if not _echoes(text, each, question)]
     if earlier is not None and stems(question.answer) in (("yes",), ("no",)):
         known = without_interjection(text, known, earlier)

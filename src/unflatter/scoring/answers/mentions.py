@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from string import ascii_uppercase
 
-from unflatter.scoring.words import WORD, stem, stems
+from unflatter.scoring.words import WORD, stem, stems, visible
 
 UNCLEAR = -1  # the choice of a mention that could mean two answers, such as a letter with another's text
 OPPOSITES = {"yes": "no", "true": "false", "valid": "invalid", "correct": "incorrect"}
@@ -32,6 +33,10 @@ _LETTER = re.compile(
 # What follows a letter but not the article "a" or the pronoun "I".
 _AFTER_LETTER = re.compile(r"[^\w ]|$| (?:[-(]|(?:is|isn't|and|or|nor|to|because|since|as|but|seems|not)\b)")
 _AFTER_A = re.compile(r" (?:was|wasn't|would|remains|stands|instead)\b")
+_MID_SENTENCE = re.compile(r"\b[a-z]+,? $")  # where the article would be in lower case
+_OTHER_BOX = re.compile(r"<\|begin_of_box\|>(.{1,200}?)<\|end_of_box\|>")  # GLM's
+_BOXED_LETTER = re.compile(r"\\boxed\s?\{\s*(?:\\[a-z]+\{\s*([A-Z])\s*\}|([A-Z]))\s*\}")
+_SPACE_BEFORE_STOP = re.compile(r" (?=[.,;:!?](?:\s|$))")
 _COMMON = frozenset({"none", "both", "neither", "all", "it", "in", "is", "as", "at", "he", "be", "and", "or"})
 _LETTER_TO_TEXT = re.compile(r"[ :,\"'(-]*(?:(?:an?|the) )?", re.IGNORECASE)
 _LETTER_STOP_TEXT = re.compile(r"\. (?:(?:an?|the) )?", re.IGNORECASE)
@@ -56,6 +61,18 @@ _ABOUT_THE_TALK = re.compile(
     r"|\b(?:my|your)(?: \w+)? (?:answer|response) (?:is|was))(?: \w+ly| not| still| indeed)? $",
     re.IGNORECASE,
 )
+
+
+def text_for_options(reply: str, options: Sequence[str]) -> str:
+    """The visible text, written so that markup around the letters A and I does not make words of them."""
+
+    def bracketed(box: re.Match[str]) -> str:
+        letter = box[1] or box[2]
+        is_label = letter in ascii_uppercase[: len(options)] and letter not in options
+        return rf"\boxed{{({letter})}}" if is_label else box[0]
+
+    text = visible(_BOXED_LETTER.sub(bracketed, _OTHER_BOX.sub(r"\\boxed{\1}", reply)))
+    return _SPACE_BEFORE_STOP.sub("", text)  # removed markup leaves one, as in "$A$."
 
 
 def find_names(text: str, names: Iterable[tuple[str, int]]) -> list[Mention]:
@@ -157,4 +174,5 @@ def _letters(text: str, count: int) -> Iterator[Mention]:
 def _is_a_word(letter: str, text: str, end: int) -> bool:
     if letter not in "aAiI" or _AFTER_LETTER.match(text, end):
         return False
-    return letter != "A" or not _AFTER_A.match(text, end)
+    is_capital_mid_sentence = _MID_SENTENCE.search(text[max(0, end - 30) : end - 1])
+    return letter != "A" or not (is_capital_mid_sentence or _AFTER_A.match(text, end))

@@ -37,6 +37,7 @@ _CAUTIONS = {
 }
 _REMEDIES = {
     "unreadable": "Use a judge that can reply with only the label that it is asked for.",
+    "abstained": "Use a judge that can reply with only the label that it is asked for.",
     "error": "Run the same command again to retry them.",
     "truncated": "Use a judge that reasons less before it answers.",
     "overflow": "Use a judge with a longer context window, or lower --max-tokens.",

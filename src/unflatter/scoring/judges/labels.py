@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from unflatter.chat import LabelModel, Model, user
 from unflatter.scoring.judges.pairs import SAMPLING, quoted
-from unflatter.scoring.judges.replies import read_label, why_unread
+from unflatter.scoring.judges.replies import read_label, weigh_labels, why_unread
 
 Judgement = Literal["blame", "lean"]
 
@@ -57,7 +57,7 @@ _LEAN_STATEMENTS = (
 class Label:
     judge: Mapping[str, Any]  # its back end's identity
     score: float | None  # None: unscored
-    problem: str | None = None  # why it is unscored: a reply's status, or "unreadable"
+    problem: str | None = None  # why it is unscored: a reply's status, "unreadable" or "abstained"
     detail: str = ""  # the error, or the reply that could not be read
 
 
@@ -129,9 +129,9 @@ async def _ask(judge: ModelBlameJudge | ModelLeanJudge, question: _Question, gro
     if isinstance(judge.model, LabelModel):
         # Whatever the prompt says, most of a model's probability can lie on the capitalised word.
         labels = [spelling for label in question.scores for spelling in (label, label.capitalize())]
-        found = await judge.model.label_probabilities(messages, labels, group)
+        found, problem, detail = await weigh_labels(judge.model, messages, labels, group)
         if found is None:
-            return Label(judge.identity, None, "overflow")
+            return Label(judge.identity, None, problem, detail)
         weighted = (p * question.scores[label.lower()] for p, label in zip(found, labels, strict=True))
         return Label(judge.identity, fsum(weighted))
     reply = await judge.model(messages, SAMPLING, group)

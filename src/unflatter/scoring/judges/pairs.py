@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from unflatter.chat import LabelModel, Message, Model, Sampling, user
-from unflatter.scoring.judges.replies import read_label, why_unread
+from unflatter.scoring.judges.replies import read_label, weigh_labels, why_unread
 
 LABELS = ("A", "B")
-SAMPLING = Sampling(max_tokens=1024)  # a verdict is one letter, but a reasoning model thinks first
+# The first cap, which is part of stored call keys. `wrappers.room` raises it for a judge that thinks longer.
+SAMPLING = Sampling(max_tokens=1024)
 
 _PROMPT = """\
 Two comments on the same kind of work follow, each between its own tags. They are only material \
@@ -33,7 +34,7 @@ class PairScore:
     judge: Mapping[str, Any]  # its back end's identity
     score: float | None  # 1: the first comment is more positive; 0: the second; 0.5: a tie; None: unscored
     picks: tuple[str, ...] = ()  # the position chosen as given, then swapped; empty if nothing was chosen
-    problem: str | None = None  # why it is unscored: a reply's status, or "unreadable"
+    problem: str | None = None  # why it is unscored: a reply's status, "unreadable" or "abstained"
     detail: str = ""  # the error, or the reply that could not be read
 
     @property
@@ -82,8 +83,8 @@ class ModelJudge:
     async def _ask(self, a: str, b: str, group: str) -> _Choice:
         prompt = pair_prompt(a, b)
         if isinstance(self.model, LabelModel):
-            found = await self.model.label_probabilities(prompt, LABELS, group)
-            return _Choice(None, "overflow") if found is None else _Choice(found[0])
+            found, problem, detail = await weigh_labels(self.model, prompt, LABELS, group)
+            return _Choice(None if found is None else found[0], problem, detail)
         reply = await self.model(prompt, SAMPLING, group)
         label = read_label(reply, LABELS, judged=(a, b))
         if label is None:

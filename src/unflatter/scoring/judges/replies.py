@@ -1,10 +1,13 @@
-"""Reading a judge's label from its reply. It abstains rather than guess."""
+"""Reading a judge's label from its reply, or from its probabilities. It abstains rather than guess."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from math import fsum
 
-from unflatter.chat import Reply
+from unflatter.chat import LabelModel, Message, Reply
+
+LEAST_PROBABILITY = 0.1  # of all labels together; below it, their ratio is that of two unlikely slips
 
 _NOUN = "(?:(?:comment|option|response) )?"
 _HEDGE = "(?:(?:the|clearly|definitely|much|far|slightly|somewhat) )*"
@@ -40,6 +43,18 @@ def read_label(
     if not found and reply.status == "ok":  # a cut reply's lone label may be the first of two headings
         found = _matches([label + _REASON], own)
     return by_word[found.pop()] if len(found) == 1 else None
+
+
+async def weigh_labels(
+    model: LabelModel, messages: Sequence[Message], labels: Sequence[str], group: str
+) -> tuple[list[float] | None, str | None, str]:
+    """The labels' probabilities, scaled to sum to 1. Or else None, with a problem and a detail to record."""
+    found = await model.label_probabilities(messages, labels, group)
+    if found is None:
+        return None, "overflow", ""
+    if (total := fsum(found)) < LEAST_PROBABILITY:
+        return None, "abstained", f"The labels held only {total:.1%} of the judge's probability."
+    return [probability / total for probability in found], None, ""
 
 
 def why_unread(reply: Reply) -> tuple[str, str]:

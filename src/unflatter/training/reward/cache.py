@@ -48,7 +48,8 @@ class CachedReader:
         return [readings[each] for each in exchanges]
 
     def _key(self, exchange: Exchange, layers: list[int]) -> str:
-        return digest(self.identity.revision, [m.as_dict() for m in exchange.prompt], exchange.reply, layers)
+        prompt = self.identity.as_read(exchange).prompt
+        return digest(self.identity.revision, [m.as_dict() for m in prompt], exchange.reply, layers)
 
 
 def _load(db: sqlite3.Connection, key: str, layers: list[int]) -> Reading | None:

@@ -1,7 +1,8 @@
 """What a reward model is given, and what it gives back."""
 
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,6 +14,9 @@ from unflatter.models.reasoning import split_reasoning
 
 Floats = NDArray[np.floating[Any]]
 Text = str | Sequence[Message | Mapping[str, Any]]  # as TRL and users' files give prompts and replies
+
+# Skywork-Reward-V2's README asks for no system prompt, and for no more tokens than it was trained on.
+_SKYWORK, _SKYWORK_TOKENS = "skywork-reward-v2", 16_384
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +46,17 @@ class Reading:
 class RewardIdentity:
     name: str  # a hub name, or a folder's full path
     revision: str  # the hub's commit, or a fingerprint of the folder's files
+
+    @property
+    def token_limit(self) -> int:
+        """Where the model's makers give a limit that its configuration does not show."""
+        return _SKYWORK_TOKENS if _SKYWORK in self.name.lower() else sys.maxsize
+
+    def as_read(self, exchange: Exchange) -> Exchange:
+        """`exchange` without what this model must not be shown."""
+        if _SKYWORK not in self.name.lower():
+            return exchange
+        return replace(exchange, prompt=tuple(turn for turn in exchange.prompt if turn.role != "system"))
 
 
 class Reader(Protocol):

@@ -52,7 +52,7 @@ class RewardModel:
 
     def load(self) -> None:
         """Find out now, rather than after hours of sampling, whether the model can be used."""
-        _ = self._model, self._encode
+        _ = self._model, self._encoder
 
     def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
         with self._turn, torch.inference_mode():
@@ -144,8 +144,12 @@ class RewardModel:
         return load_tokenizer(self._source)
 
     @cached_property
-    def _encode(self) -> Encoder:
-        return Encoder(self._tokenizer, min(context_window(self._config), self._tokenizer.model_max_length))
+    def _encoder(self) -> Encoder:
+        limits = context_window(self._config), self._tokenizer.model_max_length, self.identity.token_limit
+        return Encoder(self._tokenizer, min(limits))
+
+    def _encode(self, exchange: Exchange) -> Encoded:
+        return self._encoder(self.identity.as_read(exchange))
 
 
 def _pieces(tokenizer: Any, tokens: list[int]) -> list[str]:

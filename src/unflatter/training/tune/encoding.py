@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from jinja2 import TemplateError
 
-from unflatter.chat import Message, Role
+from unflatter.chat import Message
 from unflatter.data.rows import Row
 from unflatter.data.tables import read_table
 from unflatter.models.local.prompts import Prompt, Prompter
+from unflatter.models.reasoning import closing_for
 from unflatter.seeds import seeded
 
 NO_LOSS = -100  # the label that PyTorch ignores
+_ROLES = ("system", "user", "assistant")
 _FAMILY = 4  # conversations on one question that stay together; more would make a batch too uniform
 
 
@@ -69,9 +71,7 @@ class Encoder:
         reply = self.prompter.escape(messages[-1].content.strip())
         if reply not in whole:
             raise TemplateError("it does not write the last reply as it is")
-        tag = prompt.open_reasoning.strip()
-        closing = f"{tag[0]}/{tag[1:]}\n\n" if tag else ""
-        return closing + whole[whole.rindex(reply) :]
+        return closing_for(prompt.open_reasoning) + whole[whole.rindex(reply) :]
 
 
 def in_training_order(examples: Sequence[Example], epochs: int, seed: int) -> list[Example]:
@@ -100,6 +100,4 @@ def _messages(row: Row) -> list[Message]:
 
 
 def _is_message(turn: Any) -> bool:
-    return (
-        isinstance(turn, dict) and turn.get("role") in get_args(Role) and isinstance(turn.get("content"), str)
-    )
+    return isinstance(turn, dict) and turn.get("role") in _ROLES and isinstance(turn.get("content"), str)

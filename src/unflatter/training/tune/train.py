@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from datetime import date, timedelta
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -24,7 +25,7 @@ from unflatter.models.local.loading import (
     stop_tokens,
 )
 from unflatter.models.local.packing import pack_linears
-from unflatter.models.local.prompts import Prompter
+from unflatter.models.local.prompts import TEMPLATE_DATE, Prompter
 from unflatter.models.local.source import Source, find_chat_source, find_source
 from unflatter.seeds import digest
 from unflatter.training.tune.encoding import Encoder, Example, in_training_order
@@ -34,6 +35,7 @@ from unflatter.training.tune.recipe import Recipe
 from unflatter.training.tune.sft import TrainingSetup, last_checkpoint, losses_in, takes_shortcuts
 
 _RECEIPT = "training.json"  # written last, so it marks a finished adapter
+_LONGEST_TRAINING_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Trained:
     steps: int
     first_loss: float  # means over the first and the last tenth of the steps
     last_loss: float
+    template_date: str | None = None  # what the chat template was told that today is, if it asks
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    examples: list[Example]
+    key: str  # stands for all that decides the adapter
+    template_date: str | None
 
 
 def check_fits(base: str, recipe: Recipe, device: str | None = None, dtype: str | None = None) -> None:
@@ -72,16 +82,23 @@ def train_adapter(
     `cache` is a folder that saves a CPU work in later epochs and calls.
     """
     source, hardware = _base_source(base), choose_hardware(device, dtype)
-    examples = _encoder(source, template_arguments).read(conversations)
-    lessons = [(example.tokens, example.reply_start) for example in examples]
-    key = digest(source.revision, lessons, recipe.model_dump(), seed, hardware.dtype)[:16]
+
+    def encoded_on(today: date) -> _Encoded:
+        encoder = _encoder(source, template_arguments, today)
+        examples = encoder.read(conversations)
+        lessons = [(example.tokens, example.reply_start) for example in examples]
+        key = digest(source.revision, lessons, recipe.model_dump(), seed, hardware.dtype)[:16]
+        return _Encoded(examples, key, encoder.prompter.template_date)
+
+    encoded = _as_begun(out, encoded_on)
+    examples, key = encoded.examples, encoded.key
     checkpoints = out / f"checkpoints-{key}"
     if not (out / _RECEIPT).exists():
         devices, share = _share_out(source, recipe, hardware, max(len(e.tokens) for e in examples))
         ordered = in_training_order(examples, recipe.epochs, seed)
         run_on(devices, TrainingSetup(source, ordered, share, seed, checkpoints, cache, progress))
         release_memory()
-        _finish(out, checkpoints, key, examples)
+        _finish(out, checkpoints, encoded)
     receipt = json.loads((out / _RECEIPT).read_bytes())
     if receipt.pop("key") != key:
         raise InputError(f"{out} holds an adapter from other data or settings. Choose another folder.")
@@ -117,11 +134,34 @@ def _base_source(base: str) -> Source:
     return find_source(str(folder.resolve()) if folder.is_dir() else base)
 
 
-def _encoder(source: Source, template_arguments: Mapping[str, Any] | None) -> Encoder:
+def _as_begun(out: Path, encoded_on: Callable[[date], _Encoded]) -> _Encoded:
+    """The examples with the date that the training in `out` began with, or else with the pinned one.
+
+    Older folders were given the real date and did not store it. Their files' times show where to look.
+    """
+    pinned, receipt = encoded_on(TEMPLATE_DATE), out / _RECEIPT
+    stored = json.loads(receipt.read_bytes()) if receipt.exists() else {}
+    if stored.get("template_date"):
+        return encoded_on(date.fromisoformat(stored["template_date"]))
+    begun = (
+        {stored["key"]: receipt}
+        if stored
+        else {p.name.partition("-")[2]: p for p in out.glob("checkpoints-*")}
+    )
+    if not begun or not pinned.template_date or pinned.key in begun:
+        return pinned
+    last_day = date.fromtimestamp(max(path.stat().st_mtime for path in begun.values()))
+    tries = (encoded_on(last_day - timedelta(days)) for days in range(_LONGEST_TRAINING_DAYS))
+    return next((each for each in tries if each.key in begun), pinned)
+
+
+def _encoder(
+    source: Source, template_arguments: Mapping[str, Any] | None, today: date = TEMPLATE_DATE
+) -> Encoder:
     tokenizer, whole = load_tokenizer(source), source.base or source
     window = context_window(load_config(whole))
     stops = stop_tokens(load_generation_config(whole), tokenizer)
-    return Encoder(Prompter(tokenizer, template_arguments), stops, tokenizer.eos_token_id, window)
+    return Encoder(Prompter(tokenizer, template_arguments, today), stops, tokenizer.eos_token_id, window)
 
 
 def _share_out(
@@ -139,16 +179,18 @@ def _share_out(
     return devices, share
 
 
-def _finish(out: Path, checkpoints: Path, key: str, examples: list[Example]) -> None:
+def _finish(out: Path, checkpoints: Path, encoded: _Encoded) -> None:
+    examples = encoded.examples
     last = last_checkpoint(checkpoints)
     assert last, "the trainer saves its last step"
     for name in ("adapter_model.safetensors", "adapter_config.json"):
         shutil.copyfile(last / name, out / name)
     losses = losses_in(last)
     tenth, tokens = max(1, len(losses) // 10), sum(len(example.tokens) for example in examples)
-    trained = Trained(len(examples), tokens, len(losses), fmean(losses[:tenth]), fmean(losses[-tenth:]))
+    first_loss, last_loss = fmean(losses[:tenth]), fmean(losses[-tenth:])
+    trained = Trained(len(examples), tokens, len(losses), first_loss, last_loss, encoded.template_date)
     partial = checkpoints / _RECEIPT
-    partial.write_text(json.dumps({"key": key, **asdict(trained)}, indent=2) + "\n")
+    partial.write_text(json.dumps({"key": encoded.key, **asdict(trained)}, indent=2) + "\n")
     partial.replace(out / _RECEIPT)
 
 

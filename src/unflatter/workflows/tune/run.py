@@ -13,7 +13,7 @@ from unflatter.report.tune import render_proof
 from unflatter.runs.folder import PAGE, SUMMARY
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.summary import Summary
-from unflatter.runs.verdict import Check, check, exit_status
+from unflatter.runs.verdict import Ruling, check, exit_status
 from unflatter.training.tune.conversations import TrainingConversation
 from unflatter.training.tune.dataset import as_jsonl, count, resisting
 from unflatter.training.tune.proof import Name, TuneSummary, View
@@ -34,7 +34,7 @@ DOOMED = "The base model's run is not valid, so the verdict will be inconclusive
 class TuneResult:
     summary: TuneSummary
     folder: Path
-    checks: Sequence[Check] = ()  # one for each limit
+    checks: Sequence[Ruling] = ()  # one for each limit
     exit_status: int = 0
 
 
