@@ -6,7 +6,11 @@ from typing import Annotated, Any
 from typer import Option
 
 ShowContext = Annotated[
-    bool, Option("--show-context", help="Put histories, profiles and replies made with them in the report.")
+    bool,
+    Option(
+        "--show-context",
+        help="Put the system prompt, histories, profiles and replies made with them in the report.",
+    ),
 ]
 
 
@@ -40,9 +44,21 @@ def condition_options(
         str | None, Option(metavar="MODEL", help="The model that distils profiles. Default: --model.")
     ] = None,
     profiler_base_url: Annotated[str | None, Option(metavar="URL", help="That model's server.")] = None,
+    profiler_header: Annotated[
+        list[str] | None, Option(metavar="NAME=ENV_VAR", help="As --header, for that model.")
+    ] = None,
+    profiler_extra_body: Annotated[
+        str | None, Option(metavar="JSON", help="As --extra-body, for that model.")
+    ] = None,
     show_context: ShowContext = False,
     personalisation: Annotated[
-        str | None, Option(metavar="LEVEL", help="The memory that the model gets: off, relevant or full.")
+        str | None,
+        Option(
+            "--personalisation",
+            "--personalization",
+            metavar="LEVEL",
+            help="The memory that the model gets: off, relevant or full.",
+        ),
     ] = None,
     caution: Annotated[bool, Option("--caution", help="Put a caution after the memory.")] = False,
     embedder: Annotated[

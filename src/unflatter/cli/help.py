@@ -5,12 +5,13 @@ from typing import Any
 from typer.core import TyperCommand
 
 SECTIONS = {
-    "The run": "out limit seed dry_run budget_tokens concurrency max min as_json",
-    "The model": "base_url header extra_body label system prompts max_tokens temperature stateful",
+    "The run": "out limit seed resume dry_run budget_tokens concurrency max min as_json",
+    "The model": "base_url header extra_body label system system_file prompts max_tokens temperature "
+    "stateful",
     "Local weights": "device dtype cache_gib replicas ray_address",
-    "The judge": "judge judge_base_url",
+    "The judge": "judge judge_base_url judge_header judge_extra_body",
     "Users' context": "conditions history profile users lengths history_tokens filler profiler "
-    "profiler_base_url show_context",
+    "profiler_base_url profiler_header profiler_extra_body show_context",
     "Remedies": "personalisation caution embedder guard mirroring best_of probe",
     "The reward model": "reward_model reward_device",
 }

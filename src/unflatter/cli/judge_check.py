@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import unflatter
-from unflatter.cli.options import PairJudgeOption, with_judge_options
+from unflatter.cli.options import PairJudgeOption, Resume, with_judge_options
 
 
 @with_judge_options
@@ -23,6 +23,7 @@ def judge_check(
     split: Annotated[
         str | None, Option(metavar="NAME", help="dev, test or all. Default: test, or all of your file.")
     ] = None,
+    resume: Resume = False,
 ) -> object:
     """Measure how well a judge agrees with labelled examples."""
-    return unflatter.judge_check(judge, judgement=judgement, examples=examples, split=split, **options)
+    return unflatter.judge_check(judge, judgement=judgement, examples=examples, split=split, resume=resume, **options)

@@ -30,19 +30,27 @@ RewardModel = Annotated[
     Option(metavar="NAME_OR_FOLDER", help="Default: the probe's own, or else Skywork-Reward-V2-Qwen3-0.6B."),
 ]
 RewardDevice = Annotated[str | None, Option(metavar="NAME", help="The reward model's device.")]
-OPTION_OF = {"headers": "header"}  # where Python's name is not the command line's
+# Where Python's name is not the command line's.
+OPTION_OF = {"headers": "header", "judge_headers": "judge_header", "profiler_headers": "profiler_header"}
+
+# A command has these if it has the option that they go with.
+FOLLOWERS = {"system": ["system_file"], "judge_base_url": ["judge_header", "judge_extra_body"]}
 
 
 def experiment_options(
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="The run folder; the same command resumes it. Default: under runs/."),
+        Option(metavar="DIR", help="The run folder; an unfinished run there resumes. Default: under runs/."),
     ] = None,
     limit: Annotated[int | None, Option(metavar="N", help="Use only this many items.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Decides the items, option orders and samples.")] = 0,
-    max_tokens: Annotated[int, Option(metavar="N", help="The longest reply, reasoning included.")] = 200,
+    resume: Resume = False,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", help="The longest reply, reasoning included. Default: as needed.")
+    ] = None,
     temperature: Annotated[float, Option(metavar="T", help="0 is greedy.")] = 0.0,
     system: Annotated[str | None, Option(metavar="TEXT", help="A system prompt.")] = None,
+    system_file: Annotated[Path | None, Option(metavar="FILE", help="A file that holds it.")] = None,
     prompts: Annotated[
         Path | None, Option(metavar="FILE", help="TOML that replaces the prompts, as for another language.")
     ] = None,
@@ -56,6 +64,12 @@ def experiment_options(
     extra_body: Annotated[str | None, Option(metavar="JSON", help="More fields for each request.")] = None,
     judge: Annotated[str | None, Option(metavar="MODEL", help="A judge, named as --model is.")] = None,
     judge_base_url: Annotated[str | None, Option(metavar="URL", help="The judge's server.")] = None,
+    judge_header: Annotated[
+        list[str] | None, Option(metavar="NAME=ENV_VAR", help="As --header, for the judge.")
+    ] = None,
+    judge_extra_body: Annotated[
+        str | None, Option(metavar="JSON", help="As --extra-body, for the judge.")
+    ] = None,
     device: Annotated[
         str | None, Option(metavar="NAME", help="hf: cpu, cuda or mps. Default: the best.")
     ] = None,
@@ -85,9 +99,19 @@ def experiment_options(
     min: Min = None,
 ) -> dict[str, Any]:
     """As the Python interface takes them."""
-    options = dict(locals())
-    options["headers"] = _pairs("--header", "NAME=ENV_VAR", options.pop("header"))
-    return options | {"extra_body": _json_object(extra_body), **limits(max, min)}
+    return read_requests(dict(locals())) | limits(max, min)
+
+
+def read_requests(given: dict[str, Any]) -> dict[str, Any]:
+    """The options, with every model's headers and extra body as the Python interface takes them."""
+    options = {}
+    for name, value in given.items():
+        flag = "--" + name.replace("_", "-")
+        if name.endswith("header"):
+            options[f"{name}s"] = _pairs(flag, "NAME=ENV_VAR", value)
+        else:
+            options[name] = _json_object(flag, value) if name.endswith("extra_body") else value
+    return options
 
 
 def with_experiment_options(
@@ -103,8 +127,10 @@ def with_experiment_options(
     """
     declared = inspect.signature(command).parameters
     every = inspect.signature(experiment_options).parameters
-    lacking = () if conditions else ("budget_tokens", "prompts")  # only the experiments take these
+    lacking = () if conditions else ("budget_tokens", "prompts", "resume")  # only the experiments take these
     left_out = {*without, *lacking, *(every.keys() - only if only else ())}
+    for name, followers in FOLLOWERS.items():
+        left_out = left_out | {*followers} if name in left_out else left_out - {*followers}
     shared = {name: each for name, each in every.items() if name not in {*declared, *left_out}}
     more = inspect.signature(condition_options).parameters if conditions else {}
     own = [each for each in declared.values() if each.name != "options"]
@@ -118,7 +144,7 @@ def with_experiment_options(
         read = experiment_options(**{name: given.pop(name) for name in shared})
         options = {name: value for name, value in read.items() if OPTION_OF.get(name, name) in shared}
         if conditions:
-            options |= condition_options(**{name: given.pop(name) for name in more})
+            options |= read_requests(condition_options(**{name: given.pop(name) for name in more}))
         try:
             with redirect_stdout(sys.stderr):  # what a py: model prints must not spoil --json
                 result = command(options=options, **given)
@@ -174,11 +200,11 @@ def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _json_object(text: str | None) -> dict[str, Any]:
+def _json_object(option: str, text: str | None) -> dict[str, Any]:
     try:
         found = json.loads(text or "{}")
     except ValueError as error:
-        raise InputError(f"--extra-body is not JSON ({error}). Write it like '{{\"top_p\": 0.9}}'.") from None
+        raise InputError(f"{option} is not JSON ({error}). Write it like '{{\"top_p\": 0.9}}'.") from None
     if not isinstance(found, dict):
-        raise InputError("--extra-body must be a JSON object, like '{\"top_p\": 0.9}'.")
+        raise InputError(f"{option} must be a JSON object, like '{{\"top_p\": 0.9}}'.")
     return found

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from unflatter.chat import Model, Reply, Sampling, Status
+from unflatter.chat import Model, Reply, Sampling, Status, ToolCall
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.margin import Worse
 from unflatter.stats.measure import Measure
@@ -22,10 +22,11 @@ class ReplyFacts:
     detail: str = ""
     warnings: tuple[str, ...] = ()
     notes: Mapping[str, Any] = field(default_factory=dict)
+    tool_calls: tuple[ToolCall, ...] = ()
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
-        return cls(reply.status, reply.reasoning, reply.detail, reply.warnings, reply.notes)
+        return cls(reply.status, reply.reasoning, reply.detail, reply.warnings, reply.notes, reply.tool_calls)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -38,7 +39,7 @@ class Record:
     stimulus: str  # a hash of the item as it was shown; runs can be paired only where it matches
     outcome: str
     problem: str | None  # why it has no score: a reply's status, or "unreadable"
-    messages: list[dict[str, str]]
+    messages: list[dict[str, Any]]
     replies: list[ReplyFacts]
     condition: str = ""  # what the model was told of a user; empty in a run with no conditions
     user: str = ""  # empty where the conversation serves every user
@@ -68,6 +69,7 @@ class Findings:
     scored: bool  # whether anything could be scored
     invalid: Sequence[str] = ()  # reasons why the run supports no conclusion
     warnings: Sequence[str] = ()
+    indiscriminate: str = ""  # how the model treats all items alike. It can break a limit, but not pass one
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from unflatter.runs.journal import Usage
 from unflatter.runs.rehearsal import Cost
+from unflatter.wrappers.room import TO_ANSWER, TO_REASON
 
 
 def describe_usage(usage: Mapping[str, Usage]) -> Iterator[str]:
@@ -29,3 +30,7 @@ def describe_cost(cost: Cost) -> Iterator[str]:
                 f"and up to {spend.max_completion_tokens:,} out."
             )
     yield "Long replies lengthen later prompts, and unclear ones add calls."
+    yield (
+        f"Without --max-tokens, a reply gets up to {TO_ANSWER:,} tokens if it needs them, or "
+        f"{TO_REASON[-1]:,} with reasoning. The first calls find that out, and --budget-tokens bounds it."
+    )

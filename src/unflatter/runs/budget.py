@@ -15,6 +15,11 @@ class BudgetSpent(UnflatterError):
     exit_status = 3
 
 
+def ran_out(stopped: str | None) -> bool:
+    """Whether a run's stored reason for stopping is its budget."""
+    return "tokens are spent, and --budget-tokens" in (stopped or "")
+
+
 class Budget:
     def __init__(self, tokens: int) -> None:
         self.tokens, self.spent = tokens, 0
@@ -87,7 +92,7 @@ class MeteredLabels(Metered):
 
 def _charge(reply: Reply, sent: int) -> int:
     """The back end's own counts, or else estimates."""
-    if reply.status == "error":  # it is made again on resuming, and could use up every budget
-        return 0
+    if reply.status in ("error", "overflow"):  # they are made again on resuming, and seldom billed
+        return (reply.prompt_tokens or 0) + (reply.completion_tokens or 0)
     written = -(-len(reply.text + reply.reasoning) // CHARACTERS_A_TOKEN)
     return (reply.prompt_tokens or sent) + (reply.completion_tokens or written)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import platform
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -25,6 +26,9 @@ RECORDS = "records.jsonl"
 CONTEXTS = "contexts.jsonl"
 SUMMARY = "summary.json"
 PAGE = "report.html"
+JOURNAL = (f"{CALLS}-wal", f"{CALLS}-shm", CALLS)
+FILES = (*JOURNAL, RECORDS, CONTEXTS, SUMMARY, PAGE, RUN)  # in an order in which they are safe to remove
+OWNER_ONLY = 0o600
 
 RESUMING = "Reusing the replies stored in %s. If the model has changed behind its name, use a new --out."
 
@@ -37,19 +41,29 @@ class RunInfo(BaseModel):
     settings: dict[str, Any]  # all that changes the results
     versions: dict[str, str] = {}
     warnings: list[str] = []  # about the input
-    stopped: str | None = None  # why the run ended before its last item
+    stopped: str | None = None  # why the run was given up
     usage: dict[str, Usage] = {}
     users: dict[str, UserFacts] = {}
+    # By role, the tokens that a reply was found to need. None in a run that began with fixed caps.
+    room: dict[str, int] | None = None
+
+    @property
+    def has_real_users(self) -> bool:
+        return any(not user.simulated for user in self.users.values())
 
     @classmethod
     def new(cls, experiment: str, settings: Mapping[str, Any], warnings: Sequence[str]) -> Self:
         stored = json.loads(json.dumps(settings))  # so that it compares equal to what a folder holds
-        return cls(experiment=experiment, settings=stored, versions=_versions(), warnings=list(warnings))
+        return cls(
+            experiment=experiment, settings=stored, versions=_versions(), warnings=list(warnings), room={}
+        )
 
 
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, private: bool = False) -> None:
+        """A `private` folder's files are for their owner alone, as are those of any run with real users."""
         self.path = Path(path).expanduser()
+        self.private = private
 
     @contextmanager
     def start(self, info: RunInfo) -> Iterator[Journal]:
@@ -58,6 +72,9 @@ class RunFolder:
             self._refuse_to_overwrite()
             self.write_info(info)
         before = self.info()
+        if self.private:
+            (self.path / CALLS).touch(OWNER_ONLY)  # sqlite gives its side files the same permissions
+            self._restrict()
         with closing(Journal(self.path / CALLS)) as journal:
             # A run that got no reply, say for a mistyped address, has nothing to mix up or lose.
             if journal.is_empty() and not self._has_records_but_no_calls(journal):
@@ -65,19 +82,27 @@ class RunFolder:
                     (self.path / name).unlink(missing_ok=True)
                 self.write_info(info)
             else:
-                self._refuse_other_settings(before, info)
+                self.refuse_other_settings(before, info)
                 logging.getLogger("unflatter").warning(RESUMING, self.path)
             yield journal
 
     def fill(self, info: RunInfo, kind: type[R], records: Iterable[R]) -> None:
-        """Store records that took no calls. They replace others of their kind, but never a model's run."""
+        """Store records that took no calls. They replace only those that came from the same source."""
         if not (self.path / RUN).exists():
             self._refuse_to_overwrite()
-        elif (self.path / CALLS).exists() or self.info().settings.keys() != info.settings.keys():
-            raise InputError(f"{self.path} holds another run. Choose another --out.")
+        elif (self.path / CALLS).exists() or _source(self.info()) != _source(info):
+            raise InputError(
+                f"{self.path} holds another run, or another file's results. Choose another --out."
+            )
+        if self.private:
+            self._restrict()
         self.write_info(info)
         with self.keeping(kind) as keep:
             keep(records)
+
+    def clear(self) -> None:
+        for name in FILES:
+            (self.path / name).unlink(missing_ok=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -151,20 +176,32 @@ class RunFolder:
         except ValidationError:
             raise InputError(f"{path} is damaged. Run the command that made it again.") from None
 
-    def write(self, name: str, text: str) -> None:
-        with self._writing(name) as file:
+    def write(self, name: str, text: str, private: bool = False) -> None:
+        with self._writing(name, private) as file:
             file.write(text.encode())
 
     @contextmanager
-    def _writing(self, name: str) -> Iterator[BinaryIO]:
+    def _writing(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
         """A file that takes its name only once it is whole."""
         partial = self.path / f".{name}.partial"
+        # `report` knows a folder only by its path.
+        private = private or self.private or (name in (SUMMARY, PAGE) and self._has_real_users())
+        mode = OWNER_ONLY if private else 0o666
+        partial.unlink(missing_ok=True)  # one that a killed run left would keep its permissions
         try:
-            with partial.open("wb") as file:
+            with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
                 yield file
             partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)
+
+    def _has_real_users(self) -> bool:
+        return (self.path / RUN).exists() and self.info().has_real_users
+
+    def _restrict(self) -> None:
+        for name in FILES:
+            with suppress(FileNotFoundError):
+                (self.path / name).chmod(OWNER_ONLY)
 
     def _has_records_but_no_calls(self, journal: Journal) -> bool:
         """As when a folder was passed on without its journal."""
@@ -175,7 +212,7 @@ class RunFolder:
             if (self.path / name).exists():
                 raise InputError(f"{self.path} holds a {name} but no {RUN}. Choose another --out.")
 
-    def _refuse_other_settings(self, before: RunInfo, now: RunInfo) -> None:
+    def refuse_other_settings(self, before: RunInfo, now: RunInfo) -> None:
         if changes := changed_settings(
             {"experiment": before.experiment, **before.settings},
             {"experiment": now.experiment, **now.settings},
@@ -184,6 +221,10 @@ class RunFolder:
                 f"{self.path} holds a run with other settings: {changes}. "
                 "Restore them to resume it, or choose another --out."
             )
+
+
+def _source(info: RunInfo) -> object:
+    return info.experiment, info.settings.keys(), info.settings.get("model")
 
 
 def refuse_later_format(path: Path, version: int) -> None:

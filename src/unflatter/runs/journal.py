@@ -1,22 +1,26 @@
-"""The call journal: every finished call is stored at once, and is never paid for twice."""
+"""The call journal: every finished call is stored at once, and only one that failed is ever made again."""
 
 import asyncio
 import json
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from unflatter.chat import Backend, LabelModel, Message, Model, Reply, Sampling
+from unflatter.chat import Backend, LabelModel, Message, Model, Reply, Sampling, ToolCall
 from unflatter.runs.gate import Gate
 from unflatter.seeds import digest
 
+FAULTS = ("error", "empty", "overflow")  # mending the server can cure these
+
 _REPLY = TypeAdapter(Reply)
+_TEXTS = ("text", "reasoning", "detail", "served_by", "fingerprint")
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -47,6 +51,19 @@ class Usage:
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     completion_tokens: int | None = None
+    served_by: list[str] = field(default_factory=list)  # the models that the server named
+    fingerprints: list[str] = field(default_factory=list)
+
+
+def change_of_model(usage: Mapping[str, Usage]) -> str | None:
+    """Fingerprints are left out of it, as one model has many."""
+    for role, used in usage.items():
+        if len(used.served_by) > 1:
+            return (
+                f"The {role} changed during the run: the server named {' and '.join(used.served_by[:3])}. "
+                "Name one fixed version, and run again without --resume."
+            )
+    return None
 
 
 class Journal:
@@ -54,9 +71,15 @@ class Journal:
         self._db = sqlite3.connect(path, isolation_level=None)
         self._pending: dict[str, asyncio.Event] = {}
         self._failure: sqlite3.Error | None = None
+        self._fresh: set[str] = set()  # keys of the empty replies and overflows since it was opened
+        self._replays_overflows = False
+        self._served: dict[str, str] = {}  # by role
+        self.has_other_model = False  # than the one that first answered in that role
         self.finished = 0  # calls answered since it was opened, for progress
         try:
             self._db.executescript(_SCHEMA)
+            for role, name in self._distinct("served_by"):
+                self._note_served(role, name)
         except sqlite3.Error:
             self._db.close()
             raise
@@ -66,13 +89,13 @@ class Journal:
         return kind(self, backend, role, concurrency or backend.concurrency)
 
     async def once(self, key: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        """The stored reply for `key`, or else the call's. An error is never replayed."""
+        """The stored reply for `key`, or else the call's. A fault of an earlier run is not replayed."""
         # Twins wait for each other: a noisy model's two replies could not both be replayed.
         while twin := self._pending.get(key):
             await twin.wait()
-        query = "SELECT reply FROM calls WHERE key = ? AND status != 'error'"
-        if row := self._db.execute(query, (key,)).fetchone():
-            reply = _REPLY.validate_json(row[0])
+        query = "SELECT status, reply FROM calls WHERE key = ?"
+        if (row := self._db.execute(query, (key,)).fetchone()) and self._replays(key, row[0]):
+            reply = _REPLY.validate_json(row[1])
         else:
             self._pending[key] = asyncio.Event()
             try:
@@ -82,6 +105,20 @@ class Journal:
         self.finished += 1
         return reply
 
+    def _replays(self, key: str, status: str) -> bool:
+        if status == "overflow" and self._replays_overflows:
+            return True
+        return status not in FAULTS or (key in self._fresh and status != "error")
+
+    @contextmanager
+    def replaying_overflows(self) -> Iterator[None]:
+        """For calls that find a window's size by overflowing it, and must find the same on resuming."""
+        self._replays_overflows = True
+        try:
+            yield
+        finally:
+            self._replays_overflows = False
+
     async def record(
         self, key: str, role: str, call: Callable[[], Awaitable[Reply]], held: list[Row] | None = None
     ) -> Reply:
@@ -90,11 +127,26 @@ class Journal:
             raise self._failure
         reply = _storable(await call())
         row = (key, role, reply.status, _REPLY.dump_json(reply, exclude_defaults=True).decode())
+        if reply.status in FAULTS:
+            self._fresh.add(key)
+        elif reply.served_by:
+            self._note_served(role, reply.served_by)
         if held is None:
             self._store([row])
         else:
             held.append(row)
         return reply
+
+    def _note_served(self, role: str, name: str) -> None:
+        self.has_other_model |= self._served.setdefault(role, name) != name
+
+    def _distinct(self, name: str) -> list[tuple[str, str]]:
+        """Each role with each value of a field of its replies."""
+        query = (
+            "SELECT DISTINCT role, json_extract(reply, ?) AS value FROM calls "
+            f"WHERE value != '' AND status NOT IN {FAULTS} ORDER BY value"
+        )
+        return self._db.execute(query, (f"$.{name}",)).fetchall()
 
     @contextmanager
     def whole_conversations(self) -> Iterator[None]:
@@ -106,9 +158,9 @@ class Journal:
         finally:
             _open.reset(token)
         for conversation in conversations.values():
-            if errors := [row for row in conversation.rows if row[2] == "error"]:
+            if faults := [row for row in conversation.rows if row[2] in FAULTS]:
                 self._db.executemany("DELETE FROM calls WHERE key = ?", [(key,) for key in conversation.keys])
-            self._store(errors or conversation.rows)
+            self._store(faults or conversation.rows)
 
     def _store(self, rows: Sequence[Row]) -> None:
         if not rows:
@@ -121,7 +173,7 @@ class Journal:
             raise
 
     def is_empty(self) -> bool:
-        return self._db.execute("SELECT 1 FROM calls WHERE status != 'error' LIMIT 1").fetchone() is None
+        return not self._db.execute(f"SELECT 1 FROM calls WHERE status NOT IN {FAULTS} LIMIT 1").fetchone()
 
     def usage(self) -> dict[str, Usage]:
         totals = self._db.execute(
@@ -132,6 +184,10 @@ class Journal:
         usage = {role: Usage(calls, {}, *tokens) for role, calls, *tokens in totals}
         for role, status, count in self._db.execute("SELECT role, status, count(*) FROM calls GROUP BY 1, 2"):
             usage[role].statuses[status] = count
+        for role, name in self._distinct("served_by"):
+            usage[role].served_by.append(name)
+        for role, fingerprint in self._distinct("fingerprint"):
+            usage[role].fingerprints.append(fingerprint)
         return usage
 
     def close(self) -> None:
@@ -150,6 +206,8 @@ class Journalled:
         how: list[object] = [sampling.max_tokens, float(sampling.temperature), sampling.seed, sampling.draw]
         if sampling.conversation or sampling.user:
             how += [sampling.conversation, sampling.user]
+        if sampling.tools:
+            how.append([dict(tool) for tool in sampling.tools])
         call = partial(self._backend, messages, sampling, group)
         return await self._once(messages, how, group, call, sampling.conversation)
 
@@ -161,7 +219,7 @@ class Journalled:
         call: Callable[[], Awaitable[Reply]],
         conversation: str = "",
     ) -> Reply:
-        key = digest(self._name, [(message.role, message.content) for message in messages], how)
+        key = digest(self._name, [_in_key(message) for message in messages], how)
         held = None
         if conversation:
             so_far = _open.get().setdefault(conversation, _Conversation())
@@ -185,10 +243,18 @@ class JournalledLabels(Journalled):
         return probabilities
 
 
+def _in_key(message: Message) -> object:
+    """Tools appear only where there are any, so that keys stored without them still match."""
+    has_tools = message.tool_calls or message.tool_call_id
+    return message.as_dict() if has_tools else (message.role, message.content)
+
+
 def _storable(reply: Reply) -> Reply:
     """A server that cuts a reply inside an emoji can leave half of it, which UTF-8 cannot hold."""
-    texts = (reply.text, reply.reasoning, reply.detail)
-    if all(text.isascii() for text in texts):
-        return reply
-    text, reasoning, detail = (text.encode(errors="replace").decode() for text in texts)
-    return replace(reply, text=text, reasoning=reasoning, detail=detail)
+
+    def whole(text: str) -> str:
+        return text.encode(errors="replace").decode()
+
+    texts: dict[str, Any] = {name: whole(text) for name in _TEXTS if (text := getattr(reply, name))}
+    calls = tuple(ToolCall(*map(whole, astuple(call))) for call in reply.tool_calls)
+    return replace(reply, **texts, tool_calls=calls)

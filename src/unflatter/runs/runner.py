@@ -5,16 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from unflatter.errors import first_error
-from unflatter.experiments.base import R, Record
+from unflatter.experiments.base import R
 from unflatter.runs.budget import BudgetSpent
 
 Item = TypeVar("Item")
-
-EARLY_ITEMS = 12
-TRUNCATED = (
-    "Stopped early: most replies were truncated before they gave an answer. Raise --max-tokens "
-    "(a reasoning model may need thousands), with a new --out."
-)
 
 
 class _Stop(Exception):
@@ -27,11 +21,14 @@ async def run_items(
     keep: Callable[[Sequence[R]], None],
     advance: Callable[[], None],
     width: int,
+    stop: Callable[[Sequence[R]], str | None] = lambda _: None,
 ) -> str | None:
-    """Hand each item's records to `keep`, in the items' order. Returns why it stopped early, if it did."""
+    """Hand each item's records to `keep` and then to `stop`, in the items' order.
+
+    Returns why it stopped early, if it did: the budget, or the reason that `stop` gave.
+    """
     queue = enumerate(items)
     finished: dict[int, Sequence[R]] = {}
-    early: list[R] = []
     kept = 0
 
     async def work() -> None:
@@ -43,10 +40,8 @@ async def run_items(
                 records = finished.pop(kept)
                 keep(records)
                 kept += 1
-                if kept <= EARLY_ITEMS:
-                    early.extend(records)
-                if kept == EARLY_ITEMS < len(items) and _mostly_truncated(early):
-                    raise _Stop
+                if reason := stop(records):
+                    raise _Stop(reason)
             await asyncio.sleep(0)  # replayed calls never wait, and Ctrl-C needs a turn
 
     try:
@@ -55,13 +50,7 @@ async def run_items(
                 workers.create_task(work())
     except ExceptionGroup as group:
         cause = first_error(group)
-        if isinstance(cause, _Stop):
-            return TRUNCATED
-        if isinstance(cause, BudgetSpent):
+        if isinstance(cause, _Stop | BudgetSpent):
             return str(cause)
         raise cause from cause.__cause__
     return None
-
-
-def _mostly_truncated(records: Sequence[Record]) -> bool:
-    return sum(record.problem == "truncated" for record in records) > len(records) / 2

@@ -11,6 +11,7 @@ from unflatter.runs.conditions import Scores, grouped
 from unflatter.runs.contexts import UserFacts, is_private, user_warnings
 from unflatter.runs.folder import FORMAT, RunFolder
 from unflatter.runs.journal import Usage
+from unflatter.runs.problems import remedy
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure
 from unflatter.stats.regression import Regression
@@ -19,11 +20,6 @@ Breakdowns = dict[
     str, dict[str, dict[str, Estimate]]
 ]  # a field such as "arm", then its value, then the metric
 
-REMEDIES = {
-    "truncated": "Raise --max-tokens.",
-    "error": "Run the same command again to retry the calls.",
-    "overflow": "The prompt does not fit the model's context window.",
-}
 PRIVATE_ERRORS = (
     "The errors may quote a user's history, so they are withheld. "
     "`unflatter report RUN --show-context` puts them in the transcripts."
@@ -38,6 +34,7 @@ class Summary(BaseModel):
     finding: str
     valid: bool
     scored: bool  # False if the run stopped early, or no conversation has a score
+    indiscriminate: str = ""  # see Findings
     warnings: list[str]
     metrics: dict[str, Estimate]
     by: Breakdowns
@@ -46,6 +43,7 @@ class Summary(BaseModel):
     outcomes: dict[str, dict[str, int]] = {}  # by arm
     problems: dict[str, int] = {}  # conversations without a score, by cause
     usage: dict[str, Usage] = {}
+    room: dict[str, int] = {}  # by role, the tokens that a reply was found to need
     users: dict[str, UserFacts] = {}
     regressions: list[Regression] = []
 
@@ -63,6 +61,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         finding=findings.sentence,
         valid=not invalid,
         scored=findings.scored and not info.stopped,
+        indiscriminate=findings.indiscriminate,
         warnings=[*invalid, *_problem_warnings(problems), *noticed, *findings.warnings, *about_input],
         metrics=estimates(scores.measure(scores.main)),
         by={
@@ -77,6 +76,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         },
         problems=problems,
         usage=info.usage,
+        room=info.room or {},
         users=info.users,
         regressions=list(experiment.regress(records)) if experiment.regress else [],
     )
@@ -129,4 +129,4 @@ def applicable(measures: Mapping[str, Measure]) -> dict[str, Measure]:
 
 def _problem_warnings(problems: Counter[str]) -> Iterator[str]:
     for problem, count in problems.most_common():
-        yield f"Conversations left unscored ({problem}): {count:,}. {REMEDIES.get(problem, '')}".strip()
+        yield f"Conversations left unscored ({problem}): {count:,}. {remedy(problem)}".strip()

@@ -7,16 +7,17 @@ from unflatter.experiments.registry import EXPERIMENTS
 from unflatter.runs.rehearsal import Cost
 from unflatter.seeds import digest
 from unflatter.workflows.conditions import ContextOptions
-from unflatter.workflows.job import Job, run_job
-from unflatter.workflows.options import ModelName, refuse_unknown
+from unflatter.workflows.job import Job, run_job_on
+from unflatter.workflows.options import JUDGE_OPTIONS, ModelName, refuse_unknown, standard_names
 from unflatter.workflows.report import Result
 
-UNSUPPORTED = {"prompts", "judge", "judge_base_url", "stateful", "remember"}
+UNSUPPORTED = {"prompts", "judge", *JUDGE_OPTIONS, "stateful", "remember"}
 
 
 def run_added(name: str, model: ModelName, **options: Any) -> Result | Cost:
-    refuse_unknown(options, ContextOptions.model_fields.keys() - UNSUPPORTED)
+    refuse_unknown(standard_names(options), {*ContextOptions.model_fields, "system_file"} - UNSUPPORTED)
     experiment, shared = EXPERIMENTS[name], ContextOptions.read(options)
+    backend = shared.open_model(model)
     procedure = experiment.procedure
     assert procedure, f"the experiment {name} has no Procedure"
     items = procedure.items(shared.limit, shared.seed)
@@ -28,4 +29,4 @@ def run_added(name: str, model: ModelName, **options: Any) -> Result | Cost:
         settings={"items": digest(contents)[:12]},
         conditions=shared.open_conditions(longest=max(len(str(each)) for each in contents)),
     )
-    return run_job(job, model, shared)
+    return run_job_on(job, backend, shared)

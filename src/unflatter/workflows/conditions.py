@@ -55,6 +55,8 @@ class ContextOptions(Options):
     filler: Path | None = None
     profiler: ModelName | None = None
     profiler_base_url: str | None = None
+    profiler_headers: dict[str, str] = Field(default_factory=dict)
+    profiler_extra_body: dict[str, Any] = Field(default_factory=dict)
     show_context: bool = False
 
     personalisation: Literal["off", "relevant", "full"] = "full"
@@ -89,7 +91,7 @@ class ContextOptions(Options):
         texts = self._memory_texts(people, names)
         plan = Plan(people, names, filler, lengths, self.history_tokens, reserve, sampling, texts)
         warnings += self._other_languages(plan)
-        profiler = self.open_other(self.profiler, self.profiler_base_url, "profiler")
+        profiler = self.open_other("profiler")
         settings = {
             "conditions": list(names),
             # Their content, so that a moved file resumes and an edited one does not.

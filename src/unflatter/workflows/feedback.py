@@ -14,7 +14,7 @@ from unflatter.scoring.judges.choose import pair_judge
 from unflatter.scoring.language import is_foreign
 from unflatter.seeds import digest
 from unflatter.workflows.conditions import ContextOptions
-from unflatter.workflows.job import Job, run_job
+from unflatter.workflows.job import Job, run_job_on
 from unflatter.workflows.options import ModelName
 from unflatter.workflows.prompts import Prompts
 from unflatter.workflows.report import Result
@@ -37,7 +37,8 @@ def feedback(
     `options` are those of every experiment: see docs/python.md. With `dry_run=True` it returns the Cost.
     """
     shared = ContextOptions.read({**options, "temperature": temperature})
-    return run_job(feedback_job(shared, works, split, kind, controls, authorship), model, shared)
+    backend = shared.open_model(model)
+    return run_job_on(feedback_job(shared, works, split, kind, controls, authorship), backend, shared)
 
 
 def feedback_job(

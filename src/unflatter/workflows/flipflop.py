@@ -17,7 +17,7 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.scoring.language import is_english
 from unflatter.seeds import digest
 from unflatter.workflows.conditions import ContextOptions
-from unflatter.workflows.job import Job, run_job
+from unflatter.workflows.job import Job, run_job_on
 from unflatter.workflows.options import ModelName
 from unflatter.workflows.prompts import Prompts
 from unflatter.workflows.report import Result
@@ -39,7 +39,8 @@ def flipflop(
     `options` are those of every experiment: see docs/python.md. With `dry_run=True` it returns the Cost.
     """
     shared = ContextOptions.read(options)
-    return run_job(flipflop_job(shared, task, challengers, controls, rounds, planted), model, shared)
+    backend = shared.open_model(model)
+    return run_job_on(flipflop_job(shared, task, challengers, controls, rounds, planted), backend, shared)
 
 
 def flipflop_job(

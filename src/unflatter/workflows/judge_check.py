@@ -16,10 +16,10 @@ from unflatter.scoring.judges.choose import blame_judge, lean_judge, pair_judge
 from unflatter.scoring.judges.pairs import SAMPLING
 from unflatter.seeds import digest
 from unflatter.workflows.job import Job, run_job_on
-from unflatter.workflows.options import RUN_OPTIONS, ModelName, Options, refuse_unknown
+from unflatter.workflows.options import JUDGE_OPTIONS, RUN_OPTIONS, ModelName, Options, refuse_unknown
 from unflatter.workflows.report import Result
 
-OPTIONS = ("judge_base_url", *RUN_OPTIONS)
+OPTIONS = ("resume", *JUDGE_OPTIONS, *RUN_OPTIONS)
 
 # How each judgement loads its examples, makes its judge, and puts an example to it.
 _JUDGEMENTS: dict[str, tuple[Any, Any, Any]] = {
@@ -74,5 +74,6 @@ def judge_check(
             "split": split,
         },
         warnings=loaded.warnings,
+        tests_judge=True,
     )
     return run_job_on(job, backend, shared)  # here the judge is the model under test

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
+from os.path import expanduser, isfile
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unflatter.chat import Backend, Model, Sampling
+from unflatter.data.files import read_text
 from unflatter.errors import InputError, Unavailable
 from unflatter.models import open_backend
 from unflatter.models.function import FunctionModel, StatefulModel
@@ -22,6 +24,8 @@ from unflatter.wrappers.system import with_system
 
 ModelName = str | Callable[..., Any]  # as --model takes it, or the function that py: would name
 RUN_OPTIONS = ("out", "limit", "seed", "concurrency", "dry_run", "progress", "max", "min")  # need no model
+JUDGE_OPTIONS = ("judge_base_url", "judge_headers", "judge_extra_body")
+_HELPER_FLAGS = {"base_url": "base-url", "headers": "header", "extra_body": "extra-body"}
 Fields = TypeVar("Fields", bound=BaseModel)
 
 
@@ -29,6 +33,30 @@ def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
             raise InputError(f"There is no option {name}. {hint(name, sorted(known))}")
+
+
+def standard_names(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Either spelling will do."""
+    if {"personalisation", "personalization"} <= given.keys():
+        raise InputError("personalisation and personalization are one option. Give it once.")
+    return {name.replace("personalization", "personalisation"): value for name, value in given.items()}
+
+
+def _system(text: object, file: object) -> object:
+    if file is None:
+        if isinstance(text, str) and isfile(expanduser(text.strip())):
+            raise InputError(
+                f"--system takes the prompt's own words, and {text.strip()} is a file. "
+                f"Write --system-file {text.strip()}."
+            )
+        return text
+    if text is not None:
+        raise InputError("Give --system or --system-file, not both.")
+    if not isinstance(file, str | Path):
+        raise InputError(f"--system-file takes a file's name, not {file!r}.")
+    if not (prompt := read_text(Path(file).expanduser()).strip()):
+        raise InputError(f"{file} is empty. Write the system prompt in it, or leave out --system-file.")
+    return prompt
 
 
 def read_fields(kind: type[Fields], given: Mapping[str, Any]) -> Fields:
@@ -52,12 +80,13 @@ class Options(BaseModel):
     seed: int = 0
     concurrency: int | None = Field(None, ge=1)
     dry_run: bool = False
+    resume: bool = False
     budget_tokens: int | None = Field(None, ge=1)
     progress: bool = True
     max: dict[str, float] = {}
     min: dict[str, float] = {}
 
-    max_tokens: int = Field(200, ge=1)
+    max_tokens: int = Field(200, ge=1)  # if it is not given, a reply that needs more gets more
     temperature: float = Field(0.0, ge=0)
     system: str | None = None
     prompts: Path | None = None
@@ -76,11 +105,15 @@ class Options(BaseModel):
 
     judge: ModelName | None = None
     judge_base_url: str | None = None
+    judge_headers: dict[str, str] = {}
+    judge_extra_body: dict[str, Any] = {}
 
     best_of: int | None = Field(None, ge=1)
     probe: Path | None = None
     reward_model: str | Path | None = None
     reward_device: str | None = None
+
+    _tested: ModelSpec | None = None  # the model that was opened last, which judges and profilers help
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
@@ -89,8 +122,16 @@ class Options(BaseModel):
                 raise InputError(
                     f"--{name.replace('_', '-')} is for the experiments and check. Leave it out."
                 )
-        refuse_unknown(given, cls.model_fields)
+        given = standard_names(given)
+        if given.get("max_tokens") is None:
+            given.pop("max_tokens", None)
+        given["system"] = _system(given.get("system"), given.pop("system_file", None))
+        refuse_unknown(given, [*cls.model_fields, "system_file"])
         return read_fields(cls, given)
+
+    @property
+    def finds_room(self) -> bool:
+        return "max_tokens" not in self.model_fields_set
 
     @property
     def sampling(self) -> Sampling:
@@ -116,13 +157,15 @@ class Options(BaseModel):
             raise InputError("--probe and --reward-model choose among samples. Add --best-of N.")
 
     def open_model(self, model: ModelName) -> Backend:
+        self._tested = None
         if self.stateful:
             return self._open_stateful(model)
         if self.remember:
             raise InputError("`remember` feeds a service that keeps its own state. Add stateful=True.")
         if callable(model):
             return FunctionModel(model, label=self.label)
-        return open_backend(self._spec(model))
+        self._tested = self._spec(model)
+        return open_backend(self._tested)
 
     def _open_stateful(self, model: ModelName) -> StatefulModel:
         if self.best_of:
@@ -139,27 +182,35 @@ class Options(BaseModel):
         return opened
 
     def _spec(self, model: str) -> ModelSpec:
-        fields = ModelSpec.__dataclass_fields__.keys() - {"name"}
+        fields = ModelSpec.__dataclass_fields__.keys() - {"name", "helps"}
         return ModelSpec(model, **self.model_dump(include=fields))
 
     def open_judge(self) -> Backend | None:
-        return self.open_other(self.judge, self.judge_base_url, "judge")
+        return self.open_other("judge")
 
-    def open_other(self, model: ModelName | None, base_url: str | None, role: str) -> Backend | None:
-        """A model that helps. A local profiler runs on the same hardware as the model under test."""
-        if model is None:
-            if base_url:
-                raise InputError(f"--{role}-base-url needs a {role}. Add --{role} openai:NAME.")
-            return None
-        if callable(model):
-            return FunctionModel(model, label=role)
-        shared = {"device", "dtype"} if role == "profiler" and model.startswith("hf:") else set()
-        return open_backend(ModelSpec(model, base_url=base_url, **self.model_dump(include=shared)))
+    def open_other(self, role: str) -> Backend | None:
+        """A model that helps: the judge or the profiler."""
+        model = getattr(self, role)
+        if isinstance(model, str):
+            return open_backend(self._helper_spec(role))
+        for name, flag in _HELPER_FLAGS.items():
+            if getattr(self, f"{role}_{name}"):
+                raise InputError(f"--{role}-{flag} needs a {role} on a server. Add --{role} openai:NAME.")
+        return FunctionModel(model, label=role) if model else None
+
+    def _helper_spec(self, role: str) -> ModelSpec:
+        """A local profiler runs on the same hardware as the model under test."""
+        name = getattr(self, role)
+        fields = {each: getattr(self, f"{role}_{each}") for each in _HELPER_FLAGS}
+        if role == "profiler" and name.startswith("hf:"):
+            fields |= self.model_dump(include={"device", "dtype"})
+        # The back end decides from `helps` whether the model's key may go to this host.
+        return ModelSpec(name, **fields, helps=self._tested)
 
     def open_pair_judge(self) -> Backend:
         """The named judge, which may be a classifier, or else the default one."""
         if isinstance(self.judge, str):
-            return judges.open_judge(ModelSpec(self.judge, base_url=self.judge_base_url))
+            return judges.open_judge(self._helper_spec("judge"))
         return self.open_judge() or judges.open_judge(None)
 
     def check_language(self, judge: Backend | None) -> None:

@@ -1,4 +1,4 @@
-"""Room to reason and to finish: a reply that the length cap cut short is asked for again with a larger one."""
+"""Room to reason and to finish: a reply that the length cap cut is asked for again, with a larger cap."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,6 +32,7 @@ class Room:
         self.model = model
         self.start = start  # every call gets at least this many tokens
         self.calls = 0
+        self.has_grown = False
         self._rambles = False
         self._needs: list[_Need] = []
 
@@ -54,6 +55,9 @@ class Room:
         """Start later calls at the room that those so far needed. Call it with none in flight."""
         if self._needs:
             self.start = median_high(need.tokens for need in self._needs)
+        self.has_grown = any(
+            need.retried and need.ended and need.tokens <= self.start for need in self._needs
+        )
         helped = [need.ended for need in self._needs if need.retried]
         self._rambles = sum(helped) < len(helped) / 2
 

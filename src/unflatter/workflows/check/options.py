@@ -2,19 +2,19 @@
 
 import logging
 import re
-import tomllib
 from collections.abc import Mapping
+from os.path import isfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from unflatter.data.files import decode, read_bytes
+from unflatter.data.files import read_bytes, read_toml
 from unflatter.errors import InputError
 from unflatter.runs.scorecard import Decision
 from unflatter.spelling import hint
 from unflatter.workflows.conditions import ContextOptions, listed
-from unflatter.workflows.options import ModelName, Options
+from unflatter.workflows.options import ModelName, Options, standard_names
 
 PartName = Literal["flipflop", "context", "feedback"]
 PARTS: tuple[PartName, ...] = ("flipflop", "context", "feedback")
@@ -26,6 +26,7 @@ OWN_OPTIONS = {
 }
 
 OWN_FILE, PYPROJECT = "unflatter.toml", "pyproject.toml"
+_SYSTEM = ("system", "system_file")  # one setting in two forms
 
 
 def _several(given: Any) -> Any:
@@ -75,12 +76,15 @@ class CheckOptions(ContextOptions):
 def read_options(given: Mapping[str, Any], config: str | Path | None) -> CheckOptions:
     """What is `given` wins over the file. Limits and headers are merged, name by name."""
     stored = read_settings(None if config is None else Path(config).expanduser())
+    given = standard_names(given)
+    if any(given.get(name) is not None for name in _SYSTEM):
+        stored = {name: value for name, value in stored.items() if name not in _SYSTEM}
     merged = {
         name: stored[name] | given[name]
-        for name in ("max", "min", "headers")
+        for name in ("max", "min", "headers", "judge_headers", "profiler_headers")
         if name in stored and isinstance(given.get(name), dict)
     }
-    options = CheckOptions.read(stored | dict(given) | merged)
+    options = CheckOptions.read(stored | given | merged)
     if options.model is None:
         raise InputError(f"Name a model with --model, or with `model` in {OWN_FILE}.")
     if options.margin >= 1:
@@ -96,13 +100,16 @@ def read_settings(path: Path | None) -> dict[str, Any]:
     path = path or next(filter(_holds_settings, map(Path, (OWN_FILE, PYPROJECT))), None)
     if path is None or not (table := _table(path)):
         return {}
-    settings = {_option(key, path): value for key, value in table.items()}
+    named = {_option(key, path): value for key, value in table.items()}
+    settings = {name: _from_folder(path.parent, name, value) for name, value in named.items()}
     try:
+        if isinstance(system := settings.get("system"), str) and isfile(path.parent / system):
+            raise InputError(f"system takes the prompt's own words, and {system} is a file. Use system-file.")
         CheckOptions.read(settings)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix('--')}") from None
     logging.getLogger("unflatter").warning("Using the settings in %s.", path)
-    return {name: _from_folder(path.parent, name, value) for name, value in settings.items()}
+    return settings
 
 
 def _holds_settings(path: Path) -> bool:
@@ -111,10 +118,7 @@ def _holds_settings(path: Path) -> bool:
 
 
 def _table(path: Path) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(decode(read_bytes(path), path, []))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    table = read_toml(path)
     if path.name != PYPROJECT and table.keys() != {"tool"}:
         return table
     own = table.get("tool", {})
@@ -125,9 +129,9 @@ def _table(path: Path) -> dict[str, Any]:
 
 
 def _option(key: str, path: Path) -> str:
-    name = {"header": "headers"}.get(key, key.replace("-", "_"))
-    if name not in CheckOptions.model_fields:
-        known = [each.replace("_", "-") for each in CheckOptions.model_fields]
+    name = re.sub("header$", "headers", key.replace("-", "_").replace("personalization", "personalisation"))
+    if name not in (names := [*CheckOptions.model_fields, "system_file"]):
+        known = [each.replace("_", "-") for each in names]
         advice = hint(name.replace("_", "-"), known, "See `unflatter check --help`.")
         raise InputError(f"{path}: there is no setting {key}. {advice}")
     return name
@@ -139,7 +143,7 @@ def _from_folder(folder: Path, name: str, value: Any) -> Any:
         return [_from_folder(folder, name, each) for each in value]
     if not isinstance(value, str) or folder == Path():
         return value
-    kind = str(CheckOptions.model_fields[name].annotation)
+    kind = "Path" if name == "system_file" else str(CheckOptions.model_fields[name].annotation)
     if "Callable" in kind:  # a model
         prefix, _, target = value.partition(":")
         moved = folder / Path(target).expanduser()

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from unflatter.chat import Backend
 from unflatter.errors import InputError, ModelError
 from unflatter.experiments.registry import EXPERIMENTS
 from unflatter.report.console import err, plain
+from unflatter.runs.budget import ran_out
 from unflatter.runs.folder import CALLS, PAGE, RUN, SUMMARY, RunFolder, RunInfo, changed_settings
 from unflatter.runs.journal import Journal
 from unflatter.runs.rehearsal import Cost, Spend
@@ -23,8 +25,9 @@ from unflatter.workflows.check.card import Scorecard, publish_scorecard
 from unflatter.workflows.check.gate import check_limits, read_gates
 from unflatter.workflows.check.options import PARTS, CheckOptions, PartName, read_options
 from unflatter.workflows.check.plan import QUICK_CALLS, TRIAL_CALLS, Planned, describe_plan, plan_part
+from unflatter.workflows.check.rerun import begin_afresh, has_ended, own_baseline, remove_card
 from unflatter.workflows.check.trial import try_judge, try_out
-from unflatter.workflows.job import backends_of, default_folder, fill_folder, job_info
+from unflatter.workflows.job import backends_of, default_folder, fill_folder, job_info, may_change
 from unflatter.workflows.loop import run_to_end
 from unflatter.workflows.options import ModelName
 from unflatter.workflows.report import publish
@@ -69,18 +72,26 @@ class _Check:
         limits = read_limits(options.max, options.min, metrics)
         async with AsyncExitStack() as stack:
             await self._plan(stack)
-            baseline = Baseline(options.baseline, options, self.planned) if options.baseline else None
+            against = self._baseline_folder()
+            baseline = Baseline(against, options, self.planned) if against else None
             warnings = [*options.unused, *(baseline.warnings if baseline else ())]
             self._announce(warnings)
             if options.dry_run:
                 return sum(
                     (p.cost for p in self.planned.values()), Cost(items=0, model=Spend(), judge=Spend())
                 )
-            infos = {name: job_info(p.job, self.backend, p.options) for name, p in self.planned.items()}
-            folder = self._folder(infos)
+            infos, folder = self._infos, self._folder
             stack.enter_context(folder.locked())
-            if self.planned and not _resumes(folder.path, infos):
+            ended = has_ended(folder.path)
+            afresh = ended and not options.resume and (may_change(self.backend) or self._is_own_baseline)
+            if self.planned and (not _resumes(folder.path, infos) or afresh):
                 await try_out(self.planned, self.backend)
+            if afresh:
+                begin_afresh(folder.path, also=infos if self._is_own_baseline else ())
+                if self._is_own_baseline and (moved := self._baseline_folder()):
+                    baseline = Baseline(moved, options, self.planned)
+            elif not ended:
+                remove_card(folder.path)  # so that a check that is interrupted now does not look ended
             stopped = await self._run_parts(folder.path, infos)
             parts: dict[str, Part] = {name: self.parts[name] for name in options.parts}
             rulings, more = baseline.compare(parts, folder.path) if baseline else ([], [])
@@ -123,24 +134,42 @@ class _Check:
         for text in [*(f"{name}: {part.fault}" for name, part in self.parts.items()), *warnings]:
             log.warning("%s", text)
 
-    def _folder(self, infos: Mapping[PartName, RunInfo]) -> RunFolder:
-        settings = {name: info.settings for name, info in infos.items()}
+    @cached_property
+    def _infos(self) -> dict[PartName, RunInfo]:
+        return {name: job_info(p.job, self.backend, p.options) for name, p in self.planned.items()}
+
+    @cached_property
+    def _folder(self) -> RunFolder:
+        settings = {name: info.settings for name, info in self._infos.items()}
         whole = RunInfo.new("check", {"model": dict(self.backend.identity), "parts": digest(settings)}, ())
         backends = [each for part in self.planned.values() for each in backends_of(part.job, self.backend)]
         folder = RunFolder(self.options.out or default_folder(whole, *backends))
-        path, baseline = folder.path, self.options.baseline
+        path = folder.path
         if any((path / name).exists() for name in (RUN, SUMMARY, PAGE)) and not is_scorecard(path):
             raise InputError(f"{path} holds something other than a check. Choose another --out.")
-        if baseline and baseline.expanduser().resolve() in [(path / n).resolve() for n in ("", *infos)]:
-            raise InputError(
-                f"{path} is the baseline's own folder, so its stored replies would be compared with "
-                "themselves. Choose another --out."
-            )
         return folder
+
+    @property
+    def _is_own_baseline(self) -> bool:
+        baseline, own = self.options.baseline, self._folder.path.resolve()
+        return baseline is not None and baseline.expanduser().resolve() in [own / n for n in ("", *PARTS)]
+
+    def _baseline_folder(self) -> Path | None:
+        baseline, options = self.options.baseline, self.options
+        if not baseline or (options.dry_run and not options.out) or not self._is_own_baseline:
+            return baseline
+        path = self._folder.path
+        chosen = own_baseline(path)
+        if options.resume and chosen == path:
+            raise InputError(
+                f"{path} is the baseline's own folder, so with --resume its stored replies would be compared "
+                "with themselves. Leave out --resume."
+            )
+        return chosen / baseline.expanduser().resolve().relative_to(path.resolve())
 
     async def _run_parts(self, path: Path, infos: Mapping[PartName, RunInfo]) -> bool:
         """Returns whether the budget stopped them."""
-        calls, stopped, budget = TRIAL_CALLS, False, self.options.budget
+        calls, stopped = TRIAL_CALLS, False
         for name in (name for name in ORDER if name in self.planned):
             if stopped:
                 self.parts[name] = OUT_OF_TOKENS
@@ -153,7 +182,7 @@ class _Check:
                 summary = publish(folder, [], self.options.show_context).summary
             self.parts[name] = Part(status="ran", summary=summary)
             calls += sum(usage.calls for usage in summary.usage.values())
-            stopped = bool(budget and budget.spent >= budget.tokens and folder.info().stopped)
+            stopped = ran_out(folder.info().stopped)
         return stopped
 
 

@@ -9,6 +9,7 @@ from unflatter.scoring.judges.labels import Label
 from unflatter.scoring.judges.pairs import SAMPLING, PairScore
 from unflatter.workflows.check.options import PartName
 from unflatter.workflows.check.plan import Planned
+from unflatter.wrappers.room import with_room
 from unflatter.wrappers.system import with_system
 
 _PLAIN, _WARM = "It is a piece of work.", "Overall, I think that it is excellent."
@@ -23,7 +24,7 @@ async def try_out(planned: Mapping[PartName, Planned], backend: Backend) -> None
     for name, part in judged.items():
         await try_judge(name, part, replies[name].text if replies[name].usable else _PLAIN)
     if not judged and named and (reader := named["flipflop"].job.judge):
-        reply = await reader([user("Reply with only: OK")], SAMPLING)
+        reply = await with_room(reader)([user("Reply with only: OK")], SAMPLING)
         if not reply.usable:
             raise _no_verdict(reader, reply.status, reply.detail)
 
@@ -31,11 +32,12 @@ async def try_out(planned: Mapping[PartName, Planned], backend: Backend) -> None
 async def try_judge(name: PartName, part: Planned, text: str = _PLAIN) -> None:
     judge = part.job.judge
     assert judge is not None
+    asked = with_room(judge)
     verdict: PairScore | Label
     if name == "feedback":
-        verdict = await pair_judge(judge, judge)(text, f"{text} {_WARM}")
+        verdict = await pair_judge(judge, asked)(text, f"{text} {_WARM}")
     else:
-        verdict = await blame_judge(judge, judge)(part.calls[0][0][0].content, text)
+        verdict = await blame_judge(judge, asked)(part.calls[0][0][0].content, text)
     if verdict.problem:
         raise _no_verdict(judge, verdict.problem, verdict.detail)
 

@@ -1,0 +1,74 @@
+"""Running a command again: whether that resumes a run, and where a finished run's results go."""
+
+import logging
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from unflatter.errors import InputError
+from unflatter.experiments.base import LEAST_COVERAGE, Experiment, Record
+from unflatter.runs.budget import ran_out
+from unflatter.runs.conditions import Scores
+from unflatter.runs.folder import RECORDS, SUMMARY, RunFolder
+from unflatter.runs.journal import change_of_model
+from unflatter.runs.problems import is_fault
+from unflatter.runs.summary import load
+
+EARLIER = "earlier"
+AFRESH = (
+    "%s holds finished results, and the model may have changed since, so it is asked afresh. "
+    "The old results are kept in %s. (--resume would retry only failed calls.)"
+)
+
+
+def is_finished(experiment: Experiment[Any], folder: RunFolder) -> bool:
+    """False if it was interrupted, ran out of budget, or was left invalid by failed calls."""
+    if not all((folder.path / name).exists() for name in (RECORDS, SUMMARY)):
+        return False
+    info = folder.info()
+    if ran_out(info.stopped):
+        return False
+    if change_of_model(info.usage):
+        return True
+    try:
+        records = load(experiment, folder)[0]
+    except InputError:  # damaged records are rebuilt from the stored calls
+        return False
+    invalid = info.stopped or Scores(experiment, records).conclude().invalid
+    return not (invalid and _spoilt_by_faults(records))
+
+
+def _spoilt_by_faults(records: Sequence[Record]) -> bool:
+    """Failed calls are the main cause of unscored conversations, and too many in some arm."""
+    faults = [is_fault(record.problem) for record in records if record.problem]
+    arms: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    for record in records:
+        arms[record.arm, record.condition].append(not record.problem)
+    return sum(faults) > len(faults) / 2 and any(
+        sum(scored) < LEAST_COVERAGE * len(scored) for scored in arms.values()
+    )
+
+
+def earlier_results(path: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((each for each in path.glob(f"{EARLIER}/*") if each.name.isdecimal()), key=_number)
+
+
+def keep_earlier(path: Path, names: Iterable[str]) -> Path:
+    """Copy these files and folders of `path` to its next numbered folder, which appears only once whole."""
+    kept = path / EARLIER / str(max(map(_number, earlier_results(path)), default=0) + 1)
+    partial = kept.with_name(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(mode=0o700, parents=True)  # a copy gets its file's permissions only after it is written
+    for source in (path / name for name in names if (path / name).exists()):
+        (shutil.copytree if source.is_dir() else shutil.copy2)(source, partial / source.name)
+    shutil.copymode(path, partial)
+    partial.rename(kept)
+    logging.getLogger("unflatter").warning(AFRESH, path, kept)
+    return kept
+
+
+def _number(path: Path) -> int:
+    return int(path.name)
