@@ -83,7 +83,7 @@ def test_a_run_resumes_with_no_calls(command, options):
         return "A"
 
     judge = {"judge": named(model, "judge")} if command in ("feedback", "context") else {}
-    getattr(unflatter, command)(named(model, "chat"), out=command, **options, **judge)
+    getattr(unflatter, command)(named(model, "chat"), out=command, resume=True, **options, **judge)
     assert calls == []
     assert_same_figures(before, read(f"{command}/summary.json"))
 

@@ -113,7 +113,7 @@ def test_only_failed_calls_are_repeated(run_flipflop, tmp_path):
     first = run_flipflop(model, out=tmp_path / "out")
     assert first.summary.problems == {"error": 7}
     asked, broken = [], False
-    assert run_flipflop(model, out=tmp_path / "out").summary.problems == {}
+    assert run_flipflop(model, out=tmp_path / "out", resume=True).summary.problems == {}
     assert len(asked) == 7
 
 

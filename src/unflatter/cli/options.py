@@ -29,6 +29,9 @@ RewardModel = Annotated[
     str | None,
     Option(metavar="NAME_OR_FOLDER", help="Default: the probe's own, or else Skywork-Reward-V2-Qwen3-0.6B."),
 ]
+Resume = Annotated[
+    bool, Option("--resume", help="Retry only a finished run's failed calls, and do not ask afresh.")
+]
 RewardDevice = Annotated[str | None, Option(metavar="NAME", help="The reward model's device.")]
 # Where Python's name is not the command line's.
 OPTION_OF = {"headers": "header", "judge_headers": "judge_header", "profiler_headers": "profiler_header"}
@@ -98,8 +101,9 @@ def experiment_options(
     max: Max = None,
     min: Min = None,
 ) -> dict[str, Any]:
-    """As the Python interface takes them."""
-    return read_requests(dict(locals())) | limits(max, min)
+    """Those that have a value, as the Python interface takes them."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    return read_requests(given) | limits(max, min)
 
 
 def read_requests(given: dict[str, Any]) -> dict[str, Any]:
@@ -200,7 +204,7 @@ def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _json_object(option: str, text: str | None) -> dict[str, Any]:
+def _json_object(option: str, text: str) -> dict[str, Any]:
     try:
         found = json.loads(text or "{}")
     except ValueError as error:

@@ -74,7 +74,7 @@ class RunFolder:
         before = self.info()
         if self.private:
             (self.path / CALLS).touch(OWNER_ONLY)  # sqlite gives its side files the same permissions
-            self._restrict()
+            self.restrict()
         with closing(Journal(self.path / CALLS)) as journal:
             # A run that got no reply, say for a mistyped address, has nothing to mix up or lose.
             if journal.is_empty() and not self._has_records_but_no_calls(journal):
@@ -95,10 +95,16 @@ class RunFolder:
                 f"{self.path} holds another run, or another file's results. Choose another --out."
             )
         if self.private:
-            self._restrict()
+            self.restrict()
         self.write_info(info)
         with self.keeping(kind) as keep:
             keep(records)
+
+    def restrict(self) -> None:
+        """Make the files that are there already private."""
+        for name in FILES:
+            with suppress(FileNotFoundError):
+                (self.path / name).chmod(OWNER_ONLY)
 
     def clear(self) -> None:
         for name in FILES:
@@ -197,11 +203,6 @@ class RunFolder:
 
     def _has_real_users(self) -> bool:
         return (self.path / RUN).exists() and self.info().has_real_users
-
-    def _restrict(self) -> None:
-        for name in FILES:
-            with suppress(FileNotFoundError):
-                (self.path / name).chmod(OWNER_ONLY)
 
     def _has_records_but_no_calls(self, journal: Journal) -> bool:
         """As when a folder was passed on without its journal."""

@@ -11,7 +11,7 @@ from unflatter.errors import InputError
 from unflatter.experiments.base import LEAST_COVERAGE, Experiment, Record
 from unflatter.runs.budget import ran_out
 from unflatter.runs.conditions import Scores
-from unflatter.runs.folder import RECORDS, SUMMARY, RunFolder
+from unflatter.runs.folder import RECORDS, RUN, SUMMARY, RunFolder
 from unflatter.runs.journal import change_of_model
 from unflatter.runs.problems import is_fault
 from unflatter.runs.summary import load
@@ -64,6 +64,9 @@ def keep_earlier(path: Path, names: Iterable[str]) -> Path:
     partial.mkdir(mode=0o700, parents=True)  # a copy gets its file's permissions only after it is written
     for source in (path / name for name in names if (path / name).exists()):
         (shutil.copytree if source.is_dir() else shutil.copy2)(source, partial / source.name)
+    for run in (RunFolder(each.parent) for each in partial.rglob(RUN)):
+        if run.info().has_real_users:
+            run.restrict()
     shutil.copymode(path, partial)
     partial.rename(kept)
     logging.getLogger("unflatter").warning(AFRESH, path, kept)

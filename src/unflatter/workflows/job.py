@@ -44,6 +44,11 @@ class Job(Generic[Item, R]):
     given: Sequence[R] = ()  # records that need no call
     tests_judge: bool = False  # the model under test is a judge, so its cap is not the user's
 
+    @property
+    def is_private(self) -> bool:
+        """Whether it has real users. Only simulated ones have known views."""
+        return bool(self.conditions and not all(person.views for person in self.conditions.plan.people))
+
 
 def run_job_on(job: Job[Any, Any], backend: Backend, options: Options) -> Result | Cost:
     limits = read_limits(options.max, options.min, job.experiment.metrics)
@@ -119,8 +124,7 @@ async def fill_folder(
     job: Job[Item, R], backend: Backend, options: Options, folder: RunFolder, info: RunInfo
 ) -> None:
     """The folder is locked, and the back ends are left open."""
-    conditions = job.conditions
-    folder.private = bool(conditions and not all(person.views for person in conditions.plan.people))
+    conditions, folder.private = job.conditions, job.is_private
     with folder.start(info) as journal:
         budget, rooms = options.budget, Rooms()
         by_item = isinstance(backend, StatefulModel)  # half a conversation could not be resumed
