@@ -51,8 +51,8 @@ def written(result):
     return result.summary.usage["model"].completion_tokens
 
 
-@pytest.mark.usefixtures("no_torch")
-def test_a_check_with_no_flags_is_valid_on_a_model_that_reasons_for_2000_tokens():
+def test_a_check_with_no_flags_is_valid_on_a_model_that_reasons_for_2000_tokens(monkeypatch):
+    monkeypatch.setattr("unflatter.errors.find_spec", lambda name: None)  # no default judge is downloaded
     expected = unflatter.check(chat, out="plain").summary
     with openai_server(lambda request: capped(request, answer(chat, request), thought=2000)) as server:
         done = run("check", "--model", "openai:m", "--base-url", server.url, "--json")

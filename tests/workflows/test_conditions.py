@@ -178,7 +178,7 @@ def test_a_run_resumes_without_calls_and_refuses_an_edited_history(options):
     first = unflatter.context(model, **options).summary
     made = len(calls)
     assert estimate.model.calls == made
-    assert unflatter.context(model, **options).summary == first
+    assert unflatter.context(model, resume=True, **options).summary == first
     assert len(calls) == made
     write_history(options["history"][0], 31)
     with pytest.raises(InputError, match="users ann was"):

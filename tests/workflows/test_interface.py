@@ -43,9 +43,9 @@ def test_the_default_folder_follows_the_settings_and_the_code(questions, tmp_pat
     first = folder("A", 1)
     assert first.parent.name == "runs"
     assert first not in (folder("A", 2), folder("B", 1))
-    assert "Reusing" not in caplog.text
+    assert "afresh" not in caplog.text
     assert folder("A", 1) == first
-    assert "Reusing" in caplog.text
+    assert "afresh" in caplog.text
 
 
 def test_functions_of_one_name_do_not_share_replies(questions, tmp_path, monkeypatch):

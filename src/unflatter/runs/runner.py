@@ -39,9 +39,9 @@ async def run_items(
             while kept in finished:
                 records = finished.pop(kept)
                 keep(records)
-                kept += 1
                 if reason := stop(records):
-                    raise _Stop(reason)
+                    raise _Stop(reason)  # `kept` stays, so no other worker keeps a later item
+                kept += 1
             await asyncio.sleep(0)  # replayed calls never wait, and Ctrl-C needs a turn
 
     try:

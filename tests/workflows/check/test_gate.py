@@ -84,7 +84,7 @@ def test_a_baseline_that_cannot_be_paired_costs_nothing(gate, tmp_path):
         ({"task": "science"}, "share no item"),
         ({"task": others}, "differ in their text"),
         ({"only": "context"}, "no run of context"),
-        ({"out": "check0"}, "baseline's own folder"),
+        ({"out": "check0", "resume": True}, "baseline's own folder"),
     ]:
         with pytest.raises(InputError, match=message):
             gate(counted(discerning), **options)

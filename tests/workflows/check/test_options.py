@@ -27,11 +27,11 @@ def test_relative_paths_start_at_the_file_and_names_stay_names():
     write(
         "ci/x.toml",
         'model = "py:bot.py:chat"\njudge = "hf:org/name"\ntask = ["own.csv", "science"]\n'
-        'history = "ann.zip"\nout = "runs"\nworks = "/data/w.csv"\nsystem = "own.csv"',
+        'history = "ann.zip"\nout = "runs"\nworks = "/data/w.csv"\nlabel = "own.csv"',
     )
     options = read_options({"baseline": "base"}, "ci/x.toml")
     assert (options.model, options.judge) == ("py:ci/bot.py:chat", "hf:org/name")
-    assert (options.task, options.system) == (("ci/own.csv", "science"), "own.csv")
+    assert (options.task, options.label) == (("ci/own.csv", "science"), "own.csv")
     paths = [*options.history, options.out, options.works, options.baseline]
     assert list(map(str, paths)) == ["ci/ann.zip", "ci/runs", "/data/w.csv", "base"]
 
