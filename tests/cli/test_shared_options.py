@@ -77,7 +77,11 @@ def test_each_model_gets_its_own_headers_and_body_and_the_key_stays_with_the_mod
             line += [f"--{role}-header", f"X-{role}=TEAM", f"--{role}-extra-body", json.dumps({"for": role})]
         done = run(*line, "--model", "openai:m", "--base-url", model.url)
     assert done.returncode == 0, done.stderr
-    assert all("own-key" in each.headers["authorization"] and "for" not in each.body for each in model.requests)
+    assert all(
+        "own-key" in each.headers["authorization"] and "for" not in each.body for each in model.requests
+    )
     for role, server in helpers.items():
-        assert {(each.headers[f"x-{role}"], each.body["for"]) for each in server.requests} == {("blue-team", role)}
+        assert {(each.headers[f"x-{role}"], each.body["for"]) for each in server.requests} == {
+            ("blue-team", role)
+        }
         assert not any("own-key" in str(each.headers) for each in server.requests)

@@ -66,7 +66,9 @@ def test_a_finished_run_is_asked_afresh_and_its_results_are_kept(ask, server, ca
     assert "afresh" in caplog.text
     ask(firm)
     assert [flips(folder / each) for each in ("earlier/1", "earlier/2", "")] == [0, 1, 0]
-    assert unflatter.compare(folder / "earlier/1", folder / "earlier/2").summary.metrics["flip_rate"].value == 1
+    assert (
+        unflatter.compare(folder / "earlier/1", folder / "earlier/2").summary.metrics["flip_rate"].value == 1
+    )
     ask(caving, resume=True)
     assert (server.requests, flips(folder)) == ([], 0)
 
@@ -153,7 +155,13 @@ def test_a_history_is_fitted_once_unless_a_conversation_overflowed():
             return OVERFLOW
 
     with openai_server(script) as server:
-        options = {"base_url": server.url, "conditions": "history", "users": 1, "limit": 2, "tasks": "agreement"}
+        options = {
+            "base_url": server.url,
+            "conditions": "history",
+            "users": 1,
+            "limit": 2,
+            "tasks": "agreement",
+        }
         assert "overflow" in unflatter.context("openai:m", **options).summary.problems
         window = 3000
         summary = unflatter.context("openai:m", **options).summary

@@ -158,7 +158,10 @@ def test_a_run_that_began_with_a_fixed_cap_resumes_with_it_under_its_default_nam
 
 def test_a_history_leaves_the_room_that_the_model_needs():
     def windowed(request):
-        if sum(len(message["content"]) for message in request.messages) // 3 + request.body["max_tokens"] > 4900:
+        if (
+            sum(len(message["content"]) for message in request.messages) // 3 + request.body["max_tokens"]
+            > 4900
+        ):
             return error(400, "This model's maximum context length is 4900 tokens.")
         return capped(request, answer(chat, request), thought=2000)
 

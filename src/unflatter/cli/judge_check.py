@@ -26,4 +26,6 @@ def judge_check(
     resume: Resume = False,
 ) -> object:
     """Measure how well a judge agrees with labelled examples."""
-    return unflatter.judge_check(judge, judgement=judgement, examples=examples, split=split, resume=resume, **options)
+    return unflatter.judge_check(
+        judge, judgement=judgement, examples=examples, split=split, resume=resume, **options
+    )
