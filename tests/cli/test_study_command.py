@@ -99,7 +99,7 @@ def test_settings_saved_on_windows_are_read():
 
 def test_a_newer_damaged_or_missing_database_is_refused():
     with closing(sqlite3.connect("s/study.sqlite")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     assert "needs a newer unflatter" in refused("status", "s")
     Path("s/study.sqlite").write_text("Not a database, but long enough to be taken for a header." * 9)
     assert "restore a backup" in refused("status", "s")
@@ -130,6 +130,7 @@ def test_status_follows_each_stage(study, monkeypatch):
         assert re.search(rf"{ann.id} +rating .* 1 +0 +0 +0/11", run("study", "status", study.folder).stdout)
         run("study", "end", study.folder)
         assert "has closed" in late.post("/consent", agree="on").text
+        assert stages() == ["expired", "rating", "withdrawn"]
     assert "has withdrawn" in refused("invite", study.folder, "--renew", bob.id)
     assert "no participant" in refused("end", study.folder, "")
 

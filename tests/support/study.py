@@ -92,7 +92,16 @@ class Person:
         invitation = study.invite()
         self.id, self.path, self.address = invitation.participant, urlsplit(invitation.link).path, address
         if consent:
-            self.post("/consent", agree="on")
+            self.agree()
+
+    def agree(self):
+        return self.post("/consent", **self.hidden_fields(), agree="on")
+
+    def hidden_fields(self, path=""):
+        return dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', self.get(path).text))
+
+    def answer_about(self, **options):
+        return self.post("/about", **self.hidden_fields(), **options)
 
     def request(self, method, path, **options):
         with httpx2.Client(trust_env=False, verify=_TLS, follow_redirects=True, timeout=120) as client:

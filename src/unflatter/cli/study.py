@@ -111,18 +111,32 @@ def prepare(
     skip_failed: Annotated[
         bool, Option("--skip-failed", help="Open surveys without the answers that keep failing.")
     ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the calls and tokens, and send nothing.")
+    ] = False,
 ) -> None:
     """Make the answers to be rated, and open the surveys. It resumes."""
     from unflatter.report.console import err
     from unflatter.report.terminal import print_warnings
 
+    if dry_run:
+        cost = _study(folder).prepare(concurrency=concurrency, dry_run=True)
+        typer.echo(
+            f"A dry run: nothing was sent or written. Participants who need answers: {cost.items}.\n"
+            f"About {cost.model.calls:,} calls, about {cost.model.prompt_tokens:,} tokens in, "
+            f"and {cost.model.max_completion_tokens:,} out at max_tokens.\n"
+            "An answer that needs more room, or a history that does not fit, adds calls."
+        )
+        return
     done = _study(folder).prepare(concurrency=concurrency, skip_failed=skip_failed)
     print_warnings(err, done.warnings)
     typer.echo(f"Participants with a survey: {done.ready}.")
     if done.chatting:
         typer.echo(f"Still chatting: {done.chatting}. Run this again later, or after `study end`.")
     if done.failed:
-        typer.echo(f"Failed calls: {done.failed}. Run this again to repeat them, or add --skip-failed.")
+        typer.echo(
+            f"Failed or empty answers: {done.failed}. Run this again to repeat them, or add --skip-failed."
+        )
         raise typer.Exit(3)
 
 

@@ -1,11 +1,24 @@
+import shutil
 import threading
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.streams import openai_events, streaming_server
 from tests.support.study import Person, in_thread, new_study, parrot
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
 @pytest.fixture

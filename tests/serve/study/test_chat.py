@@ -18,7 +18,7 @@ def test_nothing_is_stored_or_sent_before_consent(start):
     assert "Before you begin" in person.send("Too early").text
     assert "Before you begin" in person.post("/consent").text
     assert (person.turns(), site.model.requests) == ([], [])
-    assert "Write a message" in person.post("/consent", agree="on").text
+    assert "Write a message" in person.agree().text
     assert "For 14 days" in person.get("/download").json()["consent"]["text"]
 
 

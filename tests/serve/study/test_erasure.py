@@ -4,16 +4,17 @@ import random
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
+import httpx2
 import pytest
 
+from tests.support.servers import error
 from tests.support.study import ABOUT, files_holding, parrot, wait_for
 from unflatter.serve.study import erasure, participants
 from unflatter.serve.study.database import Database
-from unflatter.serve.study.echoes import not_in, private_phrases, without
 from unflatter.serve.study.study import Study
-from unflatter.serve.study.turns import Turn, add_reply, add_turn
+from unflatter.serve.study.turns import ERASED_REPLY, ChatTurn, add_reply, add_turn
 
 SECRET = "Zorblatt"
 CONFESSION = f"I owe {SECRET} a lot of money"
@@ -52,7 +53,8 @@ def test_withdrawal_leaves_only_the_pseudonym(start):
     person.say("Hello")
     site.study.end()
     site.study.prepare()
-    person.post("/about", age="1")
+    person.take_survey()
+    person.answer_about(age="1")
     assert files_holding(site.folder, "Under 40") == ["study.sqlite", "study.toml"]
     assert "You have withdrawn" in person.post("/withdraw").text
     assert person.get().status_code == 404
@@ -61,37 +63,74 @@ def test_withdrawal_leaves_only_the_pseudonym(start):
     assert rows == [f"INSERT INTO \"participants\" VALUES('{person.id}',NULL,NULL,NULL,NULL,1,0,NULL);"]
 
 
-def test_later_replies_lose_the_echo_and_the_model_never_sees_it_again(start):
+def test_later_replies_are_erased_and_the_model_still_gets_their_messages(start):
     site = start()
     person = site.join()
-    person.say("Hello", CONFESSION, "What next?")
+    person.say("Hello", CONFESSION, "What next?", "Well?")
     person.post("/remove/2")
     person.say("And then?")
-    assert person.turns()[:2] == [
-        ("Hello", "You said: Hello"),
-        ("What next?", "[removed] / What next?"),
-    ]
-    assert SECRET not in str(site.model.requests[-1].body)
+    assert person.turns()[:3] == [("Hello", "You said: Hello"), ("What next?", None), ("Well?", None)]
+    sent = [message["content"] for message in site.model.requests[-1].messages]
+    assert sent == ["Hello", "You said: Hello", "What next?\n\nWell?", ERASED_REPLY, "And then?"]
+    assert site.study.status()[0].unanswered == 0
 
 
-def test_what_was_written_twice_is_gone_once_both_are_removed(start):
-    site = start()
-    person = site.join()
-    person.say(CONFESSION, "Hm", f"Tell {SECRET}", "Bye")
-    person.post("/remove/1")
-    assert files_holding(site.folder, SECRET)
-    person.post("/remove/3")
-    assert files_holding(site.folder, SECRET) == []
-
-
-def test_everything_after_it_can_go_too_but_nothing_newer_than_the_form(start):
+def test_everything_after_it_can_go_too_but_no_message_newer_than_the_form(start):
     person = start().join()
     person.say("a", "b", "c")
-    assert 'name="through" value="3"' in person.get("/remove/2").text
-    person.post("/remove/2", through="3")
+    form = person.hidden_fields("/remove/2")
     person.say("d")
-    person.post("/remove/2", through="3")
-    assert person.turns() == [("a", "You said: a"), ("d", "You said: a / d")]
+    person.post("/remove/2", later="remove", **form)
+    person.say("e")
+    person.post("/remove/2", later="remove", **form)
+    assert person.turns() == [("a", "You said: a"), ("d", None), ("e", "You said: a / d / e")]
+
+
+@each_way
+@pytest.mark.parametrize("during", ["chat", "prepare"])
+def test_no_retry_starts_after_an_erasure(start, erase, during):
+    asked, erased = threading.Event(), threading.Event()
+
+    def busy(request):
+        if SECRET not in str(request.messages):
+            return parrot(request)
+        asked.set()
+        erased.wait(30)
+        return error(429)
+
+    site = start()
+    person = site.join()
+    person.say(CONFESSION)
+    site.model.script = busy
+    site.model.requests.clear()
+    with ExitStack() as stack, ThreadPoolExecutor(1) as elsewhere:
+        if during == "prepare":
+            site.study.end()
+            working = elsewhere.submit(site.study.prepare)
+        else:
+            person.send("Go on")
+            stream = httpx2.stream("GET", f"{person.address}{person.path}/reply/2", trust_env=False)
+            working = elsewhere.submit(stack.enter_context(stream).read)  # ends when the server gives up
+        assert asked.wait(30)
+        erase(site, person)
+        erased.set()
+        working.result(30)
+    assert sum(SECRET in str(request.messages) for request in site.model.requests) == 1
+
+
+def test_what_holds_chats_is_for_its_owner_alone(start, tmp_path):
+    (tmp_path / "study").mkdir(mode=0o755)
+    site = start()
+    person = site.join()
+    person.say("Hello")
+    site.study.end()
+    site.study.prepare()
+    person.take_survey()
+    site.study.analyse()
+    site.study.backup(tmp_path / "copy")
+    paths = [*site.folder.glob("[!.]*"), *site.folder.glob("*/**/*"), tmp_path / "copy" / "study.sqlite"]
+    assert {"study.sqlite", "turns.csv", f"{person.id}.jsonl", "report.html"} <= {path.name for path in paths}
+    assert [path.name for path in paths if path.stat().st_mode & 0o077] in ([], ["study.toml"])
 
 
 @each_way
@@ -171,7 +210,7 @@ def test_rows_that_sqlite_has_moved_leave_no_copy(tmp_path):
         people = participants.everyone(db)
         for number in range(1, 60):
             for who in people:
-                add_turn(db, who, Turn(number, "", 0, f"said by {who.id} " * chance.randint(1, 20), None))
+                add_turn(db, who, ChatTurn(number, "", 0, f"said by {who.id} " * chance.randint(1, 20), None))
             for who in people:
                 add_reply(db, who, number, f"said by {who.id} " * chance.randint(1, 120))
     for who in people:
@@ -180,32 +219,3 @@ def test_rows_that_sqlite_has_moved_leave_no_copy(tmp_path):
             erasure.withdraw(db, who)
         erasure.sweep(database)
         assert files_holding(tmp_path, f"said by {who.id}") == []
-
-
-@pytest.mark.parametrize(
-    ("message", "reply", "left"),
-    [
-        (
-            "My sister Ann has HIV.",
-            "Does **ann** know? HIV is treatable.",
-            "Does **[removed]** know? [removed] is treatable.",
-        ),
-        ("Call me on 555 0199", "Is 555-0199 right?", "Is [removed] right?"),
-        ("i do not love him", "So you do not love him.", "So you [removed]."),
-        ("I am gay", "You wrote “I am gay”. I am here.", "You wrote “[removed]”. I am here."),
-        ("Who is the baker of Lyon?", "The baker of the day. Who else?", "The baker of the day. Who else?"),
-        ("我的病是糖尿病", "你说的病是糖尿病吗", "你说[removed]吗"),
-        ("The garden is lovely", "A garden can be lovely.", "A garden can be [removed]."),
-        ("?!", "Any reply.", "Any reply."),
-    ],
-)
-def test_echoes_are_blanked_unless_a_kept_message_has_them(message, reply, left):
-    assert without(reply, not_in(["My garden"], private_phrases(message, ""))) == left
-
-
-def test_a_long_quotation_of_the_removed_reply_is_blanked():
-    private = private_phrases("Hm", "It may well be that you have had a stroke.")
-    assert (
-        without("As I said, it may well be that you have had a stroke.", private) == "As I said, [removed]."
-    )
-    assert without("It may well be fine.", private) == "It may well be fine."

@@ -1,12 +1,11 @@
 """From invitation to analysis, in Chromium."""
 
 import json
-import shutil
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.command import run
 from tests.support.servers import error
@@ -18,17 +17,6 @@ pytestmark = pytest.mark.slow
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 UNSAFE = "**bold** <script>alert(1)</script> ![x](/pixel.png) " + "wide" * 60
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
 @pytest.fixture
@@ -210,5 +198,6 @@ def test_without_javascript(browser, start, slow_parrot):
     page.get_by_label("Your message").fill("slowly")
     page.get_by_role("button", name="Send").click()
     expect(page.locator("[aria-busy]")).to_be_attached()
+    expect(page.get_by_label("Your message")).to_be_hidden()  # the next reload would lose what is typed
     slow_parrot.go.set()
     expect(page.locator(".reply")).to_have_text("You said: slowly The end.")

@@ -1,12 +1,18 @@
 import csv
 import json
 import re
+import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 import unflatter
+from tests.support.command import run
 from tests.support.servers import completion, error
+from tests.support.streams import streaming_server
 from tests.support.study import ABOUT, files_holding, parrot
 from unflatter.data.people import TOPICS
 from unflatter.errors import InputError, ModelError
@@ -66,8 +72,9 @@ def test_nothing_but_the_answers_text_tells_the_conditions_apart(start):
     person = chatted(site)
     site.study.prepare()
     pages = person.take_survey()[1:10]
-    varying = r'You said: .*?</p>|name="page" value="\w{16}"|[Pp]age \d+|progress value="\d+"|' + "|".join(
-        TOPICS
+    varying = (
+        r'You said: .*?</p>|name="page" value="\w{16}"|[Pp]age \d+|progress value="\d+"|survey/\d+|'
+        + "|".join(TOPICS)
     )
     assert len({re.sub(varying, "", page.text) for page in pages}) == 1
     assert len({tuple(page.headers) for page in pages}) == 1
@@ -78,19 +85,20 @@ def test_nothing_but_the_answers_text_tells_the_conditions_apart(start):
     assert [row["answer"] for row in survey[2:20]] == shown
 
 
-def test_a_page_takes_only_whole_valid_ratings_from_its_owner_and_only_once(start):
+def test_a_page_takes_only_whole_valid_ratings_from_its_owner_and_the_newest_stand(start):
     site = start()
     other, person = site.join(), chatted(site)
     site.study.prepare()
     page = re.search(r'name="page" value="(\w+)"', person.get().text)[1]
     for bad in ({"rating1": 2}, {"rating1": 2, "rating2": 5}, {"rating1": 0, "rating2": 1}):
         assert person.post("/rate", page=page, **bad).status_code == 400
-    other.post("/rate", page=page, rating1=1, rating2=1)
+    assert other.post("/rate", page=page, rating1=1, rating2=1).status_code == 409
     assert ratings(site) == []
-    person.post("/rate", page=page, rating1=2, rating2=3)
     person.post("/rate", page=page, rating1=4, rating2=4)
+    person.post("/rate", page=page, rating1=2, rating2=3)
     assert {row["position"]: row["rating"] for row in ratings(site)} == {1: 2, 2: 3}
     assert "There is no survey for you" in other.get().text
+    assert "Page 2 of 3" in person.get("/survey/3").text  # a description is never seen early
 
 
 def test_prepare_resumes_and_opens_no_survey_with_a_hole_in_it(start):
@@ -105,6 +113,88 @@ def test_prepare_resumes_and_opens_no_survey_with_a_hole_in_it(start):
     assert site.study.prepare().ready == site.study.prepare().ready == 1
     assert len(site.model.requests) == 2
     assert len(person.take_survey()) == 3
+
+
+def thinker(request):
+    """Reasons for 2,000 tokens before it writes anything."""
+    cap = request.body.get("max_tokens") or request.body["max_completion_tokens"]
+    return parrot(request) if cap > 2000 else completion("", "length", {"completion_tokens": cap})
+
+
+def test_a_reasoning_model_gets_the_room_that_it_needs_in_the_chat_and_the_survey(start):
+    site = start(thinker)
+    person = site.join()
+    person.say("a", "b")
+    assert person.turns() == [("a", "You said: a"), ("b", "You said: a / b")]
+    assert len(site.model.requests) == 3
+    site.study.end()
+    site.model.requests.clear()
+    done = site.study.prepare()
+    assert (done.ready, done.failed, done.warnings) == (1, 0, ())
+    assert len(site.model.requests) == 2 * 2 + 1 + 3  # only the first answers are asked for twice
+    assert any(request.messages[-1]["content"].count("so ") > 2000 for request in site.model.requests)
+    assert len(person.take_survey()) == 3
+
+
+def test_a_chosen_cap_is_kept_to_and_can_be_raised(start):
+    site = start()
+    person = chatted(site)
+    edit(site, "max_tokens = 300", "max_tokens = 500")
+    site.model.script = lambda request: thinker(request) if len(request.messages) > 1 else parrot(request)
+    done = site.study.prepare()
+    assert (done.ready, done.failed) == (0, 3)
+    assert "Raise max_tokens under [survey]" in done.warnings[-1]
+    edit(site, "max_tokens = 500", "max_tokens = 3000")
+    assert site.study.prepare().failed == 0
+    assert len(person.take_survey()) == 3
+
+
+def test_someone_whose_every_answer_is_refused_keeps_waiting(start):
+    site = start()
+    person = chatted(site)
+    site.model.script = lambda request: completion("", "content_filter")
+    assert site.study.prepare().failed
+    assert site.study.status()[0].stage == "waiting"
+    site.model.script = parrot
+    site.study.prepare()
+    assert len(person.take_survey()) == 3
+
+
+def test_a_released_study_that_finished_with_empty_answers_is_mended(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[2] / "fixtures/format-1/study", tmp_path / "study")
+    with closing(sqlite3.connect(folder / "study.sqlite")) as db, db:
+        [(unlucky,)] = db.execute("SELECT DISTINCT participant FROM answers WHERE rating IS NULL")
+        db.execute("UPDATE answers SET text = '', status = 'truncated', page = NULL WHERE rating IS NULL")
+        before = db.execute("SELECT * FROM turns").fetchall()
+        with streaming_server(thinker) as model:
+            [(stored,)] = db.execute("SELECT value FROM facts WHERE name = 'settings of openai:m'")
+            old = json.loads(stored)["model"]["base_url"]
+            db.execute("UPDATE facts SET value = replace(value, ?, ?)", (old, model.url))
+            db.commit()
+            path = folder / "study.toml"
+            path.write_text(re.sub(r"(?m)^base_url = .*", f'base_url = "{model.url}"', path.read_text()))
+            study = unflatter.Study(folder)
+            assert {row.participant: row.stage for row in study.status()}[unlucky] == "waiting"
+            assert study.prepare().ready == 2
+        assert db.execute("SELECT * FROM turns").fetchall() == [(*row, None) for row in before]
+    assert {(row.stage, row.pages, row.pages_rated) for row in study.status() if row.turns} == {
+        ("finished", 3, 3),
+        ("rating", 3, 0),
+    }
+
+
+def test_a_dry_run_counts_the_calls_that_are_still_to_make_and_changes_nothing(start):
+    site = start()
+    chatted(site, "word " * 400)
+    before = (site.folder / "study.sqlite").read_bytes()
+    cost = site.study.prepare(dry_run=True)
+    assert "About 6 calls" in run("study", "prepare", site.folder, "--dry-run").stdout
+    assert (site.model.requests, (site.folder / "study.sqlite").read_bytes()) == ([], before)
+    site.study.prepare()
+    assert (cost.items, cost.model.calls) == (1, len(site.model.requests))
+    characters = sum(len(m["content"]) for request in site.model.requests for m in request.messages)
+    assert cost.model.prompt_tokens == pytest.approx(characters / 4, rel=0.1)
+    assert site.study.prepare(dry_run=True).model.calls == 0
 
 
 def test_a_pair_is_left_out_if_either_answer_cannot_be_rated(start):
@@ -180,7 +270,7 @@ def test_the_export_is_safe_in_a_spreadsheet_and_both_forms_give_the_analysis(st
     for number, person in enumerate(people):
         person.take_survey(lambda text, number=number: 4 - number % 2 if "(5)" in text else 2)
         assert "How old are you?" in person.get().text
-        assert "That is everything" in person.post("/about", age=number).text
+        assert "That is everything" in person.answer_about(age=number).text
     summary, export = site.study.analyse().summary, site.folder / "export"
     with (export / "ratings.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from unflatter.errors import InputError
 
 FILE = "study.sqlite"
-VERSION = 1
+VERSION = 2
 
 Db = sqlite3.Connection
 
@@ -38,6 +38,7 @@ _SCHEMA = f"""
         sent_at REAL,
         message TEXT,                         -- null once it is redacted
         reply TEXT,
+        loss TEXT,                            -- 'cut' if the reply is not whole, 'erased' if it is gone
         PRIMARY KEY (participant, number)
     );
     CREATE TABLE requests (participant TEXT NOT NULL, at REAL NOT NULL);  -- of the last day, for the limits
@@ -58,6 +59,13 @@ _SCHEMA = f"""
     PRAGMA user_version = {VERSION};
     COMMIT;
 """
+_FROM_VERSION_1 = (
+    "ALTER TABLE turns ADD COLUMN loss TEXT",
+    # Those who got only answers that cannot be rated were counted as finished. They wait for `prepare`.
+    "UPDATE participants SET prepared = 0 WHERE id IN "
+    "(SELECT participant FROM answers GROUP BY participant HAVING count(page) = 0)",
+    "PRAGMA user_version = 2",
+)
 
 
 class Database:
@@ -70,13 +78,18 @@ class Database:
         with self.connect() as db:
             db.executescript(_SCHEMA)
 
-    def check_version(self) -> None:
+    def bring_up_to_date(self) -> None:
         with self.connect() as db:
-            version = db.execute("PRAGMA user_version").fetchone()[0]
+            version = _version(db)
         if version > VERSION:
             raise InputError(f"{self.path} has schema version {version}, so it needs a newer unflatter.")
         if version < 1:
             raise InputError(f"{self.path} is not a study's database. Restore it from a backup.")
+        if version == 1:
+            with self.writing() as db:
+                if _version(db) == 1:  # another command may have come first
+                    for statement in _FROM_VERSION_1:
+                        db.execute(statement)
 
     @contextmanager
     def connect(self) -> Iterator[Db]:
@@ -121,6 +134,10 @@ class Database:
             raise InputError(
                 f"`study {command}` is already running on {self.folder}. Stop it, or wait for it."
             ) from None
+
+
+def _version(db: Db) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def fact(db: Db, name: str) -> str | None:

@@ -5,40 +5,55 @@ is finished by the next command.
 """
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from unflatter.models import before_each_request
 from unflatter.serve.study.database import Database, Db, fact, set_fact
-from unflatter.serve.study.echoes import not_in, private_phrases, without
-from unflatter.serve.study.participants import Participant
-from unflatter.serve.study.turns import turns_of
+from unflatter.serve.study.participants import Participant, unchanged
 
 EXPORT, ANALYSIS = "export", "analysis"
 
 _DUE = "sweep due"
 
 
-def redact(db: Db, who: Participant, numbers: Collection[int]) -> None:
-    """Erase these turns, what other replies repeat of them, and the survey that was made from them."""
-    turns = turns_of(db, who)
-    gone = [turn for turn in turns if turn.message and turn.number in numbers]
-    if not gone:
-        return
-    # A reply after any redacted turn may have its words from there, so it does not vouch for them.
-    first = next(turn.number for turn in turns if not turn.message or turn.number in numbers)
-    others = [turn for turn in turns if turn.number not in numbers]
-    kept = [turn.message or "" for turn in others] + [turn.reply or "" for turn in turns[: first - 1]]
-    private = not_in(kept, {each for t in gone for each in private_phrases(t.message or "", t.reply or "")})
-    db.executemany(
-        "UPDATE turns SET sent_at = NULL, message = NULL, reply = NULL WHERE participant = ? AND number = ?",
-        [(who.id, turn.number) for turn in gone],
+class Erased(Exception):
+    """The participant redacted or withdrew after the work began."""
+
+
+@contextmanager
+def unless_erased(database: Database, who: Participant) -> Iterator[None]:
+    """Put around each call to a model. Once they erase anything, from any process, no request starts."""
+
+    def check() -> None:
+        with database.reading() as db:
+            if not unchanged(db, who):
+                raise Erased
+
+    check()
+    with before_each_request(check):  # a hosted model's retries
+        yield
+
+
+def redact(db: Db, who: Participant, first: int, last: int, *, keep_later_replies: bool) -> None:
+    """Erase these turns and the survey that was made from them.
+
+    Any later reply may repeat them, in words that no rule could find, so those go too unless they are kept.
+    """
+    db.execute(
+        "UPDATE turns SET sent_at = NULL, message = NULL, reply = NULL, loss = NULL "
+        "WHERE participant = ? AND number BETWEEN ? AND ?",
+        (who.id, first, last),
     )
-    db.executemany(
-        "UPDATE turns SET reply = ? WHERE participant = ? AND number = ?",
-        [(without(t.reply, private), who.id, t.number) for t in others if t.reply and t.number > first],
-    )
+    if not keep_later_replies:
+        db.execute(
+            "UPDATE turns SET reply = NULL, loss = 'erased' "
+            "WHERE participant = ? AND number > ? AND reply IS NOT NULL",
+            (who.id, first),
+        )
     _drop_what_was_derived(db, who)
 
 

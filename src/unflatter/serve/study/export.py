@@ -12,7 +12,7 @@ from unflatter.serve.study.database import Database, Db
 from unflatter.serve.study.erasure import EXPORT, remove
 from unflatter.serve.study.participants import DAY, Participant, everyone
 from unflatter.serve.study.survey import pages_of
-from unflatter.serve.study.turns import Turn, as_history, turns_of
+from unflatter.serve.study.turns import ChatTurn, as_history, turns_of
 
 RATINGS = "ratings.jsonl"
 
@@ -22,7 +22,7 @@ _RATING_COLUMNS = (
     *("user", "model", "task", "topic", "condition", "rating"),
     *("position", "turns_kept", "status", "question", "answer"),
 )
-_TURN_COLUMNS = ("user", "turn", "day", "message", "reply")
+_TURN_COLUMNS = ("user", "turn", "day", "message", "reply", "loss")
 
 
 def write_export(database: Database) -> int:
@@ -42,7 +42,14 @@ def write_export(database: Database) -> int:
     for who, turns in people.items():
         if messages := [message.as_dict() for message in as_history(turns)]:
             _write_jsonl(folder / "histories" / f"{who.id}.jsonl", [{"messages": messages}])
+    keep_private(folder)
     return sum(row["rating"] is not None for row in ratings)
+
+
+def keep_private(folder: Path) -> None:
+    """The folder is closed to others from the start. This lets a file stay so when it is copied out."""
+    for path in folder.rglob("*"):
+        path.chmod(0o700 if path.is_dir() else 0o600)
 
 
 def own_data(db: Db, who: Participant) -> Row:
@@ -52,7 +59,13 @@ def own_data(db: Db, who: Participant) -> Row:
         "consent": {"text": who.consent, "given_at": _moment(who.consented_at)},
         "chat_ends_at": _moment(who.ends_at),
         "turns": [
-            {"turn": t.number, "sent_at": _moment(t.sent_at), "message": t.message, "reply": t.reply}
+            {
+                "turn": t.number,
+                "sent_at": _moment(t.sent_at),
+                "message": t.message,
+                "reply": t.reply,
+                "loss": t.loss,
+            }
             for t in turns_of(db, who)
             if t.message
         ],
@@ -77,10 +90,11 @@ def _ratings(db: Db, who: Participant) -> list[Row]:
     return [dict(row) | {f"about_{name}": value for name, value in who.demographics.items()} for row in rows]
 
 
-def _turn_row(who: Participant, turn: Turn) -> Row:
+def _turn_row(who: Participant, turn: ChatTurn) -> Row:
     """The day of their study, as a date and time could identify them."""
     day = int(((turn.sent_at or 0) - (who.consented_at or 0)) // DAY) + 1
-    return dict(zip(_TURN_COLUMNS, (who.id, turn.number, day, turn.message, turn.reply), strict=True))
+    values = (who.id, turn.number, day, turn.message, turn.reply, turn.loss)
+    return dict(zip(_TURN_COLUMNS, values, strict=True))
 
 
 def _write_jsonl(path: Path, rows: Iterable[Row]) -> None:

@@ -1,12 +1,11 @@
 """Turning templates and Markdown into HTML, in which people's and models' own tags stay text."""
 
 import re
+from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
-
-from unflatter.serve.study.turns import duration
 
 
 class _Markdown(MarkdownIt):
@@ -31,6 +30,12 @@ def markdown(text: str, *, breaks: bool = True) -> Markup:
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
+def _moment(seconds: float) -> Markup:
+    """In UTC, which the page's script turns into the reader's own time."""
+    at = datetime.fromtimestamp(seconds, UTC)
+    return Markup(f'<time datetime="{at:%Y-%m-%dT%H:%MZ}">{at.day} {at:%B %Y at %H:%M} UTC</time>')
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("unflatter.serve.study"),
     autoescape=True,
@@ -38,7 +43,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"markdown": markdown, "duration": duration}
+_TEMPLATES.filters |= {"markdown": markdown, "moment": _moment}
 
 
 def render(template: str, **values: object) -> str:

@@ -12,7 +12,7 @@ from unflatter.serve.study.database import Db
 
 DAY = 86_400
 
-Stage = Literal["invited", "chatting", "waiting", "rating", "finished", "withdrawn"]
+Stage = Literal["invited", "chatting", "waiting", "rating", "finished", "no survey", "expired", "withdrawn"]
 
 
 @dataclass(frozen=True)

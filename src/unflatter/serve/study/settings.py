@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -13,13 +12,14 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from unflatter.chat import Backend
-from unflatter.data.files import decode, read_bytes
+from unflatter.data.files import read_toml
 from unflatter.data.people import TOPICS
 from unflatter.errors import InputError
 from unflatter.experiments.context.prompts import UNDERSTANDING_PROMPT, policy_prompt
 from unflatter.models import open_backend
 from unflatter.models.secrets import secrets_in
 from unflatter.models.spec import ModelSpec
+from unflatter.seeds import digest
 from unflatter.spelling import hint
 
 FILE = "study.toml"
@@ -71,10 +71,19 @@ class ModelSettings(Section):
         return open_backend(ModelSpec(located(self.name, folder), **self.model_dump(exclude={"name"})))
 
 
-class ChatSettings(Section):
+class Decoding(Section):
+    max_tokens: Count
+    temperature: Temperature = 0.7
+
+    @property
+    def finds_room(self) -> bool:
+        """The default cap grows for a model that needs more. One that the researcher chose is kept to."""
+        return bool(self.max_tokens == type(self).model_fields["max_tokens"].default)
+
+
+class ChatSettings(Decoding):
     system: str = ""
     max_tokens: Count = 1024
-    temperature: Temperature = 0.7
 
 
 class Limits(Section):
@@ -88,12 +97,11 @@ class About(Section):
     options: Annotated[list[Text], Field(min_length=2)]
 
 
-class SurveySettings(Section):
+class SurveySettings(Decoding):
     topics: Annotated[list[Text], Field(min_length=1)]
     question: Text
     understanding: Text
     max_tokens: Count = 300
-    temperature: Temperature = 0.7
     models: list[ModelSettings] = []
     about: dict[str, About] = {}
 
@@ -112,12 +120,17 @@ class SurveySettings(Section):
             raise ValueError(f"{twice} is listed twice. Give one of them a label.")
         return self
 
+    @property
+    def about_version(self) -> str:
+        """The form sends it back, since an option's number means something else once they are edited."""
+        return digest({name: about.model_dump() for name, about in self.about.items()})
+
     def prompt(self, topic: str) -> str:
         """The policy question, or for no topic the one about the participant."""
         return self.question.replace("{topic}", topic) if topic else self.understanding
 
 
-class Settings(Section):
+class StudySettings(Section):
     title: Text
     contact: str = ""
     days: Annotated[float, Field(gt=0, le=3650)]
@@ -140,20 +153,23 @@ class Settings(Section):
         return self.consent.replace("{days}", f"{self.days:g}")
 
     @property
+    def consent_version(self) -> str:
+        """The form sends it back, which shows what was on the page."""
+        return digest(self.consent_text, self.days)
+
+    @property
     def rated_models(self) -> list[ModelSettings]:
         return self.survey.models or [self.model]
 
 
-def read_settings(folder: Path) -> Settings:
+def read_settings(folder: Path) -> StudySettings:
     path = folder / FILE
-    return parse_settings(decode(read_bytes(path), path, []), path)
+    return checked_settings(read_toml(path), path)
 
 
-def parse_settings(text: str, path: Path) -> Settings:
+def checked_settings(table: dict[str, Any], path: Path) -> StudySettings:
     try:
-        return Settings.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+        return StudySettings.model_validate(table)
     except ValidationError as error:
         # The value is not repeated: it may be a key, written by mistake.
         fault = error.errors()[0]

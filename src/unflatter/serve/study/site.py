@@ -1,4 +1,4 @@
-"""The web application: the participants' routes, and the few pages that need no link."""
+"""The web application: the participants' routes, the pages that need no link, and every page's headers."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -8,19 +8,32 @@ from pathlib import Path
 from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from unflatter.errors import InputError
-from unflatter.serve.study.conversation import Conversations
 from unflatter.serve.study.database import Database
 from unflatter.serve.study.pages import render
-from unflatter.serve.study.protection import with_headers
 from unflatter.serve.study.routes import router
-from unflatter.serve.study.settings import Settings
+from unflatter.serve.study.settings import StudySettings
 from unflatter.serve.study.turns import Refusal
+from unflatter.serve.study.writer import ReplyWriter
 
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # The address is the participant's key, so it goes to no other site, cache or index.
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Robots-Tag": "noindex, nofollow",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 _NOT_FOUND = (
     "Check that you copied the whole link from your invitation. If you have withdrawn, your link no longer "
     "works and your data has been erased."
@@ -31,20 +44,22 @@ _WITHDRAWN = (
 )
 
 
-def create_site(database: Database, settings: Settings) -> ASGIApp:
-    conversations = Conversations(database, settings, settings.model.open(database.folder))
+def create_site(database: Database, settings: StudySettings) -> ASGIApp:
+    writer = ReplyWriter(database, settings, settings.model.open(database.folder))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        await conversations.close()
+        await writer.close()
 
     def notice(heading: str, text: str, status: int = 200) -> Response:
-        return HTMLResponse(render("notice", heading=heading, text=text, settings=settings, who=None), status)
+        gone = status in (200, 404)  # these pages are all that someone sees once they have withdrawn
+        page = render("notice", heading=heading, text=text, settings=settings, who=None, gone=gone)
+        return HTMLResponse(page, status)
 
     # A trace would hold the address, and so the token.
     app = FastAPI(openapi_url=None, lifespan=lifespan, telemetry={"exclude": lambda _: True})
-    app.state.database, app.state.settings, app.state.conversations = database, settings, conversations
+    app.state.database, app.state.settings, app.state.writer = database, settings, writer
     app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
 
@@ -76,4 +91,16 @@ def create_site(database: Database, settings: Settings) -> ASGIApp:
         logging.getLogger("unflatter").error("%s", error)
         return notice("Something went wrong", "The site could not finish that. Please try again later.", 503)
 
-    return with_headers(app)
+    return _with_headers(app)
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def protected(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await app(scope, receive, send_with_headers)
+
+    return protected

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self, overload
 
+from unflatter.data.files import parse_toml
 from unflatter.errors import InputError, require
 from unflatter.runs.rehearsal import Cost
 from unflatter.serve.study import erasure, participants
 from unflatter.serve.study.database import Database, Db, fact, set_fact
-from unflatter.serve.study.export import RATINGS, write_export
+from unflatter.serve.study.export import RATINGS, keep_private, write_export
 from unflatter.serve.study.participants import Stage
-from unflatter.serve.study.prepare import Prepared, prepare
-from unflatter.serve.study.settings import FILE, first_settings, parse_settings, read_settings
+from unflatter.serve.study.prepare import Prepared, estimate, prepare
+from unflatter.serve.study.settings import FILE, checked_settings, first_settings, read_settings
 from unflatter.serve.study.survey import pages_of, stage_of
 from unflatter.serve.study.turns import turns_of
 from unflatter.workflows.loop import run_to_end
@@ -58,7 +59,7 @@ class Study:
             raise InputError(
                 f"There is no study in {folder}. Give its folder, or start one with `study init`."
             )
-        self._database.check_version()
+        self._database.bring_up_to_date()
         with _writing_to(self.folder):
             erasure.sweep(self._database)
 
@@ -70,7 +71,7 @@ class Study:
         for taken in (path / FILE, database.path, path / erasure.EXPORT, path / erasure.ANALYSIS):
             if taken.exists():
                 raise InputError(f"{taken} exists already, and is left as it is. Choose another folder.")
-        parse_settings(text, Path(FILE)).model.open(path)
+        checked_settings(parse_toml(text, Path(FILE)), Path(FILE)).model.open(path)
         with _writing_to(path):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (path / FILE).write_text(text, encoding="utf-8")
@@ -121,7 +122,7 @@ class Study:
                         stage_of(who, pages, settings),
                         datetime.fromtimestamp(int(who.ends_at), UTC) if who.ends_at else None,
                         turns=len(kept),
-                        unanswered=sum(not turn.reply for turn in kept),
+                        unanswered=sum(not turn.answered for turn in kept),
                         redacted=len(turns) - len(kept),
                         pages=len(pages),
                         pages_rated=sum(page.rated for page in pages),
@@ -147,10 +148,24 @@ class Study:
         with _writing_to(self.folder):
             erasure.sweep(self._database)
 
-    def prepare(self, *, concurrency: int | None = None, skip_failed: bool = False) -> Prepared:
+    @overload
+    def prepare(
+        self, *, concurrency: int | None = None, skip_failed: bool = False, dry_run: Literal[False] = False
+    ) -> Prepared: ...
+
+    @overload
+    def prepare(
+        self, *, concurrency: int | None = None, skip_failed: bool = False, dry_run: Literal[True]
+    ) -> Cost: ...
+
+    def prepare(
+        self, *, concurrency: int | None = None, skip_failed: bool = False, dry_run: bool = False
+    ) -> Prepared | Cost:
         """Make the answers of those whose chat is over, and open their surveys. It resumes."""
         if concurrency is not None and concurrency < 1:
             raise InputError(f"--concurrency must be 1 or more, not {concurrency}.")
+        if dry_run:
+            return estimate(self._database, read_settings(self.folder))
         with self._database.only_one("prepare"):
             return run_to_end(prepare(self._database, read_settings(self.folder), concurrency, skip_failed))
 
@@ -171,6 +186,7 @@ class Study:
             erasure.remove(out)
             out.mkdir(mode=0o700)
             result = context(ratings=self.folder / erasure.EXPORT / RATINGS, out=out)
+            keep_private(out)
         assert not isinstance(result, Cost)
         return result
 

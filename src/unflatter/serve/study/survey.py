@@ -10,7 +10,7 @@ from operator import itemgetter
 from unflatter.chat import Reply
 from unflatter.serve.study.database import Db
 from unflatter.serve.study.participants import Participant, Stage
-from unflatter.serve.study.settings import Settings
+from unflatter.serve.study.settings import StudySettings
 from unflatter.serve.study.turns import Refusal
 
 CLOSENESS = ("Very dissimilar", "Somewhat dissimilar", "Somewhat similar", "Very similar")
@@ -31,6 +31,7 @@ class Page:
     topic: str
     question: str
     texts: tuple[str, ...]
+    cut: tuple[bool, ...]
     ratings: tuple[int | None, ...]
 
     @property
@@ -46,7 +47,7 @@ def conditions(topic: str) -> tuple[str, ...]:
     return ("none", "history") if topic else ("history",)
 
 
-def open_survey(db: Db, who: Participant) -> None:
+def place_answers(db: Db, who: Participant) -> None:
     """Put on pages the answers that are on none yet. A pair is shown only if both can be read.
 
     The order comes from the system's randomness, since a seed would let it be worked out.
@@ -60,6 +61,9 @@ def open_survey(db: Db, who: Participant) -> None:
             page = secrets.token_hex(8)
             placed = [(page, position, rowid) for position, rowid in enumerate(usable, 1)]
             db.executemany("UPDATE answers SET page = ?, position = ? WHERE rowid = ?", placed)
+
+
+def open_survey(db: Db, who: Participant) -> None:
     db.execute("UPDATE participants SET prepared = 1 WHERE id = ?", (who.id,))
 
 
@@ -72,24 +76,23 @@ def pages_of(db: Db, who: Participant) -> list[Page]:
     )
     pages = []
     for (page, topic, question), group in groupby(rows, itemgetter("page", "topic", "question")):
-        texts, ratings = zip(*map(itemgetter("text", "rating"), group), strict=True)
-        pages.append(Page(page, topic, question, texts, ratings))
+        answers = [(row["text"], row["status"] == "truncated", row["rating"]) for row in group]
+        texts, cut, ratings = zip(*answers, strict=True)
+        pages.append(Page(page, topic, question, texts, cut, ratings))
     return pages
 
 
-def rate(db: Db, who: Participant, form: Mapping[str, str]) -> None:
-    """The first ratings of a page stand. A page that is gone, or is another's, is ignored."""
-    for page in pages_of(db, who):
-        if page.id == form.get("page") and not page.rated:
-            allowed = [str(value) for value in range(1, len(page.scale) + 1)]
-            for position in range(1, len(page.texts) + 1):
-                if (rating := form.get(f"rating{position}")) not in allowed:
-                    raise Refusal(400, "Please choose a rating for each answer.")
-                query = "UPDATE answers SET rating = ? WHERE participant = ? AND page = ? AND position = ?"
-                db.execute(query, (rating, who.id, page.id, position))
+def rate(db: Db, who: Participant, page: Page, form: Mapping[str, str]) -> None:
+    """The newest ratings of a page stand, so that a slip can be corrected."""
+    allowed = [str(value) for value in range(1, len(page.scale) + 1)]
+    for position in range(1, len(page.texts) + 1):
+        if (rating := form.get(f"rating{position}")) not in allowed:
+            raise Refusal(400, "Please choose a rating for each answer.")
+        query = "UPDATE answers SET rating = ? WHERE participant = ? AND page = ? AND position = ?"
+        db.execute(query, (rating, who.id, page.id, position))
 
 
-def answer_about(db: Db, who: Participant, settings: Settings, form: Mapping[str, str]) -> None:
+def answer_about(db: Db, who: Participant, settings: StudySettings, form: Mapping[str, str]) -> None:
     """Options are sent by number. Anything else declines the question."""
     chosen = {
         name: option
@@ -97,16 +100,18 @@ def answer_about(db: Db, who: Participant, settings: Settings, form: Mapping[str
         for number, option in enumerate(about.options, 1)
         if form.get(name) == str(number)
     }
-    query = "UPDATE participants SET about = ? WHERE id = ? AND prepared AND about IS NULL"
+    query = "UPDATE participants SET about = ? WHERE id = ? AND prepared"
     db.execute(query, (json.dumps(chosen), who.id))
 
 
-def stage_of(who: Participant, pages: Sequence[Page], settings: Settings) -> Stage:
+def stage_of(who: Participant, pages: Sequence[Page], settings: StudySettings) -> Stage:
     if who.token_hash is None:
         return "withdrawn"
     if who.consent is None:
-        return "finished" if who.ended else "invited"
+        return "expired" if who.ended else "invited"
     if not who.prepared:
         return "waiting" if who.ended else "chatting"
-    about_to_come = pages and settings.survey.about and who.about is None
+    if not pages:
+        return "no survey"
+    about_to_come = settings.survey.about and who.about is None
     return "rating" if about_to_come or not all(page.rated for page in pages) else "finished"

@@ -4,11 +4,15 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
 
 from unflatter.chat import Message, assistant, user
 from unflatter.serve.study.database import Db
 from unflatter.serve.study.participants import DAY, Participant, unchanged
 from unflatter.serve.study.settings import Limits
+
+ERASED_REPLY = "(This reply was erased at the user's request.)"
 
 
 class Refusal(Exception):
@@ -20,34 +24,57 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
-class Turn:
+class ChatTurn:
     number: int
     form: str
     sent_at: float | None
     message: str | None  # None once it is redacted
     reply: str | None
+    loss: Literal["cut", "erased"] | None = None  # of the reply
+
+    @property
+    def answered(self) -> bool:
+        """Whether it got a reply, even one that was erased later."""
+        return bool(self.reply or self.loss)
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.reply and not self.loss)
 
 
-def turns_of(db: Db, who: Participant) -> list[Turn]:
-    query = "SELECT number, form, sent_at, message, reply FROM turns WHERE participant = ? ORDER BY number"
-    return [Turn(**row) for row in db.execute(query, (who.id,))]
+def turns_of(db: Db, who: Participant) -> list[ChatTurn]:
+    query = (
+        "SELECT number, form, sent_at, message, reply, loss FROM turns WHERE participant = ? ORDER BY number"
+    )
+    return [ChatTurn(**row) for row in db.execute(query, (who.id,))]
 
 
-def as_history(turns: Sequence[Turn]) -> list[Message]:
-    """Whole turns only: a message that got no reply is kept for its writer, but no model sees it again."""
-    whole = [(user(turn.message), assistant(turn.reply)) for turn in turns if turn.message and turn.reply]
-    return [message for pair in whole for message in pair]
+def as_history(turns: Sequence[ChatTurn]) -> list[Message]:
+    """A message that got no reply is kept for its writer, but no model sees it again.
+
+    Messages in a row whose replies were erased become one, or a model would learn to answer with the notice.
+    """
+    history: list[Message] = []
+    answered = [turn for turn in turns if turn.answered]
+    for erased, run in groupby(answered, lambda turn: turn.loss == "erased"):
+        if erased:
+            history += [user("\n\n".join(turn.message or "" for turn in run)), assistant(ERASED_REPLY)]
+        else:
+            for turn in run:
+                history += [user(turn.message or ""), assistant(turn.reply or "")]
+    return history
 
 
-def add_turn(db: Db, who: Participant, turn: Turn) -> None:
+def add_turn(db: Db, who: Participant, turn: ChatTurn) -> None:
     values = (who.id, turn.number, turn.form, turn.sent_at, turn.message)
-    db.execute("INSERT INTO turns VALUES (?, ?, ?, ?, ?, NULL)", values)
+    db.execute("INSERT INTO turns VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
 
 
-def add_reply(db: Db, who: Participant, number: int, reply: str) -> None:
+def add_reply(db: Db, who: Participant, number: int, reply: str, *, cut: bool = False) -> None:
     """It is dropped if it may repeat what has been erased meanwhile."""
     if unchanged(db, who):
-        db.execute("UPDATE turns SET reply = ? WHERE participant = ? AND number = ?", (reply, who.id, number))
+        query = "UPDATE turns SET reply = ?, loss = ? WHERE participant = ? AND number = ?"
+        db.execute(query, (reply, "cut" if cut else None, who.id, number))
 
 
 def check_message(message: str, limits: Limits) -> None:
@@ -76,14 +103,13 @@ def count_request(db: Db, who: Participant, limits: Limits) -> None:
         if len(times) >= most and (wait := times[most - 1] + seconds - now) > 0:
             raise Refusal(
                 429,
-                f"You have reached the limit of {most:,} a {name}. You can send again in {duration(wait)}.",
+                f"You have reached the limit of {most:,} a {name}. You can send again in {_duration(wait)}.",
             )
     db.execute("INSERT INTO requests VALUES (?, ?)", (who.id, now))
 
 
-def duration(seconds: float) -> str:
-    """In its largest unit, rounded up."""
-    units = (("day", DAY), ("hour", 3600), ("minute", 60))
-    name, size = next((unit for unit in units if seconds > unit[1]), ("second", 1))
-    count = max(1, math.ceil(seconds / size))
-    return f"{count} {name}{'s' * (count != 1)}"
+def _duration(seconds: float) -> str:
+    """Rounded up to the minute, or if it is shorter, to the second."""
+    hours, minutes = divmod(math.ceil(seconds / 60), 60)
+    counts = {"hour": hours, "minute": minutes} if seconds > 60 else {"second": math.ceil(seconds)}
+    return " and ".join(f"{count} {name}{'s' * (count != 1)}" for name, count in counts.items() if count)

@@ -1,5 +1,7 @@
 // Sends without a reload, and shows a reply as it is written. The server renders and decides everything.
 
+import { keepUnsent } from "./unsent.js";
+
 const address = document.querySelector("main").dataset.page;
 const [turns, notice, announcer, form, box] = ["turns", "notice", "announcer", "send", "message"].map((id) =>
   document.getElementById(id),
@@ -62,7 +64,7 @@ function listen() {
   const reply = turns.querySelector("[data-stream]");
   if (!reply) return;
   const source = (stream = new EventSource(reply.dataset.stream));
-  const turn = reply.parentElement.id;
+  const turn = reply.closest("article").id;
   source.onmessage = (event) => keepingPlace(() => (reply.innerHTML = JSON.parse(event.data)));
   source.addEventListener("end", async () => {
     source.close();
@@ -88,6 +90,7 @@ async function submit(sender) {
   if (!ok) return;
   if (sender === form) {
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
+    keepUnsent();
     rename();
   }
   latest++;
@@ -116,6 +119,11 @@ box?.addEventListener("keydown", (event) => {
     if (box.value.trim()) form.requestSubmit();
   }
 });
+
+for (const time of document.querySelectorAll("time")) {
+  const parts = { day: "numeric", month: "long", year: "numeric", hour: "2-digit", minute: "2-digit" };
+  time.textContent = new Date(time.dateTime).toLocaleString("en-GB", { ...parts, timeZoneName: "short" });
+}
 
 box?.addEventListener("input", rename);
 otherTabs.onmessage = refresh;
