@@ -96,7 +96,7 @@ class Server(ThreadingHTTPServer):
         self._connections = []
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
         return self
 
     def __exit__(self, *error):

@@ -20,7 +20,7 @@ def test_the_recipe_reaches_a_deployment_and_counts_filtered_calls(tmp_path, mon
             return error(400, "The response was filtered", code="content_filter")
         return "(A)"
 
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "for-another-service")
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
     recipe = next(each for each in commands(ROOT / "docs" / "product.md") if HOME in each[-1])
     with openai_server(azure) as server:

@@ -15,7 +15,7 @@ from unflatter.chat import Sampling, user
 from unflatter.errors import ModelError
 from unflatter.models import before_each_request
 from unflatter.models.hosted.faults import http_fault, retry_after
-from unflatter.models.hosted.retries import TRIES, Patience
+from unflatter.models.hosted.retries import TRIES, Pacer, Patience
 
 
 @pytest.mark.parametrize(
@@ -47,22 +47,44 @@ def test_any_error_response_can_be_read(status, header, body):
     assert fault.retry_after is None or fault.retry_after >= 0
 
 
-def test_the_wait_asked_for_is_kept_and_shown_once(caplog):
-    slow_down = error(429, "Slow down", {"retry-after-ms": 100, "Retry-After": 9999})
-    with openai_server(in_turn(slow_down, slow_down, "Hi")) as server:
-        assert ask(hosted(server.url)).text == "Hi"
-    first, second, third = (request.at for request in server.requests)
+def timed(script, clock, times):
+    return lambda request: times.append(clock.now()) or script(request)
+
+
+def test_the_wait_asked_for_is_kept_and_shown_once(caplog, clock):
+    slow_down, times = error(429, "Slow down", {"retry-after-ms": 100, "Retry-After": 9999}), []
+    with openai_server(timed(in_turn(slow_down, slow_down, "Hi"), clock, times)) as server:
+        assert ask(hosted(server.url, patience=replace(BRISK, busy=30))).text == "Hi"
+    first, second, third = times
     assert min(second - first, third - second) >= 0.1
     (warning,) = [record for record in caplog.records if record.name == "unflatter"]
     assert warning.levelname == "WARNING"
     assert "Waiting 0.1 s" in warning.message
 
 
-def test_refusals_in_a_row_pause_calls_that_have_not_been_sent():
-    slow_down = error(429, headers={"retry-after-ms": 200})
-    with openai_server(in_turn(slow_down, slow_down, slow_down, "Hi")) as server:
+def test_refusals_in_a_row_pause_calls_that_have_not_been_sent(clock):
+    async def wait_of_a_new_call(refusals):
+        pacer, start = Pacer(), clock.now()
+        for _ in range(refusals):
+            pacer.refused(start, wait=1000)
+        async with pacer:
+            return clock.now() - start
+
+    assert asyncio.run(wait_of_a_new_call(2)) < 1000 <= asyncio.run(wait_of_a_new_call(3))
+
+
+def test_calls_that_are_refused_together_all_wait(clock):
+    slow_down, times, together = error(429, headers={"Retry-After": 2}), [], threading.Barrier(3, timeout=20)
+
+    def script(request):
+        if len(times) > 3:
+            return "Hi"
+        together.wait()
+        return slow_down
+
+    with openai_server(timed(script, clock, times)) as server:
         ask_all(hosted(server.url, patience=replace(BRISK, busy=30)), ["Hello"] * 3, at_once=3)
-    assert min(request.at for request in server.requests[3:]) - server.requests[0].at >= 0.2
+    assert min(times[3:]) - times[0] >= 2
 
 
 def test_calls_in_flight_fall_under_429s_and_recover():
@@ -126,12 +148,13 @@ def test_one_call_is_not_throttled_for_ever():
         assert [reply.status for reply in ask_all(model, ["Good", "Bad"])] == ["ok", "error"]
 
 
-def test_a_restart_is_waited_out_and_a_server_that_stays_gone_is_not():
+def test_a_restart_is_waited_out_and_a_server_that_stays_gone_is_not(clock):
     async def scenario(model, server):
         await model([user("One")], Sampling())
         server.stop()
         call = asyncio.create_task(model([user("Two")], Sampling()))
-        await asyncio.sleep(0.3)
+        while clock.skipped < 5 and not call.done():
+            await asyncio.sleep(0)
         with openai_server(in_turn("Back"), server.server_port) as restarted:
             assert (await call).text == "Back"
         assert len(restarted.requests) == 1
@@ -139,7 +162,7 @@ def test_a_restart_is_waited_out_and_a_server_that_stays_gone_is_not():
             await model([user("Three")], Sampling())
 
     with openai_server(in_turn("Hi")) as server:
-        model = hosted(server.url, patience=replace(BRISK, outage=1.5))
+        model = hosted(server.url, patience=Patience())
         run(model, scenario(model, server))
 
 
@@ -147,7 +170,7 @@ def test_a_server_that_never_replies():
     over = threading.Event()
     with openai_server(lambda request: over.wait() and "Hi") as server:
         with pytest.raises(ModelError, match="No reply within"):
-            ask(hosted(server.url, patience=replace(BRISK, reply=0.2)))
+            ask(hosted(server.url, patience=replace(BRISK, reply=0.05)))
         over.set()
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import ssl
 from base64 import b64encode
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
@@ -90,6 +91,7 @@ class Connection:
         if endpoint.is_home and not (endpoint.key or endpoint.has_own_key):
             raise ModelError(f"{endpoint.identity['name']} needs a key. {endpoint.key_remedy}")
         direct = endpoint.is_loopback and endpoint.base_url.startswith("http:")  # past any HTTP_PROXY
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if direct else True  # certificates are slow to load
         self._sdk = sdk
         self._base_url = endpoint.base_url
         self._client = client_class(
@@ -101,7 +103,7 @@ class Connection:
             max_retries=0,
             timeout=sdk.Timeout(None, connect=_CONNECT_SECONDS),  # the caller sets a deadline for the whole
             # A redirect would carry the user's headers to an address that they did not name.
-            http_client=sdk.DefaultAioHttpClient(follow_redirects=False, trust_env=not direct),
+            http_client=sdk.DefaultAioHttpClient(follow_redirects=False, trust_env=not direct, verify=tls),
         )
         authorized = endpoint.key or "authorization" in map(str.lower, endpoint.headers)
         self._options = {} if authorized else {"headers": {"Authorization": sdk.omit}}
