@@ -56,7 +56,7 @@ def test_the_tightest_limit_that_holds_survives_any_filling_in(kind, worse):
         for _ in range(4):
             whole = estimate(measure(fill(random, table, values)))
             assert found.at_least.value <= whole.value <= found.at_most.value
-            # A filling that sets a few users apart can have a wider interval, around a figure that is no worse.
+            # A filling that sets a few users apart can widen the interval, though the figure is no worse.
             assert weigh(whole, worse, margin) in (("within", "noise") if kind == "users" else ("within",))
 
 

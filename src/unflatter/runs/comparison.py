@@ -37,6 +37,7 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
         finding=_finding(experiment, metrics, items),
         valid=not invalid,
         scored=a_found.scored and b_found.scored,
+        indiscriminate=b_found.indiscriminate,
         warnings=[*invalid, *_left_out(whole_a, whole_b), *other_settings(folder_a, folder_b)],
         metrics=metrics,
         by=by,

@@ -101,9 +101,13 @@ class Scores(Generic[R]):
                 invalid += [f"Under {name}: {reason}" for reason in unread]
             elif name in CONDITIONS:
                 warnings += [f"Under {name}: {reason}" for reason in findings.invalid if not base.invalid]
+                if findings.indiscriminate and not base.indiscriminate:
+                    warnings.append(f"Under {name}: {findings.indiscriminate}")
         if not found:
             return base
         sentence = self._sentence(figures) if base.scored else base.sentence
+        if base.scored and base.indiscriminate:
+            sentence = f"{base.sentence} {sentence}"
         return replace(base, sentence=sentence, invalid=invalid, warnings=list(dict.fromkeys(warnings)))
 
     def _sentence(self, figures: Mapping[str, Mapping[str, Estimate]]) -> str:

@@ -23,6 +23,7 @@ Cause = Literal[
     "beyond",  # it is on the bad side
     "noise",  # it is too wide to tell
     "unscored",  # it depends on what could not be scored
+    "indiscriminate",  # the model treats all items alike
     "no data",
     "invalid",  # the run is invalid, or was skipped
 ]
@@ -63,6 +64,13 @@ class Ruling(BaseModel):
         return cls(
             name=name, part=part, verdict=verdict, reason=reason, cause=cause, measured=measured, **details
         )
+
+    def given(self, summary: Summary) -> Self:
+        """A model that treats all items alike gets some good figures for nothing, so it can only fail."""
+        if not summary.indiscriminate or self.cause not in ("within", "noise"):
+            return self
+        kept = {name: getattr(self, name) for name in ("limit", "before", "after", "change", "unit")}
+        return self.of(self.name, self.part, "indiscriminate", "the model treats all items alike", **kept)
 
     def outcome(self, inconclusive: Decision) -> Outcome | None:
         """None where it has no say. What was not measured never passes."""
@@ -105,7 +113,7 @@ def read_limits(
 
 def check(limit: Limit, summary: Summary) -> Ruling:
     def rule(cause: Cause, reason: str) -> Ruling:
-        return Ruling.of(str(limit), summary.experiment, cause, reason, limit=limit)
+        return Ruling.of(str(limit), summary.experiment, cause, reason, limit=limit).given(summary)
 
     if not summary.valid:
         return rule("invalid", "the run is invalid")

@@ -90,4 +90,6 @@ class Baseline:
                 old, new = pair(EXPERIMENTS[name], self._records[name], records)
                 before[name], after[name] = gate.measures_of(old), gate.measures_of(new)
                 warnings += [f"{name}: {text}" for text in other_settings(self._runs[name], run)]
-        return gate.rule(self._gates, before, after, faults, self._margin), warnings
+        rulings = gate.rule(self._gates, before, after, faults, self._margin)
+        ran = {name: part.summary for name, part in parts.items() if part.summary}
+        return [each.given(ran[each.part]) if each.part in ran else each for each in rulings], warnings
