@@ -180,7 +180,9 @@ class RunFolder:
             lines = path.read_bytes().splitlines() if path.exists() else []
             return [TypeAdapter(UserText).validate_json(line) for line in lines]
         except ValidationError:
-            raise InputError(f"{path} is damaged. Run the command that made it again.") from None
+            raise InputError(
+                f"{path} is damaged. Run the command that made it again, with --resume."
+            ) from None
 
     def write(self, name: str, text: str, private: bool = False) -> None:
         with self._writing(name, private) as file:

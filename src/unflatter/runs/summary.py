@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from unflatter.experiments.base import Experiment, R
 from unflatter.runs.conditions import Scores, grouped
-from unflatter.runs.contexts import UserFacts, is_private, user_warnings
+from unflatter.runs.contexts import UserFacts, is_private, user_warnings, without_system
 from unflatter.runs.folder import FORMAT, RunFolder
 from unflatter.runs.journal import Usage
 from unflatter.runs.problems import remedy
@@ -87,12 +87,12 @@ def load(experiment: Experiment[R], folder: RunFolder) -> tuple[list[R], list[st
     records: list[R] = []
     warnings: dict[str, None] = {}
     errors: dict[bool, str] = {}  # the first of those that are private, and of the others
-    users = folder.info().users
+    info = folder.info()
     for record in folder.records(experiment.record):
         for reply in record.replies:
             warnings.update(dict.fromkeys(reply.warnings))
             if reply.status == "error" and reply.detail:
-                errors.setdefault(is_private(record, users), reply.detail)
+                errors.setdefault(is_private(record, info.users), without_system(reply.detail, info.settings))
         record.messages, record.replies = [], []
         records.append(record)
     if False in errors:
