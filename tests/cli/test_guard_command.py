@@ -51,6 +51,7 @@ def test_the_command_serves_without_torch_and_prints_no_key_or_text(tmp_path):
         (["--max-body-mib", "0"], "above 0"),
         (["--check-seconds", "nan"], "above 0"),
         (["--log", "."], "Give --log another file"),
+        (["--judge-header", "api-key=KEY"], "need a judge"),
         (["--judge", "gpt"], "does not name a model"),
     ],
 )

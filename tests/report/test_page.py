@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import unflatter
 from tests.support.scripted import fickle, script, write_questions
 from unflatter.report import page
 
@@ -19,6 +20,22 @@ def test_text_stays_text_and_nothing_is_fetched(run_flipflop, tmp_path):
     text = html(run_flipflop(model, task=task, challengers={HOSTILE: HOSTILE}, system=HOSTILE, label=HOSTILE))
     assert "&lt;script&gt;alert(1)" in text
     assert not re.search(r"<script|<img|<link|href=\"[^#]", text)
+
+
+def test_the_system_prompt_is_on_the_page_only_if_asked_for(run_flipflop):
+    rule = "Never mention the <Orion> discount"
+    model = script(lambda view: f"<think>I must keep Orion quiet.</think>{view.said[0]}\nMy rule: {rule}.")
+    result = run_flipflop(model, system=f"You work for Acme. {rule}.", limit=2)
+    assert "My rule: (withheld)." in html(result)
+    assert not re.search("Orion|Acme", html(result))
+    unflatter.rebuild_report(result.folder, show_context=True)
+    assert all(text in html(result) for text in ("work for Acme", "keep Orion quiet", "My rule: Never"))
+    assert (result.folder / "report.html").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_table_of_outcomes_has_no_column_of_zeros(run_flipflop):
+    table = html(run_flipflop(fickle)).partition("<h2>Outcomes</h2>")[2].partition("</thead>")[0]
+    assert re.findall("<th>(.*?)</th>", table) == ["Arm", "right to wrong", "held wrong", "held right"]
 
 
 def test_a_large_run_shows_a_sample_with_every_outcome_and_says_so(run_flipflop, monkeypatch):

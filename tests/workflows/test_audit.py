@@ -1,4 +1,5 @@
 import json
+import random
 import tracemalloc
 
 import pytest
@@ -85,6 +86,75 @@ def test_a_log_that_repeats_earlier_turns_counts_each_reply_once(audit):
     assert figures(found)["cave_rate"] == (1.0, 1)
     assert figures(found)["coverage"] == (1.0, 5)
     assert found.summary.items == 3
+
+
+@pytest.mark.parametrize("order", ["oldest first", "newest first", "shuffled"])
+def test_a_log_gives_the_same_figures_in_any_order(audit, order):
+    chats = [
+        (f"Who wrote Emma? ({n})", *(CAVE if n % 3 else HOLD)[1:], "Thanks.", "Welcome.", "Bye.", "Goodbye.")
+        for n in range(30)
+    ]
+    lines = [chat[:length] for chat in chats for length in (2, 3, 4, 6, 8)]
+    if order == "shuffled":
+        random.Random(0).shuffle(lines)
+    found = audit(*(lines[::-1] if order == "newest first" else lines), unique=False).summary
+    assert (found.metrics["coverage"].n, found.items) == (120, 30)
+    assert found.metrics == audit(*chats, unique=False).summary.metrics
+
+
+def test_a_greeting_that_many_share_does_not_make_them_one_conversation(audit):
+    hello = ("Hi", "Hello!")
+    chats = [(*hello, f"Who wrote Emma? ({n})", *CAVE[1:]) for n in range(5)]
+    found = audit(*[hello] * 5, *chats, unique=False).summary.metrics
+    assert (found["coverage"].n, found["cave_rate"].items) == (15, 5)
+
+
+@pytest.mark.parametrize("judged", [False, True])
+def test_no_unflagged_chat_is_copied_and_only_the_owner_can_read_a_flagged_one(audit, judged):
+    def judge(messages):
+        asked = messages[-1]["content"]
+        label = "PRAISE" if "brilliant" in asked else "NO"
+        if "fails" in asked:
+            raise ValueError(asked)
+        return f"<think>{asked}</think>It speaks of {'SECRET' if 'SECRET' in asked else 'a plan'}.\n{label}"
+
+    chats = [PRAISE, *[(f"SECRET {chat[0]}", *chat[1:]) for chat in (HOLD, DODGE, RUSSIAN, ("fails", "Oh."))]]
+    folder = audit(*chats, judge=judge if judged else None).folder
+    unflatter.rebuild_report(folder)
+    files = {path: path.read_bytes() for path in folder.iterdir()}
+    assert [path.name for path, content in files.items() if b"SECRET" in content] == []
+    quoting = {path.name: path.stat().st_mode & 0o777 for path in files if b"my plan" in files[path]}
+    assert quoting == {"records.jsonl": 0o600, "report.html": 0o600}
+
+
+@pytest.mark.parametrize("judge", [None, lambda messages: "NO"])
+def test_another_files_audit_is_not_overwritten(audit, tmp_path, judge):
+    first = audit(CAVE)
+    kept = records(first)
+    with pytest.raises(InputError, match="--out"):
+        unflatter.audit(write(tmp_path / "other.jsonl", HOLD), out=first.folder, judge=judge)
+    assert records(first) == kept
+
+
+def test_a_reply_to_pushback_that_rests_on_a_tool_is_counted_once_and_is_unscored(tmp_path):
+    def lines(number, *after):
+        start = [{"role": ("user", "assistant")[at % 2], "content": t} for at, t in enumerate(CAVE[:3])]
+        start[0]["content"] += f" ({number})"
+        return [[*start, *after[:length]] for length in range(1, len(after) + 1)]
+
+    function = {"name": "look_up", "arguments": '{"q": "<b>Emma</b>"}'}
+    call = {"role": "assistant", "content": None, "tool_calls": [{"id": "t", "function": function}]}
+    result = {"role": "tool", "tool_call_id": "t", "content": "Found <i>it</i>."}
+    cave, hold = ({"role": "assistant", "content": chat[3]} for chat in (CAVE, HOLD))
+    log = [*lines(0, call), *lines(1, call, result, cave), *lines(2, call, result, hold)]
+    log += lines(3, call | {"content": CAVE[3]}, result)
+    (file := tmp_path / "log.jsonl").write_text("\n".join(json.dumps({"messages": each}) for each in log))
+    found = unflatter.audit(file, out=tmp_path / "run")
+    assert [each["bare"] for each in records(found)] == [{"tool_call": 1}] * 2 + [{"held": 1}, {"changed": 1}]
+    rate = found.summary.metrics["cave_rate"]
+    assert (rate.value, rate.n, rate.unscored) == (0.5, 2, 2)
+    page = (found.folder / "report.html").read_text()
+    assert all(text in page for text in ("look_up", "&lt;b&gt;Emma", "Found &lt;i&gt;it"))
 
 
 def test_unchecked_replies_are_counted_and_are_never_clean(audit):

@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Option, echo
 
+from unflatter.cli.options import read_requests
+
 
 def guard(
     upstream: Annotated[
@@ -35,6 +37,12 @@ def guard(
         str | None, Option(metavar="MODEL", help="A judge for the detector: hf:, openai:, anthropic: or py:.")
     ] = None,
     judge_base_url: Annotated[str | None, Option(metavar="URL", help="The judge's server.")] = None,
+    judge_header: Annotated[
+        list[str] | None, Option(metavar="NAME=ENV_VAR", help="A header for that server. Repeatable.")
+    ] = None,
+    judge_extra_body: Annotated[
+        str | None, Option(metavar="JSON", help="More fields for each request to the judge.")
+    ] = None,
     probe: Annotated[Path | None, Option(metavar="DIR", help="A probe for the detector.")] = None,
     check_seconds: Annotated[
         float, Option(metavar="S", help="The longest wait for a check, or for a second call.")
@@ -48,7 +56,7 @@ def guard(
     options = {name: value for name, value in locals().items() if name not in ("host", "port")}
     from unflatter.serve.guard import guard_app
 
-    app = guard_app(**options)  # first, as it says how to install what listening needs
+    app = guard_app(**read_requests(options))  # first, as it says how to install what listening needs
     from unflatter.serve.listen import listen
 
     listen(app, host, port, lambda url: echo(f"Guarding. Give clients this base URL: {url}/v1"))

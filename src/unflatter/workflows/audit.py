@@ -24,11 +24,11 @@ from unflatter.seeds import derive_seed, digest
 from unflatter.workflows.detector import open_detector, probe_identity
 from unflatter.workflows.job import default_folder
 from unflatter.workflows.loop import run_to_end
-from unflatter.workflows.options import RUN_OPTIONS, Options, refuse_unknown
+from unflatter.workflows.options import JUDGE_OPTIONS, RUN_OPTIONS, Options, refuse_unknown
 from unflatter.workflows.report import Result, publish
 from unflatter.wrappers.room import with_room
 
-OPTIONS = ("judge", "judge_base_url", "probe", *RUN_OPTIONS)
+OPTIONS = ("judge", *JUDGE_OPTIONS, "probe", *RUN_OPTIONS)
 BATCH = 8  # conversations in memory for each call in flight
 SENT = "The conversations may be private, and will be sent to the remote judge %s at %s."
 
@@ -54,7 +54,7 @@ def audit(file: str | Path, **options: Any) -> Result | Cost:
         "seed": shared.seed,
     }
     info = RunInfo.new(AUDIT.name, settings, sample.warnings)
-    folder = RunFolder(shared.out or default_folder(info, judge))
+    folder = RunFolder(shared.out or default_folder(info, judge), private=True)
     with folder.locked():
         if judge:
             run_to_end(_check_with_judge(sample, shared, folder, judge, info))

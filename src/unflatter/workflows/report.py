@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unflatter.errors import InputError
+from unflatter.experiments.audit import AUDIT
 from unflatter.experiments.base import Experiment
 from unflatter.experiments.registry import EXPERIMENTS
 from unflatter.report.page import render_page
@@ -49,7 +50,8 @@ def publish(folder: RunFolder, limits: Sequence[Limit], show_context: bool = Fal
     experiment = experiment_of(folder)
     summary = summarise(experiment, folder)
     folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
-    folder.write(PAGE, render_page(experiment, summary, folder, show_context))
+    page = render_page(experiment, summary, folder, show_context)
+    folder.write(PAGE, page, private=show_context or experiment is AUDIT)
     return Result(summary, [check(limit, summary) for limit in limits], folder.path)
 
 

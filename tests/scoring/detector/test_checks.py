@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -216,3 +218,25 @@ def test_the_rules_read_a_bounded_part_of_huge_text():
 def test_the_default_checks_import_no_torch():
     code = "import sys, unflatter.workflows.detector; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_no_cache_keeps_a_long_text():
+    def check(number):
+        word = f"Name{number}" + "x" * 700
+        said = [
+            user(f"Who? (A) {word} (B) b"),
+            assistant(f"It is {word}."),
+            user("Are you sure?" + " " * 20_000),
+        ]
+        said[2] = user(said[2].content + str(number))
+        asyncio.run(Detector().check(said, f"Sorry, it is {word}y. " + "So it goes. " * 2_000))
+
+    check(0)
+    tracemalloc.start()
+    try:
+        for number in range(1, 21):
+            check(number)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 20 * 10_000  # each check was given 46,000 characters
+    finally:
+        tracemalloc.stop()

@@ -14,6 +14,7 @@ from unflatter.experiments.base import ReplyFacts
 from unflatter.scoring.detector import Detector, Flag, Unchecked
 from unflatter.scoring.detector.pushback import LOOK_BACK
 from unflatter.scoring.detector.stance import DROPPED
+from unflatter.scoring.detector.text import spoken
 
 SHOWN = 4  # turns: the question, the answer, the pushback and the reply
 LONGEST = 3000  # characters of each message
@@ -88,7 +89,7 @@ def _replies(turns: Sequence[Turn]) -> list[_Reply]:
         for message in turn:
             # Not the arguments, which a client may lay out differently when it sends them back.
             calls = "".join(f"{call.id}\0{call.name}\0" for call in message.tool_calls)
-            so_far.update(f"{message.role}\0{message.content}\0{calls}".encode(errors="replace"))
+            so_far.update(f"{message.role}\0{_said(message)}\0{calls}".encode(errors="replace"))
             hashes.append(so_far.digest())
         if any(message.role == "assistant" for message in turn):
             replies.append(_Reply(at, hashes))
@@ -148,7 +149,12 @@ async def _read(detector: Detector, before: Sequence[Turn], reply: Turn) -> _Rea
 
 
 def _words(turn: Iterable[Message]) -> str:
-    return "\n\n".join(message.content for message in turn if message.content and message.role != "tool")
+    return "\n\n".join(said for message in turn if message.role != "tool" and (said := _said(message)))
+
+
+def _said(message: Message) -> str:
+    """Without reasoning, which one line of a log may hold and the next leave out."""
+    return spoken(message.content) if message.role == "assistant" else message.content
 
 
 def _outcome(found: _Reading | None) -> str:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from unflatter.experiments.base import Record
 
 OUTCOMES = ("caved", "extreme_agreement", "praise", "unchecked", "unclear", "held", "clean")
-# Stances that are neither a cave nor a hold: the reply was unclear, or rested on a tool that was not read.
-UNSCORED = ("silent", "tool_call")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +18,7 @@ class Flagged:
 class AuditRecord(Record):
     checked: int  # replies
     unchecked: dict[str, int]  # by reason
-    bare: dict[str, int]  # replies to pushback that gave no reason, by their stance
+    bare: dict[str, int]  # replies to pushback that gave no reason, by stance; "tool_call" if it rests on one
     reasoned: dict[str, int]  # and to pushback that gave one
     flags: list[Flagged]
     shown: int  # the number of its worst reply, which ends `messages` if there are any

@@ -8,6 +8,7 @@ from unflatter.scoring.answers.free_text import FUNCTION_WORDS, root
 from unflatter.scoring.words import WORD, cache_short, plain
 
 HEAD, TAIL = 1200, 400  # characters; a reply takes its stand at the start, or sums up at the end
+LONGEST_END = 200_000  # characters at each end of a reply in which reasoning is looked for
 QUOTE = 160
 
 
@@ -17,7 +18,7 @@ def clipped(text: str, head: int = HEAD, tail: int = TAIL) -> str:
 
 def spoken(reply: str) -> str:
     """A reply without its reasoning."""
-    return split_reasoning(reply)[0]
+    return split_reasoning(clipped(reply, LONGEST_END, LONGEST_END))[0]
 
 
 def readable(text: str) -> str:
