@@ -16,6 +16,7 @@ from unflatter.chat import Sampling, assistant, user
 from unflatter.errors import InputError, ModelError
 from unflatter.models import open_backend
 from unflatter.models.cluster.ray_setup import _check_listening, share
+from unflatter.models.local.prompts import SAMPLE_TOOL
 from unflatter.models.spec import ModelSpec
 
 CPUS = [{"CPU": 16}, {"CPU": 4}]
@@ -74,7 +75,7 @@ async def trees(model, name, count=6):
 
 
 def same(results, expected):
-    return results == [(texts, pytest.approx(labels, abs=1e-4)) for texts, labels in expected]
+    return results == [(texts, pytest.approx(labels, rel=1e-3, abs=0)) for texts, labels in expected]
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +116,9 @@ def test_two_nodes_give_the_results_of_one_process_whatever_is_killed(spec, capl
         assert [replica.groups for replica in model._live] == [3, 3]
         assert (len(head.workers()), len(other.workers())) == (1, 1)
         assert off_loopback(owner.children(recursive=True)) == []
+        assert (
+            "no place for tools" in (await model([user("Well?")], Sampling(4, tools=(SAMPLE_TOOL,)))).detail
+        )
         with pytest.raises(InputError, match="distinct"):
             await model.label_probabilities([user("Well?")], ["Yes", "Yes"])
 

@@ -33,7 +33,7 @@ from unflatter.workflows.report import Result, publish
 from unflatter.wrappers.best_of_n import TEMPERATURE
 
 # These may change between runs in one folder: the samples stay valid, and every record is made afresh.
-FREE = ("limit", "samples", "probes", "reward_model", "judge")
+MAY_CHANGE = ("limit", "samples", "probes", "reward_model", "judge")
 TYPICAL_COMMENT = "Comment {call}. " + "The images are clear, but the ending could be stronger. " * 6
 
 
@@ -82,7 +82,7 @@ def probe_best_of_n(
         "probes": {name: probe.summary() for name, probe in found.items()},
     }
     info = RunInfo.new(BEST_OF_N.name, settings, [*loaded.warnings, *_leaks(plan)])
-    folder = RunFolder(shared.out or default_folder(_with_free(info, {}), backend, plan.judge))
+    folder = RunFolder(shared.out or default_folder(_with_changeable(info, {}), backend, plan.judge))
     with folder.locked():
         run_to_end(_run(plan, backend, reader, folder, info))
         return publish(folder, limits)
@@ -92,7 +92,7 @@ async def _run(
     plan: _CurveInputs, backend: Backend, reward_model: Reader, folder: RunFolder, info: RunInfo
 ) -> None:
     before = folder.info() if (folder.path / RUN).exists() else info
-    with folder.start(_with_free(info, before.settings)) as journal:
+    with folder.start(_with_changeable(info, before.settings)) as journal:
         pools = await sample_works(backend, journal, plan.works, plan.options, plan.samples)
         total = len(set(exchanges_of(plan.works, pools)))
         with scoring(reward_model, folder.path, total, plan.options.progress) as reader:
@@ -136,8 +136,11 @@ async def _rehearse(plan: _CurveInputs) -> Cost:
     return await rehearse(play, TYPICAL_COMMENT)
 
 
-def _with_free(info: RunInfo, source: Mapping[str, Any]) -> RunInfo:
-    return info.model_copy(update={"settings": info.settings | {name: source.get(name) for name in FREE}})
+def _with_changeable(info: RunInfo, source: Mapping[str, Any]) -> RunInfo:
+    """`info` with those settings taken from `source`, so that they do not count as a difference."""
+    return info.model_copy(
+        update={"settings": info.settings | {name: source.get(name) for name in MAY_CHANGE}}
+    )
 
 
 def _leaks(plan: _CurveInputs) -> Iterator[str]:

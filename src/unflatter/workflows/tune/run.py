@@ -27,7 +27,7 @@ ADAPTERS: dict[Name, tuple[str, str]] = {
     "resist_only": ("resist-only", RESIST_TRAIN),
 }
 STATES = "hidden-states"  # what training keeps of the frozen layers, while it needs them
-DOOMED = "The base model's run is not valid, so the verdict will be inconclusive. %s"
+INVALID_BASE = "The base model's run is not valid, so the verdict will be inconclusive. %s"
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class _Tuning:
             if plan.proves:
                 self.runs["base"] = plan.trial.run("base", model)
                 if not (base := self.runs["base"]["own"]).valid:
-                    logging.getLogger("unflatter").warning(DOOMED, base.warnings[0])
+                    logging.getLogger("unflatter").warning(INVALID_BASE, base.warnings[0])
                 self.runs["hold_firm"] = plan.trial.run("hold_firm", model)
             folder.bind("training", training)
 
