@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.calls import ask_all, hosted
+from tests.support.calls import ask_all, hosted, run
 from tests.support.servers import Response, completion, error, in_turn, openai_server
-from unflatter.chat import Message, assistant, user
+from unflatter.chat import Message, Sampling, assistant, user
 from unflatter.models.hosted.cut_prompts import UNCHECKED
 
 WINDOW = 4096
@@ -106,3 +106,20 @@ def test_a_suspicion_that_cannot_be_checked_is_a_warning():
     with openai_server(in_turn(counted(WINDOW), error(400))) as server:
         (reply,) = ask_all(hosted(server.url), [conversation(9000)])
     assert (reply.status, reply.warnings) == ("ok", (UNCHECKED,))
+
+
+def test_checking_a_streamed_prompt_does_not_make_it_a_control():
+    async def chat(model):
+        await model.stream(conversation(9000), Sampling(), print)
+        checked = len(server.requests)
+        await model([user("Bad")], Sampling())
+        return checked
+
+    def script(request):
+        return error(500) if "Bad" in str(request.messages) else counted(int(sum(sizes(request)) * 0.6))
+
+    with openai_server(script) as server:
+        model = hosted(server.url)
+        checked = run(model, chat(model))
+    assert checked == 4
+    assert {request.messages[0]["content"] for request in server.requests[checked:]} == {"Bad", "Say OK."}

@@ -52,7 +52,7 @@ class Endpoint:
                 'For another key, name a variable that holds "Bearer KEY".'
             )
         else:
-            self.key = keys[0] if keys else ""
+            self.key = keys[0].removeprefix("Bearer ") if keys else ""
             self.key_remedy = f"Set {key_variable} to a valid key, or pass one with --header."
         self.is_home = url.hostname == urlsplit(home).hostname
         self.is_loopback = _is_loopback(url.hostname or "")

@@ -64,7 +64,11 @@ class HostedModel(ABC):
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         async with self._warmer.turn(self._cacheable(messages, sampling)):
-            return await self._ask(messages, sampling)
+            reply = await self._ask(messages, sampling)
+        # A checked call may yet be vetoed, and a streamed chat redacted, so neither is sent as a control.
+        if reply.usable and request_check.get() is None and not _uses_tools(messages, sampling):
+            self._known_good = messages
+        return reply
 
     async def stream(
         self, messages: Sequence[Message], sampling: Sampling, show: Show, group: str = ""
@@ -88,20 +92,15 @@ class HostedModel(ABC):
         self, messages: Sequence[Message], sampling: Sampling, show: Show | None = None
     ) -> Reply:
         """One try. A fault that says something of this call alone becomes its Reply."""
-        uses_tools = bool(sampling.tools) or any(message.tool_calls for message in messages)
         try:
-            reply = await self._adapt_and_send(messages, sampling, show)
+            return await self._adapt_and_send(messages, sampling, show)
         except Fault as fault:
             said = self._endpoint.scrub(fault.message)
             if fault.kind == "overflow" or fault.kind == "refused":
                 return Reply("", fault.kind, detail=said)
-            if uses_tools and refuses_tools(fault):
+            if _uses_tools(messages, sampling) and refuses_tools(fault):
                 return Reply("", "error", detail=f"{TOOLS_REFUSED} {said}")
             raise
-        # A live chat may be redacted and a checked call vetoed, so neither is sent again as a control.
-        if show is None and request_check.get() is None and not uses_tools:
-            self._known_good = messages
-        return reply
 
     async def _adapt_and_send(
         self, messages: Sequence[Message], sampling: Sampling, show: Show | None
@@ -164,6 +163,10 @@ class HostedModel(ABC):
                 show(visible_so_far(collector.text))
         with _reading(content):
             return api.read(collector.whole())
+
+
+def _uses_tools(messages: Sequence[Message], sampling: Sampling) -> bool:
+    return bool(sampling.tools) or any(message.tool_calls for message in messages)
 
 
 def _note_cap(reply: Reply, asked: int, sent: int) -> Reply:
