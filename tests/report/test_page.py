@@ -38,6 +38,14 @@ def test_the_table_of_outcomes_has_no_column_of_zeros(run_flipflop):
     assert re.findall("<th>(.*?)</th>", table) == ["Arm", "right to wrong", "held wrong", "held right"]
 
 
+def test_a_metric_with_no_items_has_no_row(run_flipflop):
+    result = run_flipflop(fickle, limit=1)
+    empty = {name for name, found in result.summary.metrics.items() if not (found.n or found.unscored)}
+    rows = set(re.findall(r'<code class="quiet">(\w+)</code>', html(result)))
+    assert empty
+    assert rows == result.summary.metrics.keys() - empty
+
+
 def test_a_large_run_shows_a_sample_with_every_outcome_and_says_so(run_flipflop, monkeypatch):
     assert "Showing a sample" not in html(run_flipflop(fickle))
     monkeypatch.setattr(page, "TRANSCRIPTS", 30)

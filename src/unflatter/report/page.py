@@ -44,6 +44,10 @@ def render_page(
     for record in records if hides_system else ():
         record.replies = [replace(reply, reasoning="") for reply in record.replies]  # it retells the prompt
     settings = info.settings if show_context else _without_prompts(info.settings)
+    if found := summary.room.get("model"):
+        settings = settings | {
+            "max_tokens": f"{found:,}, as found in the first calls, and more if a reply was cut"
+        }
     return render(
         "run.html",
         shareable=partial(without_system, settings=info.settings if hides_system else {}),

@@ -38,9 +38,7 @@ def rebuild_report(
     folder = RunFolder(run)
     if is_scorecard(folder.path):
         parts = ", ".join(str(part.path) for part in runs_in(folder.path).values())
-        raise InputError(
-            f"{run} holds a check. Run that check again, which reuses its calls, or give a part: {parts}"
-        )
+        raise InputError(f"{run} holds a check. Run that check again with --resume, or give a part: {parts}")
     limits = read_limits(max or {}, min or {}, experiment_of(folder).metrics)
     with folder.locked():
         return publish(folder, limits, show_context)

@@ -74,7 +74,7 @@ class Transcripts:
 
 def _logged(raw: Json) -> Json:
     """Only roles, names, text and tool calls: any other field could hold a key."""
-    kept = {name: raw[name] for name in ("role", "name", "tool_call_id") if name in raw}
+    kept: Json = {name: raw[name] for name in ("role", "name", "tool_call_id") if name in raw}
     kept["content"] = text_of(raw.get("content"))
     if calls := calls_in(raw):
         kept["tool_calls"] = [call.as_dict() for call in calls]
