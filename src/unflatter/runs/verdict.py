@@ -83,9 +83,6 @@ class Ruling(BaseModel):
         return inconclusive or "inconclusive"
 
 
-Check = Ruling
-
-
 def read_limits(
     highest: Mapping[str, float], lowest: Mapping[str, float], metrics: Mapping[str, Metric]
 ) -> list[Limit]:

@@ -17,7 +17,9 @@ POWER = 0.8
 
 def within(found: Estimate | None, worse: Worse, margin: float) -> bool:
     """Whether no part of the interval is worse than the margin."""
-    worst = found and (found.high if worse > 0 else found.low)
+    if found is None:
+        return False
+    worst = found.high if worse > 0 else found.low
     return worst is not None and worse * worst <= margin
 
 
