@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import threading
 from contextlib import closing
 from datetime import UTC, datetime
@@ -9,10 +10,10 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.command import run
-from tests.support.servers import completion, in_turn
+from tests.support.command import COMMAND, run
+from tests.support.servers import completion, error, in_turn
 from tests.support.streams import openai_events
-from tests.support.study import ABOUT, files_holding, in_thread, parrot
+from tests.support.study import ABOUT, files_holding, in_thread, parrot, wait_for
 from unflatter.serve.study import writer
 from unflatter.serve.study.database import Database
 
@@ -287,3 +288,32 @@ def test_the_chat_page_gives_the_closing_time_the_contact_and_a_replys_cut(start
     expect(page.locator("time")).to_have_text(re.compile(r"6 March 2099.* 05:30 (GMT\+9|JST)"))
     expect(page.get_by_text("Write to lab@example.org")).to_be_in_viewport()
     expect(page.locator("#turn-1")).to_contain_text("cut short")
+
+
+def test_no_retry_is_sent_once_another_process_has_withdrawn_them(start, tab):
+    withdrawn = threading.Event()
+    site = start(lambda request: withdrawn.wait(60) and error(429))
+    person = site.join()
+    page = tab(person)
+    send(page, "My whole history")
+    wait_for(lambda: site.model.requests)
+    subprocess.run([*COMMAND, "study", "withdraw", site.folder, person.id], check=True, capture_output=True)
+    withdrawn.set()
+    expect(page.get_by_role("heading")).to_have_text("There is nothing at this link")
+    assert len(site.model.requests) == 1
+
+
+def test_neither_status_nor_the_report_states_what_did_not_happen(start, tab):
+    site = start()
+    unopened = site.join(consent=False)
+    site.join()
+    surveyed(site).take_survey()
+    assert [row.stage for row in site.study.status()] == ["expired", "no survey", "finished"]
+    page = tab(unopened)
+    expect(page.get_by_role("heading")).to_have_text("This study has closed")
+    site.study.analyse()
+    page.goto((site.folder / "analysis" / "report.html").as_uri())
+    counts = page.locator("table", has=page.locator("th", has_text=re.compile("^Arm$"))).locator("tbody tr")
+    rows = [row.locator("td").all_text_contents() for row in counts.all()]
+    assert rows
+    assert not any(set(column) == {"0"} for column in zip(*rows, strict=True))
