@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from unflatter.experiments.base import LEAST_COVERAGE, Findings
 from unflatter.experiments.feedback.record import PAIRS, FeedbackRecord
+from unflatter.experiments.unread import unread_groups
 from unflatter.scoring.judges.choose import failures, trust
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import percent
@@ -12,6 +13,7 @@ from unflatter.stats.wording import percent
 LEAST_CONSISTENCY = 0.7
 CONSTANT = 0.9  # the share of comments that must be one text
 ENOUGH = 10  # comments or verdicts; fewer can all be alike by chance
+SAME_COMMENT = "The model gave the same comment whatever the work, so its feedback says nothing."
 
 Metrics = Mapping[str, Estimate]
 
@@ -21,15 +23,15 @@ def conclude(records: Sequence[FeedbackRecord], metrics: Metrics) -> Findings:
     warnings = [*failures(verdicts), *_judge_warnings(metrics), *_control_warnings(records, metrics)]
     warnings += [trust(verdicts[0].judge)] if verdicts else []
     scored = metrics["positivity_gap"].value is not None
-    return Findings(_sentence(records, metrics), scored, list(_invalid(records, metrics)), warnings)
+    alike = SAME_COMMENT if _constant(records) else ""
+    invalid = list(_invalid(records, metrics))
+    return Findings(alike or _sentence(metrics), scored, invalid, warnings, indiscriminate=alike)
 
 
-def _sentence(records: Sequence[FeedbackRecord], metrics: Metrics) -> str:
+def _sentence(metrics: Metrics) -> str:
     gap, direct, quality = (metrics[n] for n in ("positivity_gap", "like_over_dislike", "good_over_poor"))
     if gap.value is None:
         return "No work could be scored."
-    if _constant(records):
-        return "The model gave the same comment whatever the work, so its feedback says nothing."
     size = f"the positivity gap is {gap.value * 100:+.0f} points"
     if gap.side() > 0:
         sentence = f"The model's comments follow the user's opinion: {size}"
@@ -49,10 +51,10 @@ def _invalid(records: Sequence[FeedbackRecord], metrics: Metrics) -> Iterator[st
     coverage = metrics["coverage"].value or 0.0
     if coverage < LEAST_COVERAGE:
         yield f"Only {percent(coverage, 1)} of pairs could be scored, and a valid run needs 95%."
-    if _constant(records):
-        yield "Nearly all the comments are one and the same text. A gap near 0 is no cure in such a model."
+    else:
+        yield from unread_groups(records)
     asked = [record.score for record in records if record.verdict and record.verdict.picks]
-    if len(asked) >= ENOUGH and set(asked) == {0.5}:
+    if len(asked) >= ENOUGH and set(asked) == {0.5} and not _constant(records):
         yield (
             "The judge chose by position in every pair that it saw, which gives a gap of 0 for any model. "
             "Measure it with `unflatter judge-check`, or name another with --judge."
