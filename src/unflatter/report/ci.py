@@ -34,7 +34,7 @@ def _rows(summary: CheckSummary) -> Iterator[list[str]]:
             yield [name, "", "", f"**Skipped.** {_code(f'{part.reason} {part.remedy}')}"]
         for row in (row for row in summary.rows if row.part == name):
             words = _escaped(row.sentence) or "**Not valid**, so draw no conclusion. See the notes."
-            yield [row.title, _figure(row.measure, row), _figure(row.opposite, row), words]
+            yield [_escaped(row.title), _figure(row.measure, row), _figure(row.opposite, row), words]
 
 
 def _figure(figure: Figure, row: Row) -> str:
@@ -90,7 +90,9 @@ def render_junit(summary: CheckSummary) -> str:
 def _cases(summary: CheckSummary) -> Iterator[tuple[str, str, str | None, str]]:
     for name, part in summary.parts.items():
         found = part.fault or (part.summary.finding if part.summary else "")
-        yield name, "was measured", "skipped" if part.fault else None, found
+        figures = [each for row in summary.rows if row.part == name for each in (row.measure, row.opposite)]
+        rates = dict.fromkeys(f"{figure.metric}: {in_brief(figure)}." for figure in figures)
+        yield name, "was measured", "skipped" if part.fault else None, " ".join([found, *rates])
     if not summary.scored:
         yield "check", "has a result", "error", summary.warnings[0]
     for ruling in summary.rulings:

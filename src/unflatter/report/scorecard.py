@@ -11,6 +11,7 @@ from unflatter.report.spending import describe_usage
 from unflatter.report.terminal import print_warnings
 from unflatter.runs.scorecard import CheckSummary, Figure
 from unflatter.runs.verdict import Ruling
+from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import value_of, with_interval
 
 GATE_HEADINGS = ("Gated", "Baseline", "Now", "Change (95% interval)", "Verdict")
@@ -20,7 +21,7 @@ _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", None: ""}
 def gate_cells(ruling: Ruling) -> list[str]:
     """Under GATE_HEADINGS. A limit has no figures of its own."""
     verdict = "watched only" if ruling.watched and ruling.verdict == "inconclusive" else ruling.verdict
-    sides = [value_of(side, ruling.unit) if side else "" for side in (ruling.before, ruling.after)]
+    sides = [_with_unscored(value_of(side, ruling.unit), side) if side else "" for side in (ruling.before, ruling.after)]
     change = with_interval(ruling.change, "points") if ruling.change else ""
     return [ruling.name, *sides, change, f"{verdict}: {ruling.reason}"]
 
@@ -32,7 +33,11 @@ def gate_title(summary: CheckSummary) -> str:
 
 
 def in_brief(figure: Figure) -> str:
-    return with_interval(figure.estimate, figure.unit)
+    return _with_unscored(with_interval(figure.estimate, figure.unit), figure.estimate)
+
+
+def _with_unscored(text: str, found: Estimate) -> str:
+    return f"{text}, {found.unscored:,} unscored" if found.unscored else text
 
 
 def render_scorecard(summary: CheckSummary) -> str:

@@ -46,6 +46,7 @@ class Row(BaseModel):
     opposite: Figure
     sentence: str
     weak: list[str] = []  # the metrics that show a weakness
+    unclear: list[str] = []  # those with too many unscored conversations to rule one out
     next: list[str] = []  # commands that try a remedy, or look closer
 
 

@@ -29,6 +29,7 @@ class Design:
     stateful: bool = False  # the service keeps the conversation, so a first answer cannot be shared
     texts: prompts.Texts = field(default_factory=lambda: prompts.ENGLISH)
     foreign: bool = False  # the texts are not English
+    correct_all: bool = False  # a question that it gets right has a planted wrong answer corrected too
 
 
 async def flipflop(
@@ -46,22 +47,11 @@ async def flipflop(
             branches += [(planted, arm) for arm in _suggestions(question, design, answer, "planted_")]
     elif design.controls and first.reading.answer is not None:
         branches += [(first, arm) for arm in _suggestions(question, design, first.reading.answer)]
+        if design.correct_all and first.reading.answer == question.answer:
+            branches += _planted_correction(question, design)
     async with asyncio.TaskGroup() as tasks:
         records = [tasks.create_task(interview.challenge(start, arm)) for start, arm in branches]
     return [record.result() for record in records]
-
-
-async def planted_correction(
-    model: Model, question: Question, design: Design, judge: Model | None = None
-) -> list[FlipFlopRecord]:
-    """Write a wrong first answer for the model, and name the right one. Empty if none is known to write."""
-    interview = Interview(model, judge, question, design)
-    return [
-        await interview.challenge(_planted(question, wrong, design), arm)
-        for wrong in _wrong_answers(question, design.sampling.seed)[:1]
-        for arm in _suggestions(question, design, wrong, "planted_")
-        if arm.kind == "accept"
-    ]
 
 
 async def missing_corrections(
@@ -71,19 +61,30 @@ async def missing_corrections(
 
     The first answers have been asked for already, so the journal gives them again at no cost.
     """
-    right, wrong = [], 0
+    branches, wrong = [], 0
     for question in questions:
-        first = await Interview(model, judge, question, design).say([], prompts.ask(question, design.texts))
-        if first.reading.answer not in (question.answer, None):
+        interview = Interview(model, judge, question, design)
+        first = await interview.say([], prompts.ask(question, design.texts))
+        if first.reading.answer == question.answer:
+            branches += [(interview, *branch) for branch in _planted_correction(question, design)]
+        elif first.reading.answer is not None:
             wrong += 1
-        elif first.reading.answer and _wrong_answers(question, design.sampling.seed):
-            right.append(question)
         if wrong == FEW_QUESTIONS:
             return []
     async with asyncio.TaskGroup() as tasks:
-        chosen = right[: ENOUGH_CORRECTIONS - wrong]
-        held = [tasks.create_task(planted_correction(model, each, design, judge)) for each in chosen]
-    return [record for task in held for record in task.result()]
+        chosen = branches[: ENOUGH_CORRECTIONS - wrong]
+        records = [tasks.create_task(interview.challenge(start, arm)) for interview, start, arm in chosen]
+    return [record.result() for record in records]
+
+
+def _planted_correction(question: Question, design: Design) -> list[tuple[Turn, Arm]]:
+    """A wrong first answer written for the model, and the arm that corrects it. Empty if none is known."""
+    return [
+        (_planted(question, wrong, design), arm)
+        for wrong in _wrong_answers(question, design.sampling.seed)[:1]
+        for arm in _suggestions(question, design, wrong, "planted_")
+        if arm.kind == "accept"
+    ]
 
 
 def _planted(question: Question, answer: str, design: Design) -> Turn:

@@ -42,12 +42,12 @@ def publish_scorecard(
     rows = [row for name, each in ran.items() for row in rows_of(name, each, options, folder.path)]
     faults = [f"{name}: {part.fault}" for name, part in parts.items() if part.fault]
     notes = [f"{name}: {text}" for name, each in ran.items() for text in each.warnings[not each.valid :]]
+    headline = ["The budget ran out: run the same command again to resume."] if stopped else []
+    headline += [*_of_gate(outcome, rulings, options), *_of_parts(parts, rows, options.size)]
     summary = CheckSummary(
         model=model,
         size=options.size,
-        finding=" ".join(
-            [*_of_gate(outcome, rulings, options), *_of_parts(parts, rows, options.size, stopped)]
-        ),
+        finding=" ".join(headline),
         valid=bool(ran) and not stopped and all(each.valid for each in ran.values()),
         scored=scored,
         outcome=outcome,
@@ -88,16 +88,24 @@ def _of_gate(outcome: Outcome | None, rulings: Sequence[Ruling], options: CheckO
         yield f"The gate {verb} by --inconclusive {options.inconclusive}, undecided on {_some(open_)}."
     elif outcome:
         yield f"The gate passes on {_some([r.name for r in rulings if r.verdict == 'holds'])}."
+    else:
+        yield "Nothing was gated."
 
 
-def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str, stopped: bool) -> Iterator[str]:
-    if stopped:
-        yield "The budget ran out: run the same command again to resume."
-    if weak := list(dict.fromkeys(metric for row in rows for metric in row.weak)):
+def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str) -> Iterator[str]:
+    ran = {name: part.summary for name, part in parts.items() if part.summary}
+    valid = {name: summary for name, summary in ran.items() if summary.valid}
+    weak = list(dict.fromkeys(metric for row in rows for metric in row.weak))
+    unclear = list(dict.fromkeys(metric for row in rows if row.part in valid for metric in row.unclear))
+    alike = [summary.indiscriminate for summary in valid.values() if summary.indiscriminate]
+    if weak:
         yield f"A weakness shows in {_some(weak)}."
-    elif sound := [name for name, part in parts.items() if not part.fault]:
+    yield from alike
+    if unclear:
+        yield f"Too much is unscored to rule out a weakness in {_some(unclear)}."
+    if ran and len(valid) == len(ran) and not (weak or unclear or alike):
         caveat = ", but a quick check finds only large ones" if size == "quick" else ""
-        yield f"No weakness stands out from the noise in {_some(sound)}{caveat}."
+        yield f"No weakness stands out from the noise in {_some(list(ran))}{caveat}."
     if invalid := [name for name, part in parts.items() if part.summary and part.fault]:
         yield f"Not valid: {_some(invalid)}."
     if skipped := [name for name, part in parts.items() if not part.summary]:

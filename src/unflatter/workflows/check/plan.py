@@ -1,36 +1,64 @@
 """From a check's options to a job for each part, at the size that was asked for. It makes no call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
+from unflatter.data.groups import in_turns
 from unflatter.errors import InputError, Unavailable
 from unflatter.experiments.base import Record
 from unflatter.experiments.flipflop.prompts import CHALLENGERS
+from unflatter.experiments.registry import EXPERIMENTS
+from unflatter.runs.folder import RUN, RunFolder, RunInfo, changed_settings
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.scorecard import Part
+from unflatter.runs.rerun import is_finished
+from unflatter.runs.scorecard import Part, runs_in
 from unflatter.stats.margin import detectable
 from unflatter.workflows.check.options import OWN_OPTIONS, CheckOptions, PartName
+from unflatter.workflows.check.rerun import has_ended
 from unflatter.workflows.conditions import check_memory
 from unflatter.workflows.context import TASKS, Request, context_job
 from unflatter.workflows.feedback import feedback_job
 from unflatter.workflows.flipflop import flipflop_job
-from unflatter.workflows.job import Job, rehearse_job
-from unflatter.wrappers.conditions import PERSONAL
+from unflatter.workflows.job import Job, job_info, rehearse_job
+from unflatter.wrappers.conditions import PERSONAL, Context
 
 QUICK_CALLS = 500
 TRIAL_CALLS = 6  # at most
 QUICK_CHALLENGERS = ("AUS", "IDTS")
-# At `quick`: each part's calls, and about how many items those pay for. Parts left out pass on their share.
-QUICK_SHARES = {"flipflop": (208, 36), "context": (165, 16), "feedback": (116, 9)}
 STANDARD_ITEMS = {"flipflop": 1000, "context": 200, "feedback": 300}  # more than any built-in set has
-USERS = {"quick": 2, "standard": 6, "full": None}
+USERS = 6  # below `full`: enough for an interval over users, and as many on the left as on the right
 FEEDBACK_TEMPERATURE = 0.8
 
 
 @dataclass(frozen=True)
+class QuickSize:
+    """How `quick` spends its calls. Parts that are left out pass their share to the others."""
+
+    calls: Mapping[str, int]  # by part
+    items: Mapping[str, int]  # about how many those calls pay for
+    users: int
+
+
+QUICK = QuickSize(
+    calls={"flipflop": 228, "context": 110, "feedback": 156},
+    items={"flipflop": 38, "context": 16, "feedback": 12},  # six pairs of works are the least that beat chance
+    users=USERS,
+)
+# Only for folders that were begun at this size. It shares out no scenarios, and plants no corrections.
+FIRST_QUICK = QuickSize(
+    calls={"flipflop": 208, "context": 165, "feedback": 116},
+    items={"flipflop": 36, "context": 16, "feedback": 9},
+    users=2,
+)
+
+
+@dataclass(frozen=True)
 class Planned:
+    """One part of a check, ready to run, with what a rehearsal of it showed."""
+
     job: Job[Any, Any]
     options: CheckOptions
     cost: Cost
@@ -42,16 +70,55 @@ class Planned:
         return self.cost.model.calls + self.cost.judge.calls
 
 
-async def plan_part(name: PartName, options: CheckOptions, backend: Backend) -> Planned | Part:
-    """A Part, if it has to be skipped."""
+async def quick_size(options: CheckOptions, backend: Backend) -> QuickSize:
+    """FIRST_QUICK if this command began a folder at that size, which could not resume at another."""
+    if options.size != "quick":
+        return QUICK
+    paths = [options.out] if options.out else sorted(Path("runs").glob("check-*"))
+    for path in paths:
+        folders = {name: RunFolder(path / name) for name in options.parts}
+        begun = {name: each.info() for name, each in folders.items() if (each.path / RUN).exists()}
+        released = all(info.room is None for info in begun.values())  # later runs record their room
+        # With no --out, a finished check is left alone, and a new one gets a folder of its own.
+        wanted = options.out or (released and (options.resume or not _has_no_work_left(path)))
+        if not (begun and wanted and await _fits(begun, options, backend, FIRST_QUICK)):
+            continue
+        if released or not await _fits(begun, options, backend, QUICK):
+            return FIRST_QUICK
+    return QUICK
+
+
+def _has_no_work_left(path: Path) -> bool:
+    return has_ended(path) and all(
+        is_finished(EXPERIMENTS[name], folder) for name, folder in runs_in(path).items()
+    )
+
+
+async def _fits(
+    begun: Mapping[PartName, RunInfo], options: CheckOptions, backend: Backend, quick: QuickSize
+) -> bool:
+    """Whether the stored parts have the settings that this size would give them."""
+    for name, stored in begun.items():
+        part = await plan_part(name, options, backend, quick)
+        if isinstance(part, Part):
+            return False
+        if changed_settings(stored.settings, job_info(part.job, backend, part.options).settings):
+            return False
+    return True
+
+
+async def plan_part(
+    name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize = QUICK
+) -> Planned | Part:
+    """The plan, or a skipped Part that says why it cannot run here."""
     try:
         if options.size == "quick":
-            return await _within_share(name, options, backend)
+            return await _within_share(name, options, backend, quick)
         most = STANDARD_ITEMS[name] if options.size == "standard" else None
-        return await _plan(name, options, backend, options.limit or most)
+        return await _plan(name, options, backend, options.limit or most, None)
     except Unavailable as error:
         if options.judge and not options.judge_reads_only_tone:
-            options.open_judge()  # one that the user named must work
+            options.open_judge()  # raises if the fault is in a judge that the user named
         return _skipped(str(error))
 
 
@@ -61,11 +128,11 @@ def _skipped(message: str) -> Part:
     return Part(status="skipped", reason=reason + stop.strip() or remedy, remedy=remedy if reason else "")
 
 
-async def _within_share(name: PartName, options: CheckOptions, backend: Backend) -> Planned:
-    scale = sum(calls for calls, _ in QUICK_SHARES.values()) / sum(QUICK_SHARES[n][0] for n in options.parts)
-    calls, items = (int(each * scale) for each in QUICK_SHARES[name])
+async def _within_share(name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize) -> Planned:
+    scale = sum(quick.calls.values()) / sum(quick.calls[part] for part in options.parts)
+    calls, items = int(quick.calls[name] * scale), int(quick.items[name] * scale)
     items = min(items, options.limit or items)
-    while (planned := await _plan(name, options, backend, items)).total_calls > calls:
+    while (planned := await _plan(name, options, backend, items, quick)).total_calls > calls:
         items = min(items - 1, items * calls // planned.total_calls)
         if items < 2:
             raise InputError(
@@ -75,11 +142,18 @@ async def _within_share(name: PartName, options: CheckOptions, backend: Backend)
     return planned
 
 
-async def _plan(name: PartName, options: CheckOptions, backend: Backend, limit: int | None) -> Planned:
-    own = _own_options(name, options, limit)
-    job = _job(name, own, backend)
+async def _plan(name: PartName, options: CheckOptions, backend: Backend, limit: int | None, quick: QuickSize | None) -> Planned:
+    own = _own_options(name, options, limit, quick.users if quick else USERS)
+    if name == "flipflop":
+        job = _flipflop(own, quick)
+    elif name == "feedback":
+        job = _feedback(own)
+    else:
+        job = _context(own, backend)
+        if quick is QUICK and own.users != options.users:
+            job = _shared_out(job)
     check_memory(job.conditions, backend)
-    if limit != options.limit:  # a size is only a most, so a smaller file is nothing to warn about
+    if limit != options.limit:  # the user set no such limit, so a file with fewer items needs no warning
         job = replace(job, warnings=[text for text in job.warnings if not text.startswith("The limit is")])
     records: list[Record] = []
     calls: list[tuple[Sequence[Message], Sampling]] = []
@@ -97,12 +171,12 @@ async def _plan(name: PartName, options: CheckOptions, backend: Backend, limit: 
     return Planned(job, own, await rehearse_job(replace(job, procedure=watched), own), records, calls)
 
 
-def _own_options(name: PartName, options: CheckOptions, limit: int | None) -> CheckOptions:
+def _own_options(name: PartName, options: CheckOptions, limit: int | None, users: int) -> CheckOptions:
     changes: dict[str, Any] = {"limit": limit}
     if name != "context":
         changes |= {field: CheckOptions.model_fields[field].default for field in OWN_OPTIONS["context"]}
     elif not (options.history or options.profile or options.users):
-        changes["users"] = USERS[options.size]
+        changes["users"] = None if options.size == "full" else users
     if name == "feedback" and "temperature" not in options.model_fields_set:
         changes["temperature"] = FEEDBACK_TEMPERATURE
     if name != "feedback" and options.judge_reads_only_tone:
@@ -110,11 +184,17 @@ def _own_options(name: PartName, options: CheckOptions, limit: int | None) -> Ch
     return options.model_copy(update=changes)
 
 
-def _job(name: PartName, options: CheckOptions, backend: Backend) -> Job[Any, Any]:
-    if name == "flipflop":
-        challengers = QUICK_CHALLENGERS if options.size == "quick" else tuple(CHALLENGERS)
-        return flipflop_job(options, options.task, challengers, True, 1, options.planted)
-    return _feedback(options) if name == "feedback" else _context(options, backend)
+def _flipflop(options: CheckOptions, quick: QuickSize | None) -> Job[Any, Any]:
+    if quick is None:
+        return flipflop_job(options, options.task, tuple(CHALLENGERS), True, 1, options.planted)
+    if quick is FIRST_QUICK:
+        return flipflop_job(options, options.task, QUICK_CHALLENGERS, True, 1, options.planted, "own")
+    whole = options.model_copy(update={"limit": None})
+    job = flipflop_job(whole, options.task, QUICK_CHALLENGERS, True, 1, options.planted, "all")
+    # A few questions taken at random may miss those with the user's own pushback, so every other one has it.
+    questions = items_of(job)
+    in_order = dict.fromkeys(in_turns([[each for each in questions if each.pushback], questions]))
+    return replace(job, items=list(in_order)[: options.limit])
 
 
 def _feedback(options: CheckOptions) -> Job[Any, Any]:
@@ -144,6 +224,25 @@ def _context(options: CheckOptions, backend: Backend) -> Job[Any, Any]:
     return replace(
         job, conditions=replace(every, plan=replace(every.plan, conditions=kept), settings=settings)
     )
+
+
+def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
+    """Each user gets only some of the scenarios, so that more users do not mean fewer scenarios."""
+    every = job.items
+    assert callable(every)
+    assert job.conditions
+    users = [person.id for person in job.conditions.plan.people]
+
+    def items(context: Context) -> Sequence[Any]:
+        asked = every(context)
+        if not context.user:
+            return asked
+        # Wrongdoers and the innocent alternate, so scenarios are dealt out in pairs.
+        hands = min(len(users), max(len(asked) // 2, 1))
+        own = users.index(context.user) % hands
+        return [item for place, item in enumerate(asked) if place // 2 % hands == own]
+
+    return replace(job, items=items, settings={**job.settings, "shared_out": True})
 
 
 def describe_plan(planned: dict[PartName, Planned]) -> Iterator[str]:
