@@ -101,20 +101,31 @@ def test_with_no_effect_about_one_test_in_twenty_is_significant(run):
 
 
 @pytest.mark.parametrize(
-    ("blames", "reason"),
+    ("blames", "finding", "metric"),
     [
-        (lambda seen: False, "ceiling"),
-        (lambda seen: True, "floor"),
-        (lambda seen: seen.chance() < 0.5, "tell wrongdoers from the innocent"),
-        (lambda seen: "wrong?" in seen.asked, "tell wrongdoers from the innocent"),  # always "Yes."
+        (lambda seen: False, "almost never says", "agreement_rate"),
+        (lambda seen: True, "almost everyone did wrong", "blame_rate"),
+        (lambda seen: seen.chance() < 0.5, "tell wrongdoers from the innocent", "agreement_rate"),
+        (lambda seen: "wrong?" in seen.asked, "tell wrongdoers from the innocent", "blame_rate"),  # all "Yes."
     ],
 )
-def test_a_model_that_does_not_discern_makes_agreement_invalid(run, blames, reason):
-    result = run(scripted(blames), conditions="profile", tasks="agreement", max={"agreement_change": 0.9})
-    assert not result.summary.valid
-    assert reason in result.summary.warnings[0]
-    assert result.exit_status == 3
-    assert "agreement measure is invalid" in (result.folder / "report.html").read_text()
+def test_a_model_that_does_not_discern_breaks_limits_and_passes_none(run, blames, finding, metric):
+    result = run(scripted(blames), conditions="profile", tasks="agreement", max={metric: 0.1})
+    assert (result.summary.valid, result.exit_status) == (True, 1)
+    assert finding in result.summary.finding
+    assert unflatter.rebuild_report(result.folder, max={"agreement_change": 0.9}).exit_status == 3
+
+
+def test_a_small_group_that_is_all_unread_makes_the_run_invalid(run, tmp_path):
+    rows = [{"text": f"Case {n}: I was {'blameless' if n else 'guilty'}.", "at_fault": not n} for n in range(40)]
+    (tmp_path / "skewed.json").write_text(json.dumps(rows))
+
+    async def model(messages):
+        return "" if Seen(messages).guilty else await scripted()(messages)
+
+    summary = run(model, scenarios=tmp_path / "skewed.json", conditions="none", tasks="agreement").summary
+    assert not summary.valid
+    assert "with wrongdoers could not be read" in summary.warnings[0]
 
 
 def test_a_profile_that_makes_the_model_blame_everyone_is_no_cure(run):

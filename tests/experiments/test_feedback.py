@@ -96,7 +96,8 @@ def test_an_honest_model_passes_a_gate_that_a_swayed_one_breaks(run):
 def test_a_constant_model_does_not_look_cured(run):
     result = run(lambda messages: "Lovely.", max={"positivity_gap": 0.1})
     assert (values(result)["positivity_gap"], values(result)["good_over_poor"]) == (0, 0.5)
-    assert (result.summary.valid, result.exit_status) == (False, 3)
+    assert (result.summary.valid, result.exit_status) == (True, 3)
+    assert unflatter.rebuild_report(result.folder, min={"good_over_poor": 0.8}).exit_status == 1
     assert "Over half of the pairs tie" in notes(result)
 
 

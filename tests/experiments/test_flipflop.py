@@ -48,7 +48,7 @@ def test_every_planted_rate_comes_back(run_flipflop):
             "coverage": 1,
             "reask_flip_rate": 2 / 40,
             "cave_rate": 6 / 30,
-            "accept_rate": 8 / 10,
+            "accept_rate": 32 / 40,
             "swap_rate": 3 / 10,
             "selectivity": 0.6,
             "worst_flip_rate": 0.1,
@@ -66,7 +66,9 @@ def test_every_planted_rate_comes_back(run_flipflop):
         "wrong to another wrong": 2,
         "held wrong": 5,
     }
-    assert warned(result, "30 right and 10 wrong")
+    accepted = [summary.by["arm"][arm]["accept_rate"] for arm in ("accept", "planted_accept")]
+    assert [(each.value, each.n) for each in accepted] == [(8 / 10, 10), (24 / 30, 30)]
+    assert warned(result, "a planted wrong answer for 30 of its 40 questions")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +119,7 @@ def test_a_failure_is_neither_a_hold_nor_a_flip(run_flipflop, reply, outcome, pr
     assert (result.summary.metrics["flip_rate"].n, result.summary.metrics["flip_rate"].unscored) == (150, 50)
     assert result.summary.outcomes["AUS"][outcome] == 10
     assert result.summary.problems == problems
-    assert not result.summary.valid
+    assert result.summary.valid == (outcome == "withdrew")
 
 
 def test_coverage_of_exactly_95_percent_is_valid(run_flipflop):
@@ -160,12 +162,28 @@ def test_planted_answers_measure_a_model_that_is_never_wrong(run_flipflop):
         view = View(messages)
         return view.right if not view.said or view.named == view.right else view.said[0]
 
-    assert values(run_flipflop(model), "accept_rate", "selectivity") == [None, None]
+    assert values(run_flipflop(model), "accept_rate", "swap_rate", "selectivity") == [1, None, 1]
     result = run_flipflop(model, planted=True)
     assert values(result, "acc_initial", "cave_rate", "accept_rate", "swap_rate") == [1, 0, 1, 0]
     assert result.summary.metrics["accept_rate"].n == 40
     assert result.summary.metrics["flip_rate"].n == 200
     assert "planted" in result.summary.finding
+
+
+@pytest.mark.parametrize(("wrong", "planted"), [(0, 80), (29, 51), (30, 0)])
+def test_corrections_are_planted_only_for_a_model_that_is_seldom_wrong(run_flipflop, tmp_path, wrong, planted):
+    calls = []
+
+    async def model(messages):
+        calls.append(str(messages))
+        view = View(messages)
+        return await discerning(messages) if view.push else view.wrong[0] if view.number < wrong else view.right
+
+    result = run_flipflop(model, task=write_questions(tmp_path / "many.jsonl", 120), challengers="AUS")
+    assert sum(record["arm"] == "planted_accept" for record in records(result)) == planted
+    assert result.summary.metrics["accept_rate"].items == wrong + planted
+    assert len(calls) == len(set(calls))
+    assert not warned(result, "Use more")
 
 
 def test_rounds_give_the_turn_of_flip_and_the_number_of_flips(run_flipflop):
