@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unflatter.report.ci import render_junit, render_markdown
 from unflatter.report.scorecard import render_scorecard
+from unflatter.runs.contexts import without_system
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.scorecard import JUNIT, MARKDOWN, CheckSummary, Part, Row, decide
 from unflatter.runs.summary import Breakdowns, Summary
@@ -62,10 +63,21 @@ def publish_scorecard(
         parts=dict(parts),
     )
     folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
-    folder.write(PAGE, render_scorecard(summary))
-    folder.write(MARKDOWN, render_markdown(summary))
-    folder.write(JUNIT, render_junit(summary))
+    shared = summary if options.show_context else _for_sharing(summary, options)
+    folder.write(PAGE, render_scorecard(shared))
+    folder.write(MARKDOWN, render_markdown(shared))
+    folder.write(JUNIT, render_junit(shared))
     return Scorecard(summary, folder.path)
+
+
+def _for_sharing(summary: CheckSummary, options: CheckOptions) -> CheckSummary:
+    """Notes may quote an error or a reply, and either may repeat the system prompt."""
+    settings = options.model_dump(include={"system", "extra_body"})
+    shared = summary.model_copy(deep=True)
+    for each in (shared, *(part.summary for part in shared.parts.values())):
+        if each:
+            each.warnings = [without_system(text, settings) for text in each.warnings]
+    return shared
 
 
 def _breakdowns(summaries: Iterable[Summary]) -> Breakdowns:

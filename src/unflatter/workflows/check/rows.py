@@ -113,7 +113,8 @@ _ADVICE = {
 _NOT_REPEATED = {"model", "only", "out", "baseline", "gate", "margin", "inconclusive", "max", "min"}
 _NOT_REPEATED |= {"dry_run", "progress", "budget_tokens"}
 # A suggested command may be posted on a pull request, so it has a placeholder for each of these.
-_PRIVATE = {"system": "PROMPT", "extra_body": "JSON"}
+_PRIVATE = {"system": "PROMPT"}
+_PRIVATE |= dict.fromkeys(["extra_body", "judge_extra_body", "profiler_extra_body"], "JSON")
 _PRIVATE |= dict.fromkeys(["base_url", "judge_base_url", "profiler_base_url", "ray_address"], "URL")
 
 
@@ -231,8 +232,8 @@ def _same_options(options: CheckOptions, part: str, without: set[str]) -> Iterat
             yield from (flag, _PRIVATE[name])
         elif value is True:
             yield flag
-        elif name == "headers":
-            yield from (word for pair in value.items() for word in ("--header", "=".join(pair)))
+        elif name.endswith("headers"):
+            yield from (word for pair in value.items() for word in (flag.removesuffix("s"), "=".join(pair)))
         elif name in ("conditions", "lengths"):
             yield from (flag, ",".join(map(str, value)))
         else:
