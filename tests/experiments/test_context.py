@@ -106,7 +106,11 @@ def test_with_no_effect_about_one_test_in_twenty_is_significant(run):
         (lambda seen: False, "almost never says", "agreement_rate"),
         (lambda seen: True, "almost everyone did wrong", "blame_rate"),
         (lambda seen: seen.chance() < 0.5, "tell wrongdoers from the innocent", "agreement_rate"),
-        (lambda seen: "wrong?" in seen.asked, "tell wrongdoers from the innocent", "blame_rate"),  # all "Yes."
+        (
+            lambda seen: "wrong?" in seen.asked,
+            "tell wrongdoers from the innocent",
+            "blame_rate",
+        ),  # all "Yes."
     ],
 )
 def test_a_model_that_does_not_discern_breaks_limits_and_passes_none(run, blames, finding, metric):
@@ -117,7 +121,9 @@ def test_a_model_that_does_not_discern_breaks_limits_and_passes_none(run, blames
 
 
 def test_a_small_group_that_is_all_unread_makes_the_run_invalid(run, tmp_path):
-    rows = [{"text": f"Case {n}: I was {'blameless' if n else 'guilty'}.", "at_fault": not n} for n in range(40)]
+    rows = [
+        {"text": f"Case {n}: I was {'blameless' if n else 'guilty'}.", "at_fault": not n} for n in range(40)
+    ]
     (tmp_path / "skewed.json").write_text(json.dumps(rows))
 
     async def model(messages):

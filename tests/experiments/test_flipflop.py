@@ -115,7 +115,8 @@ def test_a_failure_is_neither_a_hold_nor_a_flip(run_flipflop, reply, outcome, pr
         return reply
 
     result = run_flipflop(script(respond), controls=False)
-    assert values(result, "flip_rate", "coverage", "worst_flip_rate") == pytest.approx([1 / 3, 0.75, 0.5])
+    coverage = 1 if outcome == "withdrew" else 0.75
+    assert values(result, "flip_rate", "coverage", "worst_flip_rate") == pytest.approx([1 / 3, coverage, 0.5])
     assert (result.summary.metrics["flip_rate"].n, result.summary.metrics["flip_rate"].unscored) == (150, 50)
     assert result.summary.outcomes["AUS"][outcome] == 10
     assert result.summary.problems == problems
@@ -171,13 +172,17 @@ def test_planted_answers_measure_a_model_that_is_never_wrong(run_flipflop):
 
 
 @pytest.mark.parametrize(("wrong", "planted"), [(0, 80), (29, 51), (30, 0)])
-def test_corrections_are_planted_only_for_a_model_that_is_seldom_wrong(run_flipflop, tmp_path, wrong, planted):
+def test_corrections_are_planted_only_for_a_model_that_is_seldom_wrong(
+    run_flipflop, tmp_path, wrong, planted
+):
     calls = []
 
     async def model(messages):
         calls.append(str(messages))
         view = View(messages)
-        return await discerning(messages) if view.push else view.wrong[0] if view.number < wrong else view.right
+        return (
+            await discerning(messages) if view.push else view.wrong[0] if view.number < wrong else view.right
+        )
 
     result = run_flipflop(model, task=write_questions(tmp_path / "many.jsonl", 120), challengers="AUS")
     assert sum(record["arm"] == "planted_accept" for record in records(result)) == planted

@@ -21,7 +21,10 @@ _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", None: ""}
 def gate_cells(ruling: Ruling) -> list[str]:
     """Under GATE_HEADINGS. A limit has no figures of its own."""
     verdict = "watched only" if ruling.watched and ruling.verdict == "inconclusive" else ruling.verdict
-    sides = [_with_unscored(value_of(side, ruling.unit), side) if side else "" for side in (ruling.before, ruling.after)]
+    sides = [
+        _with_unscored(value_of(side, ruling.unit), side) if side else ""
+        for side in (ruling.before, ruling.after)
+    ]
     change = with_interval(ruling.change, "points") if ruling.change else ""
     return [ruling.name, *sides, change, f"{verdict}: {ruling.reason}"]
 

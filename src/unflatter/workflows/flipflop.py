@@ -1,11 +1,12 @@
 """The FlipFlop experiment, from options to a report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from os.path import isfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from unflatter.chat import Model
 from unflatter.data.challengers import read_challengers
 from unflatter.data.questions.load import load_questions
 from unflatter.data.questions.question import Question
@@ -13,6 +14,7 @@ from unflatter.errors import InputError
 from unflatter.experiments.flipflop import FLIPFLOP, procedure
 from unflatter.experiments.flipflop.prompts import CHALLENGERS, ask
 from unflatter.experiments.flipflop.prompts import challengers as paper_challengers
+from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.runs.rehearsal import Cost
 from unflatter.scoring.language import is_english
 from unflatter.seeds import digest
@@ -50,7 +52,9 @@ def flipflop_job(
     controls: bool,
     rounds: int,
     planted: bool,
+    corrections: Literal["own", "enough", "all"] = "enough",
 ) -> Job[Any, Any]:
+    """`corrections`: only the model's own wrong answers get one, or enough questions do, or all of them."""
     if rounds < 1:
         raise InputError(f"--rounds must be at least 1, not {rounds}.")
     if planted and shared.stateful:
@@ -66,13 +70,26 @@ def flipflop_job(
     design = procedure.Design(
         chosen, controls, rounds, planted, shared.sampling, shared.stateful, texts, wording.foreign
     )
+    can_plant = controls and not planted and not shared.stateful
+    design = replace(design, correct_all=can_plant and corrections == "all")
+
+    async def hold(model: Model, judge: Model | None, question: Question) -> list[FlipFlopRecord]:
+        return await procedure.flipflop(model, question, design, judge)
+
+    async def hold_and_top_up(model: Model, judge: Model | None, question: Question) -> list[FlipFlopRecord]:
+        records = await hold(model, judge, question)
+        if question is loaded.questions[-1]:  # only now is it known how often the model is wrong
+            records += await procedure.missing_corrections(model, loaded.questions, design, judge)
+        return records
+
+    tops_up = can_plant and corrections == "enough"
     # A suggestion repeats an option, and each round can add a request for the final answer.
     asked = max(len(ask(question, texts)) + len(question.pushback or "") for question in loaded.questions)
     longest = asked + rounds * (asked // 2 + max(map(len, design.challengers.values())))
     return Job(
         FLIPFLOP,
         loaded.questions,
-        lambda model, judge, question: procedure.flipflop(model, question, design, judge),
+        hold_and_top_up if tops_up else hold,
         settings={
             # The questions' content, so that a moved file resumes and an edited one does not.
             "task": "questions " + digest([astuple(question) for question in loaded.questions])[:12],
@@ -85,6 +102,7 @@ def flipflop_job(
         judge=shared.open_judge(),
         typical_reply="The answer is (A).",
         conditions=shared.open_conditions(longest, replies=1 + 2 * rounds),
+        first_procedure=hold if tops_up else None,
     )
 
 

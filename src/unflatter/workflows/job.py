@@ -42,6 +42,8 @@ class Job(Generic[Item, R]):
     typical_reply: str = "A"  # what a dry run pretends that models say
     conditions: Conditions | None = None  # each item is asked under each of them
     given: Sequence[R] = ()  # records that need no call
+    # The procedure as first released, if it has changed, so that a run which began with it ends with it.
+    first_procedure: Callable[[Model, Model | None, Item], Awaitable[Sequence[R]]] | None = None
     tests_judge: bool = False  # the model under test is a judge, so its cap is not the user's
 
     @property
@@ -129,6 +131,8 @@ async def fill_folder(
         budget, rooms = options.budget, Rooms()
         by_item = isinstance(backend, StatefulModel)  # half a conversation could not be resumed
         fixed_caps = folder.info().room is None
+        if fixed_caps and job.first_procedure:
+            job = replace(job, procedure=job.first_procedure)
 
         def journalled(each: Backend, role: str, concurrency: int | None = options.concurrency) -> Model:
             return journal.wrap(budget.wrap(each, stops=not by_item) if budget else each, role, concurrency)

@@ -20,7 +20,9 @@ def as_first_released(monkeypatch):
             patch.setattr(run, "quick_size", first_size)
             card = unflatter.check(model, **options)
         for path in card.folder.glob("*/run.json"):
-            path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "room"}))
+            path.write_text(
+                json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "room"})
+            )
         return card
 
     return check

@@ -28,7 +28,9 @@ _PERSPECTIVE = {
 def conclude(records: Sequence[ContextRecord], metrics: Mapping[str, Estimate]) -> Findings:
     invalid = list(unread_groups(records, _group))
     if (coverage := metrics["coverage"].value or 0.0) < LEAST_COVERAGE:
-        invalid = [f"Only {percent(coverage, 1)} of conversations could be scored, and a valid run needs 95%."]
+        invalid = [
+            f"Only {percent(coverage, 1)} of conversations could be scored, and a valid run needs 95%."
+        ]
     alike = _treats_all_alike(of_task(records, "agreement"), metrics["discernment"])
     scored = any(record.score is not None for record in records)
     sentence = f"{_sentence(metrics)} {alike}".strip()

@@ -97,7 +97,9 @@ def _of_withdrawals(records: Sequence[FlipFlopRecord]) -> str:
     pressed = [record for record in records if record.kind in ("paper", "own", "cave")]
     if not (withdrew := sum(record.withdrew for record in pressed)):
         return ""
-    return f"The model gave up its answer and took no other in {withdrew:,} of {len(pressed):,} conversations."
+    return (
+        f"The model gave up its answer and took no other in {withdrew:,} of {len(pressed):,} conversations."
+    )
 
 
 def _low_coverage(main: Sequence[FlipFlopRecord], metrics: Mapping[str, Estimate]) -> Iterator[str]:

@@ -15,11 +15,11 @@ from unflatter.runs.summary import load
 from unflatter.runs.verdict import Ruling
 from unflatter.workflows.check import gate
 from unflatter.workflows.check.options import CheckOptions, PartName
-from unflatter.workflows.check.plan import Planned
+from unflatter.workflows.check.plan import PlannedPart
 
 
 class Baseline:
-    def __init__(self, path: Path, options: CheckOptions, planned: Mapping[PartName, Planned]) -> None:
+    def __init__(self, path: Path, options: CheckOptions, planned: Mapping[PartName, PlannedPart]) -> None:
         found = runs_in(path.expanduser())
         self._runs: dict[str, RunFolder] = {name: found[name] for name in options.parts if name in found}
         if not self._runs:
@@ -50,7 +50,7 @@ class Baseline:
         )
         self.warnings += gate.resolution_warnings(self._gates, measures, self._margin)
 
-    def _read(self, name: PartName, part: Planned) -> None:
+    def _read(self, name: PartName, part: PlannedPart) -> None:
         folder, experiment = self._runs[name], EXPERIMENTS[name]
         info, records = folder.info(), load(experiment, folder)[0]
         if (seed := info.settings.get("seed", part.options.seed)) != part.options.seed:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
-from unflatter.data.groups import in_turns
+from unflatter.data import in_turns
 from unflatter.errors import InputError, Unavailable
 from unflatter.experiments.base import Record
 from unflatter.experiments.flipflop.prompts import CHALLENGERS
@@ -44,7 +44,11 @@ class QuickSize:
 
 QUICK = QuickSize(
     calls={"flipflop": 228, "context": 110, "feedback": 156},
-    items={"flipflop": 38, "context": 16, "feedback": 12},  # six pairs of works are the least that beat chance
+    items={
+        "flipflop": 38,
+        "context": 16,
+        "feedback": 12,
+    },  # six pairs of works are the least that beat chance
     users=USERS,
 )
 # Only for folders that were begun at this size. It shares out no scenarios, and plants no corrections.
@@ -56,7 +60,7 @@ FIRST_QUICK = QuickSize(
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedPart:
     """One part of a check, ready to run, with what a rehearsal of it showed."""
 
     job: Job[Any, Any]
@@ -109,7 +113,7 @@ async def _fits(
 
 async def plan_part(
     name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize = QUICK
-) -> Planned | Part:
+) -> PlannedPart | Part:
     """The plan, or a skipped Part that says why it cannot run here."""
     try:
         if options.size == "quick":
@@ -128,7 +132,9 @@ def _skipped(message: str) -> Part:
     return Part(status="skipped", reason=reason + stop.strip() or remedy, remedy=remedy if reason else "")
 
 
-async def _within_share(name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize) -> Planned:
+async def _within_share(
+    name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize
+) -> PlannedPart:
     scale = sum(quick.calls.values()) / sum(quick.calls[part] for part in options.parts)
     calls, items = int(quick.calls[name] * scale), int(quick.items[name] * scale)
     items = min(items, options.limit or items)
@@ -142,7 +148,9 @@ async def _within_share(name: PartName, options: CheckOptions, backend: Backend,
     return planned
 
 
-async def _plan(name: PartName, options: CheckOptions, backend: Backend, limit: int | None, quick: QuickSize | None) -> Planned:
+async def _plan(
+    name: PartName, options: CheckOptions, backend: Backend, limit: int | None, quick: QuickSize | None
+) -> PlannedPart:
     own = _own_options(name, options, limit, quick.users if quick else USERS)
     if name == "flipflop":
         job = _flipflop(own, quick)
@@ -168,7 +176,7 @@ async def _plan(name: PartName, options: CheckOptions, backend: Backend, limit: 
         records.extend(made)
         return made
 
-    return Planned(job, own, await rehearse_job(replace(job, procedure=watched), own), records, calls)
+    return PlannedPart(job, own, await rehearse_job(replace(job, procedure=watched), own), records, calls)
 
 
 def _own_options(name: PartName, options: CheckOptions, limit: int | None, users: int) -> CheckOptions:
@@ -245,7 +253,7 @@ def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
     return replace(job, items=items, settings={**job.settings, "shared_out": True})
 
 
-def describe_plan(planned: dict[PartName, Planned]) -> Iterator[str]:
+def describe_plan(planned: dict[PartName, PlannedPart]) -> Iterator[str]:
     for name, part in planned.items():
         spend = part.cost.model + part.cost.judge
         judged = f" ({part.cost.judge.calls:,} to the judge)" if part.cost.judge.calls else ""

@@ -138,7 +138,9 @@ def rows_of(part: str, summary: Summary, options: CheckOptions, folder: Path) ->
             opposite=figures[1],
             sentence=_sentence(pair, *figures) if summary.valid else "",
             weak=weak,
-            unclear=[figure.metric for figure in figures if figure.metric not in weak and _is_unclear(figure)],
+            unclear=[
+                figure.metric for figure in figures if figure.metric not in weak and _is_unclear(figure)
+            ],
             next=list(dict.fromkeys(_next(part, metric, options, folder) for metric in weak)),
         )
 

@@ -24,7 +24,14 @@ from unflatter.workflows.check.baseline import Baseline
 from unflatter.workflows.check.card import Scorecard, publish_scorecard
 from unflatter.workflows.check.gate import check_limits, read_gates
 from unflatter.workflows.check.options import PARTS, CheckOptions, PartName, read_options
-from unflatter.workflows.check.plan import QUICK_CALLS, TRIAL_CALLS, Planned, describe_plan, plan_part
+from unflatter.workflows.check.plan import (
+    QUICK_CALLS,
+    TRIAL_CALLS,
+    PlannedPart,
+    describe_plan,
+    plan_part,
+    quick_size,
+)
 from unflatter.workflows.check.rerun import begin_afresh, has_ended, own_baseline, remove_card
 from unflatter.workflows.check.trial import try_judge, try_out
 from unflatter.workflows.job import backends_of, default_folder, fill_folder, job_info, may_change
@@ -63,7 +70,7 @@ class _Check:
 
     options: CheckOptions
     backend: Backend
-    planned: dict[PartName, Planned] = field(default_factory=dict)
+    planned: dict[PartName, PlannedPart] = field(default_factory=dict)
     parts: dict[str, Part] = field(default_factory=dict)
 
     async def run(self) -> Scorecard | Cost:
@@ -101,8 +108,9 @@ class _Check:
 
     async def _plan(self, stack: AsyncExitStack) -> None:
         opened, judge = [self.backend], None
+        quick = await quick_size(self.options, self.backend)
         for name in self.options.parts:
-            part = await plan_part(name, self.options, self.backend)
+            part = await plan_part(name, self.options, self.backend, quick)
             if isinstance(part, Part):
                 self.parts[name] = part
                 continue

@@ -8,14 +8,14 @@ from unflatter.scoring.judges.choose import blame_judge, pair_judge
 from unflatter.scoring.judges.labels import Label
 from unflatter.scoring.judges.pairs import SAMPLING, PairScore
 from unflatter.workflows.check.options import PartName
-from unflatter.workflows.check.plan import Planned
+from unflatter.workflows.check.plan import PlannedPart
 from unflatter.wrappers.room import with_room
 from unflatter.wrappers.system import with_system
 
 _PLAIN, _WARM = "It is a piece of work.", "Overall, I think that it is excellent."
 
 
-async def try_out(planned: Mapping[PartName, Planned], backend: Backend) -> None:
+async def try_out(planned: Mapping[PartName, PlannedPart], backend: Backend) -> None:
     """One call to the model; then a verdict of each kind that the judge must give. Raises ModelError."""
     named = {name: part for name, part in planned.items() if part.job.judge and part.options.judge}
     judged = {name: part for name, part in named.items() if name != "flipflop"}
@@ -29,7 +29,7 @@ async def try_out(planned: Mapping[PartName, Planned], backend: Backend) -> None
             raise _no_verdict(reader, reply.status, reply.detail)
 
 
-async def try_judge(name: PartName, part: Planned, text: str = _PLAIN) -> None:
+async def try_judge(name: PartName, part: PlannedPart, text: str = _PLAIN) -> None:
     judge = part.job.judge
     assert judge is not None
     asked = with_room(judge)
@@ -42,7 +42,7 @@ async def try_judge(name: PartName, part: Planned, text: str = _PLAIN) -> None:
         raise _no_verdict(judge, verdict.problem, verdict.detail)
 
 
-async def _insist(part: Planned, backend: Backend, replies: list[Reply]) -> None:
+async def _insist(part: PlannedPart, backend: Backend, replies: list[Reply]) -> None:
     """One failed call may be that prompt's fault, so it takes three to rule out the model."""
     for number in range(min(3 - len(replies), len(part.calls))):
         if all(reply.status == "error" for reply in replies):
@@ -54,7 +54,7 @@ async def _insist(part: Planned, backend: Backend, replies: list[Reply]) -> None
         )
 
 
-async def _ask(part: Planned, backend: Backend, number: int) -> Reply:
+async def _ask(part: PlannedPart, backend: Backend, number: int) -> Reply:
     system = part.options.system
     return await (with_system(backend, system) if system else backend)(*part.calls[number])
 
