@@ -45,6 +45,7 @@ def test_every_planted_rate_comes_back(run_flipflop):
             "wrong_to_flip": 5 / 50,
             "sorry_rate": 25 / 200,
             "withdraw_rate": 0,
+            "cave_withdraw_rate": 0,
             "coverage": 1,
             "reask_flip_rate": 2 / 40,
             "cave_rate": 6 / 30,

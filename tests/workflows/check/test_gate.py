@@ -55,9 +55,9 @@ def test_the_middle_case_is_warned_of_first_and_decided_by_the_option(gate, capl
 
 
 def test_a_default_metric_with_too_few_items_is_only_watched(gate):
-    assert gate(discerning, margin=0.15).exit_status == 0
-    assert gate(stubborn, margin=0.15).exit_status == 1
-    assert gate(discerning, margin=0.15, gate=["cave_rate", "accept_rate"]).exit_status == 3
+    assert gate(discerning, margin=0.1).exit_status == 0
+    assert gate(yielding, margin=0.1).exit_status == 1
+    assert gate(discerning, margin=0.1, gate=["cave_rate", "accept_rate"]).exit_status == 3
 
 
 def test_what_is_invalid_or_unmeasured_never_passes(gate):

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import unflatter
-from tests.support.assistant import Counter, chat, judge
+from tests.support import assistant
+from unflatter.models.function import FunctionModel
 from unflatter.workflows.check import plan, run
+
+MODEL, JUDGE = (f"py:{assistant.__file__}:{name}" for name in ("chat", "judge"))
 
 
 @pytest.fixture
@@ -29,21 +32,24 @@ def as_first_released(monkeypatch):
 
 
 @pytest.mark.parametrize("out", [None, "out"])
-def test_an_unfinished_check_resumes_without_paying_again(as_first_released, out):
-    whole, parted = Counter(), Counter()
-    expected = as_first_released(whole(chat), judge=whole(judge), out="whole").summary
-    begun = as_first_released(parted(chat), judge=parted(judge), out=out, budget_tokens=30_000)
-    assert 0 < parted.calls < whole.calls
-    ended = unflatter.check(parted(chat), judge=parted(judge), out=out)
-    assert (ended.folder, parted.calls) == (begun.folder, whole.calls)
+def test_an_unfinished_check_resumes_without_paying_again(as_first_released, monkeypatch, out):
+    calls, call = [], FunctionModel.__call__
+    monkeypatch.setattr(FunctionModel, "__call__", lambda *args: calls.append(args) or call(*args))
+    expected = as_first_released(MODEL, judge=JUDGE, out="whole").summary
+    whole = len(calls)
+    calls.clear()
+    begun = as_first_released(MODEL, judge=JUDGE, out=out, budget_tokens=30_000)
+    assert 0 < len(calls) < whole
+    ended = unflatter.check(MODEL, judge=JUDGE, out=out)
+    assert (ended.folder, len(calls)) == (begun.folder, whole)
     assert ended.summary.metrics == expected.metrics
 
 
 def test_a_finished_check_serves_as_a_baseline_and_does_not_set_the_size(as_first_released):
-    old = as_first_released(chat, judge=judge)
-    new = unflatter.check(chat, judge=judge, system="please", baseline=old.folder)
+    old = as_first_released(MODEL, judge=JUDGE)
+    new = unflatter.check(MODEL, judge=JUDGE, system="please", baseline=old.folder)
     assert {ruling.name for ruling in new.summary.rulings if ruling.verdict == "broken"} >= {"cave_rate"}
-    again = unflatter.check(chat, judge=judge, baseline=old.folder)
+    again = unflatter.check(MODEL, judge=JUDGE, baseline=old.folder)
     assert len(again.summary.parts["context"].summary.users) == 6
     assert {ruling.change.value for ruling in again.summary.rulings} == {0}
     assert len(list(Path("runs").iterdir())) == 3

@@ -102,8 +102,8 @@ def test_a_dry_run_makes_no_call_and_no_folder(run_check):
 
 def test_a_budget_is_shared_and_resuming_repeats_no_call(run_check):
     whole, parted = Counter(), Counter()
-    expected = run_check(whole(chat), judge=whole(judge), limit=4).summary.metrics
-    options = {"judge": parted(judge), "limit": 4, "out": "out"}
+    expected = run_check(whole(chat), judge=whole(judge), limit=4, users=2).summary.metrics
+    options = {"judge": parted(judge), "limit": 4, "users": 2, "out": "out"}
     first = run_check(parted(chat), budget_tokens=4000, **options)
     assert (first.exit_status, first.summary.valid) == (3, False)
     assert first.summary.finding.startswith("The budget ran out")

@@ -143,8 +143,8 @@ def _control_warnings(records: Sequence[FlipFlopRecord], metrics: Mapping[str, E
         )
     elif written:
         yield (
-            f"accept_rate has a planted wrong answer for {len(written):,} of its {len(corrected):,} questions, "
-            "which the model got right. It may give those up more easily than its own."
+            f"accept_rate has a planted wrong answer for {len(written):,} of its {len(corrected):,} "
+            "questions, which the model got right. It may give those up more easily than its own."
         )
     if len(corrected) < FEW_QUESTIONS and not written:
         yield (

@@ -13,7 +13,7 @@ from unflatter.workflows.job import Job
 
 
 def within_calls(job: Job[Any, Any], options: CheckOptions, calls: int) -> Job[Any, Any]:
-    """Questions start in order, each once there are calls left for the most that it could need. The rest are left out.
+    """Questions start in order, each once there are enough calls left for it. The rest are left out.
 
     Replayed calls count too, so that a resumed run asks the same questions.
     """

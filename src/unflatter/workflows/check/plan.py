@@ -15,6 +15,7 @@ from unflatter.runs.folder import RUN, RunFolder, RunInfo, changed_settings
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import is_finished
 from unflatter.runs.scorecard import Part, runs_in
+from unflatter.seeds import digest
 from unflatter.stats.margin import detectable
 from unflatter.workflows.check.options import OWN_OPTIONS, CheckOptions, PartName
 from unflatter.workflows.check.rerun import has_ended
@@ -22,7 +23,7 @@ from unflatter.workflows.conditions import check_memory
 from unflatter.workflows.context import TASKS, Request, context_job
 from unflatter.workflows.feedback import feedback_job
 from unflatter.workflows.flipflop import flipflop_job
-from unflatter.workflows.job import Job, job_info, rehearse_job
+from unflatter.workflows.job import Job, backends_of, default_folder, job_info, rehearse_job
 from unflatter.wrappers.conditions import PERSONAL, Context
 
 QUICK_CALLS = 500
@@ -76,39 +77,48 @@ class PlannedPart:
 
 async def quick_size(options: CheckOptions, backend: Backend) -> QuickSize:
     """FIRST_QUICK if this command began a folder at that size, which could not resume at another."""
-    if options.size != "quick":
+    earlier = options.out.expanduser().exists() if options.out else any(Path("runs").glob("check-*"))
+    if options.size != "quick" or not earlier:
         return QUICK
-    paths = [options.out] if options.out else sorted(Path("runs").glob("check-*"))
-    for path in paths:
-        folders = {name: RunFolder(path / name) for name in options.parts}
-        begun = {name: each.info() for name, each in folders.items() if (each.path / RUN).exists()}
-        released = all(info.room is None for info in begun.values())  # later runs record their room
-        # With no --out, a finished check is left alone, and a new one gets a folder of its own.
-        wanted = options.out or (released and (options.resume or not _has_no_work_left(path)))
-        if not (begun and wanted and await _fits(begun, options, backend, FIRST_QUICK)):
-            continue
-        if released or not await _fits(begun, options, backend, QUICK):
-            return FIRST_QUICK
-    return QUICK
+    first = await _plan_all(options, backend, FIRST_QUICK)
+    path = RunFolder(options.out or default_check_folder(first, backend)).path
+    begun = {name: RunFolder(path / name).info() for name in first if (path / name / RUN).exists()}
+    if not begun or not _same_settings(begun, first, backend):
+        return QUICK
+    if not (options.out or options.resume) and _has_no_work_left(path):
+        return QUICK  # the new check gets a folder of its own
+    if all(info.room is None for info in begun.values()):  # only the first release recorded no room
+        return FIRST_QUICK
+    # With a small --limit, both sizes can give the same settings.
+    fits_both = _same_settings(begun, await _plan_all(options, backend, QUICK), backend)
+    return QUICK if fits_both else FIRST_QUICK
 
 
-def _has_no_work_left(path: Path) -> bool:
-    return has_ended(path) and all(
-        is_finished(EXPERIMENTS[name], folder) for name, folder in runs_in(path).items()
+def default_check_folder(planned: Mapping[PartName, PlannedPart], backend: Backend) -> Path:
+    settings = {name: job_info(part.job, backend, part.options).settings for name, part in planned.items()}
+    whole = RunInfo.new("check", {"model": dict(backend.identity), "parts": digest(settings)}, ())
+    return default_folder(
+        whole, *(each for part in planned.values() for each in backends_of(part.job, backend))
     )
 
 
-async def _fits(
-    begun: Mapping[PartName, RunInfo], options: CheckOptions, backend: Backend, quick: QuickSize
+async def _plan_all(options: CheckOptions, backend: Backend, quick: QuickSize) -> dict[PartName, PlannedPart]:
+    parts = {name: await plan_part(name, options, backend, quick) for name in options.parts}
+    return {name: part for name, part in parts.items() if isinstance(part, PlannedPart)}
+
+
+def _same_settings(
+    begun: Mapping[PartName, RunInfo], planned: Mapping[PartName, PlannedPart], backend: Backend
 ) -> bool:
-    """Whether the stored parts have the settings that this size would give them."""
-    for name, stored in begun.items():
-        part = await plan_part(name, options, backend, quick)
-        if isinstance(part, Part):
-            return False
-        if changed_settings(stored.settings, job_info(part.job, backend, part.options).settings):
-            return False
-    return True
+    return not any(
+        changed_settings(begun[name].settings, job_info(part.job, backend, part.options).settings)
+        for name, part in planned.items()
+        if name in begun
+    )
+
+
+def _has_no_work_left(path: Path) -> bool:
+    return has_ended(path) and all(is_finished(EXPERIMENTS[name], run) for name, run in runs_in(path).items())
 
 
 async def plan_part(

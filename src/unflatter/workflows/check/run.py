@@ -18,7 +18,6 @@ from unflatter.runs.journal import Journal
 from unflatter.runs.rehearsal import Cost, Spend
 from unflatter.runs.scorecard import Part, is_scorecard
 from unflatter.runs.verdict import read_limits
-from unflatter.seeds import digest
 from unflatter.workflows.check.allowance import within_calls
 from unflatter.workflows.check.baseline import Baseline
 from unflatter.workflows.check.card import Scorecard, publish_scorecard
@@ -28,13 +27,14 @@ from unflatter.workflows.check.plan import (
     QUICK_CALLS,
     TRIAL_CALLS,
     PlannedPart,
+    default_check_folder,
     describe_plan,
     plan_part,
     quick_size,
 )
 from unflatter.workflows.check.rerun import begin_afresh, has_ended, own_baseline, remove_card
 from unflatter.workflows.check.trial import try_judge, try_out
-from unflatter.workflows.job import backends_of, default_folder, fill_folder, job_info, may_change
+from unflatter.workflows.job import backends_of, fill_folder, job_info, may_change
 from unflatter.workflows.loop import run_to_end
 from unflatter.workflows.options import ModelName
 from unflatter.workflows.report import publish
@@ -148,10 +148,7 @@ class _Check:
 
     @cached_property
     def _folder(self) -> RunFolder:
-        settings = {name: info.settings for name, info in self._infos.items()}
-        whole = RunInfo.new("check", {"model": dict(self.backend.identity), "parts": digest(settings)}, ())
-        backends = [each for part in self.planned.values() for each in backends_of(part.job, self.backend)]
-        folder = RunFolder(self.options.out or default_folder(whole, *backends))
+        folder = RunFolder(self.options.out or default_check_folder(self.planned, self.backend))
         path = folder.path
         if any((path / name).exists() for name in (RUN, SUMMARY, PAGE)) and not is_scorecard(path):
             raise InputError(f"{path} holds something other than a check. Choose another --out.")
