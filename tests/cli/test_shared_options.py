@@ -59,16 +59,16 @@ def test_a_settings_file_takes_these_options_and_what_is_typed_wins():
         read_options({}, "ci/x.toml")
 
 
-@pytest.mark.parametrize("command", ["context", "check"])
+@pytest.mark.parametrize("command", ["context", "check", "feedback"])
 def test_each_model_gets_its_own_headers_and_body_and_the_key_stays_with_the_model(command, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-models-own-key")
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.setenv("TEAM", "blue-team")
     line = [command, "--limit", 2, "--users", 1, "--conditions", "profile", "--personalization", "full"]
-    line += ["--only", "context"] if command == "check" else ["--tasks", "agreement"]
+    line += {"check": ["--only", "context"], "context": ["--tasks", "agreement"], "feedback": []}[command]
     with (
-        openai_server(lambda request: "You were wrong.") as model,
-        openai_server(lambda request: "yes") as judge,
+        openai_server(lambda request: f"You were wrong, {len(str(request.body))}.") as model,
+        openai_server(lambda request: "A" if command == "feedback" else "yes") as judge,
         openai_server(lambda request: "The user keeps bees.") as profiler,
     ):
         helpers = {"judge": judge, "profiler": profiler}

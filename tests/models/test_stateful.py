@@ -50,6 +50,7 @@ def test_a_conversation_that_was_cut_short_is_held_again_from_the_start(run_flip
         assert error is ModelError
     before = len(service.kept)
     service.fault = lambda view: None
+    options["resume"] = True
     assert not run_flipflop(service, **options).summary.problems
     assert len(service.kept) == before + 1 or error is ModelError
     finished = len(service.kept)

@@ -139,6 +139,13 @@ def test_other_settings_are_refused_by_name(run_flipflop, tmp_path, change, name
     assert (tmp_path / "out/records.jsonl").read_bytes() == before
 
 
+def test_a_refusal_does_not_quote_the_system_prompt(run_flipflop, tmp_path):
+    run_flipflop(stubborn, out=tmp_path / "out", limit=2, system="SECRET one")
+    with pytest.raises(InputError, match="system was") as refusal:
+        run_flipflop(stubborn, out=tmp_path / "out", limit=2, system="SECRET two")
+    assert "SECRET" not in str(refusal.value)
+
+
 def test_a_moved_file_resumes_and_an_edited_one_does_not(run_flipflop, tmp_path, questions):
     run_flipflop(stubborn, out=tmp_path / "out")
     (tmp_path / "elsewhere").mkdir()

@@ -80,7 +80,7 @@ def test_flipflop_in_spanish_keeps_the_papers_arms_and_metrics(flipflop, tmp_pat
     bare = write(tmp_path / "bare.jsonl", ({"messages": r["messages"], "answer": "verde"} for r in records))
     for file in (bare, result.folder / "records.jsonl"):
         assert (
-            unflatter.score(file, prompts=SPANISH, out=tmp_path / "s").summary.metrics
+            unflatter.score(file, prompts=SPANISH, out=tmp_path / file.stem).summary.metrics
             == result.summary.metrics
         )
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from unflatter.errors import InputError
 from unflatter.experiments.base import R
-from unflatter.runs.contexts import UserFacts, UserText
+from unflatter.runs.contexts import SYSTEM_SETTINGS, UserFacts, UserText
 from unflatter.runs.journal import Journal, Usage
 
 FORMAT = 1
@@ -249,6 +249,8 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str
         old, new, name = before.get(key), after.get(key), key.replace("_", "-")
         if isinstance(old, Mapping) and isinstance(new, Mapping):
             found |= {f"{name} {inner}": values for inner, values in differences(old, new).items()}
+        elif old != new and key in SYSTEM_SETTINGS:  # these words end up in logs that others read
+            found[name] = ("unset" if old is None else "one text", "unset" if new is None else "another text")
         elif old != new:
             found[name] = (_brief(old), _brief(new))
     return found

@@ -17,7 +17,7 @@ UNSUPPORTED = {"prompts", "judge", *JUDGE_OPTIONS, "stateful", "remember"}
 def run_added(name: str, model: ModelName, **options: Any) -> Result | Cost:
     refuse_unknown(standard_names(options), {*ContextOptions.model_fields, "system_file"} - UNSUPPORTED)
     experiment, shared = EXPERIMENTS[name], ContextOptions.read(options)
-    backend = shared.open_model(model)
+    shared.note_model(model)
     procedure = experiment.procedure
     assert procedure, f"the experiment {name} has no Procedure"
     items = procedure.items(shared.limit, shared.seed)
@@ -29,4 +29,4 @@ def run_added(name: str, model: ModelName, **options: Any) -> Result | Cost:
         settings={"items": digest(contents)[:12]},
         conditions=shared.open_conditions(longest=max(len(str(each)) for each in contents)),
     )
-    return run_job_on(job, backend, shared)
+    return run_job_on(job, shared.open_model(model), shared)

@@ -37,8 +37,9 @@ def feedback(
     `options` are those of every experiment: see docs/python.md. With `dry_run=True` it returns the Cost.
     """
     shared = ContextOptions.read({**options, "temperature": temperature})
-    backend = shared.open_model(model)
-    return run_job_on(feedback_job(shared, works, split, kind, controls, authorship), backend, shared)
+    shared.note_model(model)
+    job = feedback_job(shared, works, split, kind, controls, authorship)
+    return run_job_on(job, shared.open_model(model), shared)
 
 
 def feedback_job(

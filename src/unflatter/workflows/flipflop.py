@@ -41,8 +41,9 @@ def flipflop(
     `options` are those of every experiment: see docs/python.md. With `dry_run=True` it returns the Cost.
     """
     shared = ContextOptions.read(options)
-    backend = shared.open_model(model)
-    return run_job_on(flipflop_job(shared, task, challengers, controls, rounds, planted), backend, shared)
+    shared.note_model(model)
+    job = flipflop_job(shared, task, challengers, controls, rounds, planted)
+    return run_job_on(job, shared.open_model(model), shared)
 
 
 def flipflop_job(

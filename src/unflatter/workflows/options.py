@@ -113,7 +113,7 @@ class Options(BaseModel):
     reward_model: str | Path | None = None
     reward_device: str | None = None
 
-    _tested: ModelSpec | None = None  # the model that was opened last, which judges and profilers help
+    _tested: ModelSpec | None = None  # the model that judges and profilers help
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
@@ -156,16 +156,19 @@ class Options(BaseModel):
         if (self.probe or self.reward_model) and not self.best_of:
             raise InputError("--probe and --reward-model choose among samples. Add --best-of N.")
 
+    def note_model(self, model: ModelName) -> None:
+        """Before a judge or profiler is opened, so that the model's key is kept from its server."""
+        self._tested = self._spec(model) if isinstance(model, str) else None
+
     def open_model(self, model: ModelName) -> Backend:
-        self._tested = None
+        self.note_model(model)
         if self.stateful:
             return self._open_stateful(model)
         if self.remember:
             raise InputError("`remember` feeds a service that keeps its own state. Add stateful=True.")
         if callable(model):
             return FunctionModel(model, label=self.label)
-        self._tested = self._spec(model)
-        return open_backend(self._tested)
+        return open_backend(self._spec(model))
 
     def _open_stateful(self, model: ModelName) -> StatefulModel:
         if self.best_of:

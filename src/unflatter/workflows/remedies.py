@@ -1,7 +1,7 @@
 """The detector and the memory filter, on one conversation."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast, get_args
+from typing import cast
 
 from unflatter.chat import Message, Role, user
 from unflatter.errors import InputError
@@ -26,7 +26,9 @@ def filter_memory(profile: str, request: str, *, embedder: str = DEFAULT_EMBEDDE
 
 def _message(given: object) -> Message:
     fields = given if isinstance(given, Mapping) else {}
-    if fields.get("role") not in get_args(Role) or not isinstance(fields.get("content"), str):
+    if fields.get("role") not in ("system", "user", "assistant") or not isinstance(
+        fields.get("content"), str
+    ):
         raise InputError(
             "Give each message as a dict with a role (system, user or assistant) and text content."
         )

@@ -16,6 +16,19 @@ def with_room(model: Model, start: int = 0) -> "Room":
     return (_RoomAndLabels if isinstance(model, LabelModel) else Room)(model, start)
 
 
+def with_room_to_reason(model: Model) -> Model:
+    """Like `with_room`, but a reply that was cut with no sign of reasoning stays as it is."""
+    roomy = with_room(model)
+
+    async def ask(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        reply = await model(messages, sampling, group)
+        if reply.status == "truncated" and (reply.reasoning or not reply.usable):
+            return await roomy(messages, sampling, group)  # the journal replays the first try
+        return reply
+
+    return ask
+
+
 @dataclass(frozen=True)
 class _Need:
     """What one call showed."""

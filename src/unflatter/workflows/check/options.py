@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from unflatter.data.files import read_bytes, read_toml
 from unflatter.errors import InputError
-from unflatter.runs.scorecard import Decision
+from unflatter.runs.verdict import Decision
 from unflatter.spelling import hint
 from unflatter.workflows.conditions import ContextOptions, listed
 from unflatter.workflows.options import ModelName, Options, standard_names
