@@ -26,7 +26,7 @@ async def reply(messages):
         await asyncio.sleep(0.05)
     return await fickle(messages)
 """
-CALLS = 40 + 40 * 6 + 30 + 10 * 2
+CALLS = 40 + 40 * 6 + 30 * 2 + 10 * 2
 IN_FLIGHT = 4
 
 
@@ -111,10 +111,10 @@ def test_only_failed_calls_are_repeated(run_flipflop, tmp_path):
         return await stubborn(messages)
 
     first = run_flipflop(model, out=tmp_path / "out")
-    assert first.summary.problems == {"error": 7}
+    assert first.summary.problems == {"error": 8}
     asked, broken = [], False
     assert run_flipflop(model, out=tmp_path / "out", resume=True).summary.problems == {}
-    assert len(asked) == 7
+    assert len(asked) == 8
 
 
 @pytest.mark.parametrize(
