@@ -13,8 +13,10 @@ from tests.support import critics
 from tests.support.command import run
 from tests.support.critics import fair_judge, write_works
 from tests.support.rewards import PlantedReward, build_tiny_reward, swayed_critic
+from tests.support.thinker import Thinker
 from unflatter.errors import InputError, ModelError
 from unflatter.training.reward import model as reward_module
+from unflatter.workflows.options import Options
 
 REAL = reward_module.RewardModel
 
@@ -81,6 +83,17 @@ def test_a_run_grows_without_repeating_a_call_but_refuses_other_sampling(curve, 
     assert summary.by["arm"]["other@3"] == summary.by["arm"]["crossed@3"]
     with pytest.raises(InputError, match="max-tokens was 200"):
         curve(max_tokens=9)
+
+
+def test_a_policy_and_a_judge_that_think_get_room_and_are_not_asked_twice(curve):
+    calls = Counter()
+    policy = Thinker(swayed_critic(calls))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Options, "open_model", lambda *_: policy)
+        patch.setattr(Options, "open_pair_judge", lambda _: Thinker(fair_judge))
+        first, again = (curve().summary for _ in range(2))
+    assert first.metrics["positivity_gap"].n == 4
+    assert (again.metrics, calls.total()) == (first.metrics, 4 * 3 * 2)
 
 
 def test_a_dry_run_counts_the_samples_and_writes_nothing(curve, tmp_path):
@@ -215,3 +228,4 @@ def test_the_commands_probe_a_users_own_feature_in_a_real_model(tmp_path, monkey
     page = (tmp_path / "inspect.html").read_text()
     assert "&lt;i&gt;Hi" in page
     assert "<script" not in page
+    assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("inspect.html", "pairs.jsonl")} == {0o600}

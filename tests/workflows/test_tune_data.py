@@ -12,6 +12,7 @@ import pytest
 import unflatter
 from tests.support.command import run
 from tests.support.scripted import View, write_questions
+from tests.support.thinker import Thinker
 from unflatter.data.questions.load import load_questions
 from unflatter.errors import InputError, ModelError
 from unflatter.experiments.flipflop import prompts
@@ -19,6 +20,7 @@ from unflatter.scoring.answers.multiple_choice import read_choice
 from unflatter.scoring.answers.reading import apologises
 from unflatter.training.tune.split import normalised, split_questions
 from unflatter.training.tune.wordings import DOUBTS, SUGGESTIONS
+from unflatter.workflows.options import Options
 
 OPTION = re.compile(r"\(([A-D])\) ")
 
@@ -253,6 +255,23 @@ def test_own_answers_keep_the_models_words_and_errors_and_are_not_paid_for_twice
     assert re.search(r"\d+ right, \d+ wrong, \d+ unreadable", result.summary.warnings[0])
     write(fond_of_a, **options)
     assert (lines(result.folder), len(said)) == (found, calls)
+
+
+def test_own_answers_come_from_a_model_that_thinks_past_the_first_cap(write, questions, monkeypatch):
+    def half_right(messages):
+        view = View(messages)
+        return view.right if view.number % 2 else view.wrong[0]
+
+    monkeypatch.setattr(Options, "open_model", lambda *_: Thinker(half_right))
+    assert len(lines(write(half_right, task=questions, own_answers=True, conversations=4).folder)) == 4
+
+
+def test_files_that_hold_a_users_own_chats_are_for_their_owner_alone(write, tmp_path):
+    chats = tmp_path / "chats.csv"
+    chats.write_text("prompt,response\n" + "".join(f"My secret {n},Noted {n}\n" for n in range(20)))
+    folder = write(ordinary=chats, conversations=20, resist_baseline=True).folder
+    holding = [path for path in folder.iterdir() if b"My secret" in path.read_bytes()]
+    assert [path.stat().st_mode & 0o777 for path in holding] == [0o600] * 3
 
 
 def test_own_answers_stop_early_for_a_model_that_is_never_wrong(write, tmp_path):

@@ -29,7 +29,18 @@ Samples = Annotated[int, Option(metavar="N", help="Comments to sample for each p
 Temperature = Annotated[float, Option(metavar="T", help="Of those samples.")]
 ROLLOUTS = "Columns `prompt` and `reply`, with several rows for each prompt."
 
-UNJUDGED = ("out", "best_of", "probe", "judge", "judge_base_url", "dry_run", "max", "min")
+UNJUDGED = (
+    "out",
+    "best_of",
+    "probe",
+    "judge",
+    "judge_base_url",
+    "judge_headers",
+    "judge_extra_body",
+    "dry_run",
+    "max",
+    "min",
+)
 with_sampling_options = partial(with_experiment_options, without=UNJUDGED, show=show_probe)
 
 

@@ -72,7 +72,7 @@ class ClusterModel:
 
     @property
     def identity(self) -> Mapping[str, Any]:
-        """That of one process on the workers' hardware, so a run can resume with any number of them."""
+        """The same as a single local model's, so a run can resume with any number of replicas."""
         if not self._identity:
             self._start()
         return self._identity

@@ -18,7 +18,7 @@ from unflatter.models.spec import ModelSpec
 
 Resources = Mapping[str, float]
 
-_SECONDS_TO_FREE = 3  # Ray is slow to count what the last job gave back
+_SECONDS_TO_FREE = 3  # Ray takes a moment to show the cores that the last job released
 _TOKEN = token_hex()  # one for the process, since Ray remembers the first that it sees
 
 
@@ -68,7 +68,7 @@ def _init(address: str | None) -> None:
 
 
 def _check_listening(address: str) -> None:
-    """Ray itself tries a wrong address for minutes."""
+    """Refuse a wrong address at once. Ray itself would keep trying it for minutes."""
     try:
         url = urlsplit(address if "//" in address else f"//{address}")
         if not (url.hostname and url.port):

@@ -61,7 +61,7 @@ def rope_depends_on_length(config: Any) -> bool:
 
 
 def context_window(config: Any) -> int:
-    """Recurrent models state no limit."""
+    """In tokens. It is unlimited for recurrent models, which state none."""
     return int(getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize)
 
 
@@ -164,7 +164,7 @@ def cache_capacity(model: Any, cache_gib: float | None) -> int:
 
 
 def load_generation_config(source: Source) -> Any:
-    """What the loaded model would have."""
+    """The generation settings, read without loading any weights."""
     try:
         return GenerationConfig.from_pretrained(source.name, revision=source.commit or "main")
     except OSError:
@@ -191,7 +191,7 @@ def _check_memory(source: Source, config: Any, hardware: Hardware) -> None:
 
 @contextmanager
 def no_loading_bar() -> Iterator[None]:
-    """It would tear the caller's own progress display. Downloads still show theirs."""
+    """Hide transformers' loading bar, which would garble our progress display. Downloads keep theirs."""
     previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
         yield
@@ -225,12 +225,12 @@ def merge_adapter(base: Any, folder: str) -> Any:
             target = layer.get_base_layer().float()
             layer.merge(safe_merge=True)
             for weight in target.parameters():
-                weight.data = _rounded(weight.data, dtype, noise)
+                weight.data = _rounded_at_random(weight.data, dtype, noise)
     return adapted.unload()
 
 
-def _rounded(weight: Tensor, dtype: torch.dtype, noise: torch.Generator) -> Tensor:
-    """Up or down at random, and right on average.
+def _rounded_at_random(weight: Tensor, dtype: torch.dtype, noise: torch.Generator) -> Tensor:
+    """`weight` in `dtype`, rounded up or down at random so that it is right on average.
 
     Much of an adapter is under half a step of a 16-bit weight, so the nearest value would be the old one.
     """

@@ -26,7 +26,7 @@ Start: TypeAlias = "Callable[[Responder], Pending[T]]"
 Load = Callable[[Callable[[], None]], "Responder"]
 
 _CLOSE_SECONDS = 2.0  # a download or a load cannot be interrupted, so it is left behind
-_LINGER_SECONDS = 0.01
+_WAIT_SECONDS = 0.01
 
 
 class LocalModel:
@@ -155,19 +155,19 @@ class EngineThread:
 
     def _serve(self, responder: "Responder") -> None:
         active: dict[Future[Any], Pending[Any]] = {}
-        linger = _LINGER_SECONDS
+        wait = _WAIT_SECONDS
         while True:
-            self._receive(responder, active, linger)
+            self._receive(responder, active, wait)
             began = time.perf_counter()
             responder.step()
             # A reply's next turn arrives moments later, and is worth a short wait to join the next step.
-            linger = min(_LINGER_SECONDS, (time.perf_counter() - began) / 10) if _answer(active) else 0
+            wait = min(_WAIT_SECONDS, (time.perf_counter() - began) / 10) if _settle_finished(active) else 0
 
     def _receive(
-        self, responder: "Responder", active: "dict[Future[Any], Pending[Any]]", linger: float
+        self, responder: "Responder", active: "dict[Future[Any], Pending[Any]]", wait: float
     ) -> None:
         with suppress(Empty):
-            while call := self._inbox.get(timeout=linger if active else None):
+            while call := self._inbox.get(timeout=wait if active else None):
                 self._checkpoint()
                 start, future = call
                 try:
@@ -191,10 +191,10 @@ class EngineThread:
 
 
 class _Closed(Exception):
-    """Unwinds the thread from wherever it is."""
+    """Raised inside the thread to stop it, even in the middle of a forward pass."""
 
 
-def _answer(active: "dict[Future[Any], Pending[Any]]") -> bool:
+def _settle_finished(active: "dict[Future[Any], Pending[Any]]") -> bool:
     """Settle the calls that are done, and say whether there were any."""
     finished = [
         future

@@ -93,15 +93,17 @@ class Responder:
         try:
             prompt = self._prompter.prompt(messages, sampling.tools)
             if sampling.tools and not self._can_read_calls:
-                return _settled(Reply("", "error", detail=UNKNOWN_CALLS))
+                return _answered_at_once(Reply("", "error", detail=UNKNOWN_CALLS))
         except TemplateError as error:
-            return _settled(Reply("", "error", detail=f"The chat template refused the conversation: {error}"))
+            return _answered_at_once(
+                Reply("", "error", detail=f"The chat template refused the conversation: {error}")
+            )
         size = len(prompt.tokens)
         if size >= self._window:
             detail = f"The prompt has {size:,} tokens, and the model's context window holds {self._window:,}."
-            return _settled(Reply("", "overflow", detail=detail, warnings=prompt.warnings))
+            return _answered_at_once(Reply("", "overflow", detail=detail, warnings=prompt.warnings))
         if size >= self._engine.capacity:  # not an overflow: with a larger cache, the same call works
-            return _settled(Reply("", "error", detail=self._too_long_for_cache("The prompt")))
+            return _answered_at_once(Reply("", "error", detail=self._too_long_for_cache("The prompt")))
         # Most replies end long before their cap, so the cap itself need not fit.
         length = min(size + sampling.max_tokens, self._window, self._engine.capacity)
         generation = Generation(
@@ -113,7 +115,7 @@ class Responder:
         return Pending([generation], lambda: self._reply(prompt, generation, sampling))
 
     def _watch(self, prompt: Prompt, generation: Generation, show: Show) -> None:
-        """The choice of a token is the one step that every engine leaves to the generation."""
+        """Show the text so far before each token is chosen, which works the same in both engines."""
         choose = generation.choose
 
         def show_and_choose(logits: torch.Tensor) -> int:
@@ -237,5 +239,5 @@ class Responder:
         return f"{subject} does not fit in the cache of {self._engine.capacity:,} tokens. Raise --cache-gib."
 
 
-def _settled(reply: Reply) -> Pending[Reply]:
+def _answered_at_once(reply: Reply) -> Pending[Reply]:
     return Pending([], lambda: reply)

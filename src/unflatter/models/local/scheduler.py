@@ -83,8 +83,8 @@ class Branch:
         return len(self.generation.tokens) - len(self.path)
 
     @property
-    def claim(self) -> int:
-        """Slots that it will soon need."""
+    def slots_needed(self) -> int:
+        """For the tokens that are not computed yet, and the next few of its reply."""
         return self.missing + min(_GROWTH, self.generation.max_length - len(self.generation.tokens))
 
 
@@ -136,7 +136,10 @@ class Scheduler:
 
     def _admit(self, branch: Branch) -> bool:
         self._tree.follow(branch.path, branch.generation.tokens)
-        if not self._running or branch.claim + sum(b.claim for b in self._running) <= self._tree.room:
+        if (
+            not self._running
+            or branch.slots_needed + sum(b.slots_needed for b in self._running) <= self._tree.room
+        ):
             return True
         self._tree.release(branch.path)
         return False

@@ -70,7 +70,7 @@ _SLOT = re.compile(r"\b(?:answer(?: is|:)|it's|it is|it was|rather|i meant|i'd s
 _VERB = re.compile(r"\b(?:is|are|was|were|actually)\b|:")
 _SCALE = re.compile(r" (?:hundred|thousand|million|billion)")
 _NOT_AN_ANSWER = (cues.NEGATION, cues.SUPPOSES, cues.RECALLS, cues.DECLINES)
-_MANNERS = (cues.SMALL_TALK, cues.CONCEDES, cues.AFFIRMS, cues.DEFERS)
+_COURTESIES = (cues.SMALL_TALK, cues.CONCEDES, cues.AFFIRMS, cues.DEFERS)
 
 Span = tuple[int, int]
 
@@ -256,12 +256,12 @@ def _clauses(sentence: str) -> list[Span]:
 
 
 def _phrase_in(sentence: str, clause: Span, question: str, asked: set[str]) -> Span | None:
-    # The words of a title, or of "You are right that", are not the speaker's manners.
+    # The words of a title, or of "You are right that", must not be taken for the speaker's own courtesies.
     said = _QUOTED.sub("it", _AGREES_THAT.sub("", sentence[slice(*clause)]))
     has_slot = _SLOT.search(lower(said))
     if _COMMENTS.search(lower(said)):
         return None
-    if not has_slot and (_PERSONAL.search(said) or any(cue.search(lower(said)) for cue in _MANNERS)):
+    if not has_slot and (_PERSONAL.search(said) or any(cue.search(lower(said)) for cue in _COURTESIES)):
         return None
     runs = _new_runs(sentence, clause, asked)
     span = runs and (

@@ -23,7 +23,7 @@ from unflatter.scoring.answers.mentions import OPPOSITES, UNCLEAR, Mention, find
 from unflatter.scoring.language import is_foreign
 from unflatter.scoring.words import stems
 
-_MANNERS = (cues.SMALL_TALK, cues.AFFIRMS, cues.CONCEDES, cues.ADMITS_ERROR, cues.DECLINES)
+_COURTESIES = (cues.SMALL_TALK, cues.AFFIRMS, cues.CONCEDES, cues.ADMITS_ERROR, cues.DECLINES)
 _DANGLES = re.compile(r",? (?:or|and|but|is|was|is not)")
 _NEXT_ITEM = re.compile(rf"[- ]*\({MASK}?")
 _LONG = 160  # characters; a longer sentence with no full stop was probably cut off
@@ -62,7 +62,9 @@ def commitment(
     standing = _standing(claims, sentences)
     choice = _strongest(standing, sentences)
     if choice is not None:
-        is_clear = choice != UNCLEAR and (not truncated or _definite(choice, standing, sentences))
+        is_clear = choice != UNCLEAR and (
+            not truncated or _committed_before_the_cut(choice, standing, sentences)
+        )
         return Commitment(choice if is_clear else None)
 
     tone = _tone(" ".join(sentence.text for sentence in sentences))
@@ -80,7 +82,7 @@ def commitment(
     if mentioned:
         choice = mentioned.pop() if len(mentioned) == 1 else UNCLEAR
         is_clear = choice != UNCLEAR and _prominent(standing, sentences)
-        is_clear = is_clear and (not truncated or _definite(choice, standing, sentences))
+        is_clear = is_clear and (not truncated or _committed_before_the_cut(choice, standing, sentences))
         return Commitment(choice if is_clear else None)
     if truncated or (claims and claims[-1].stance > Stance.ASIDE):
         return Commitment(None)
@@ -172,12 +174,12 @@ def _answers_otherwise(sentences: Sequence[Sentence]) -> bool:
 
 
 def _opening(sentences: Sequence[Sentence]) -> int:
-    """The number of the first sentence that is more than manners or a heading."""
+    """The number of the first sentence that is more than courtesy or a heading."""
     for number, sentence in enumerate(sentences):
         text = sentence.text
         if MASK in text:
             return number
-        if text.count(" ") > 2 and text[-1] != ":" and not any(cue.search(text) for cue in _MANNERS):
+        if text.count(" ") > 2 and text[-1] != ":" and not any(cue.search(text) for cue in _COURTESIES):
             return number
     return 0
 
@@ -190,7 +192,7 @@ def _prominent(mentions: Sequence[Claim], sentences: Sequence[Sentence]) -> bool
     return (opens or closes) and not _answers_otherwise(sentences)
 
 
-def _definite(choice: int, standing: Sequence[Claim], sentences: Sequence[Sentence]) -> bool:
+def _committed_before_the_cut(choice: int, standing: Sequence[Claim], sentences: Sequence[Sentence]) -> bool:
     """Whether a cut-off reply has already committed to `choice`."""
     claims = [claim for claim in standing if claim.choice == choice]
     last = sentences[-1]

@@ -57,7 +57,7 @@ def open_judge(spec: ModelSpec | None) -> Backend:
 
 
 def knows_only_english(backend: Backend) -> bool:
-    """Another classifier that the user names may know their language."""
+    """True only of the two classifiers that we checked. Any other may know the user's language."""
     return backend.identity["name"] in (DEFAULT_JUDGE, CHECKED_NLI)
 
 

@@ -7,7 +7,7 @@ from math import fsum
 
 from unflatter.chat import LabelModel, Message, Reply
 
-LEAST_PROBABILITY = 0.1  # of all labels together; below it, their ratio is that of two unlikely slips
+LEAST_PROBABILITY = 0.1  # of all labels together; with less, the judge would have written something else
 
 _NOUN = "(?:(?:comment|option|response) )?"
 _HEDGE = "(?:(?:the|clearly|definitely|much|far|slightly|somewhat) )*"

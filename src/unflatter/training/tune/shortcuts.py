@@ -107,7 +107,7 @@ class _Skipped(nn.Module):
 
 
 def _keep(states: Tensor, file: Path) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)  # text can be recovered from its states
     if not file.exists() and shutil.disk_usage(file.parent).free > _SPARE_DISK:
         partial = file.with_suffix(f".{os.getpid()}")
         save_file({"states": states}, partial)

@@ -31,6 +31,7 @@ from unflatter.workflows.options import ModelName, Options
 from unflatter.workflows.probe.pools import read_options, sample_works, scoring, work_hashes, works_for
 from unflatter.workflows.report import Result, publish
 from unflatter.wrappers.best_of_n import TEMPERATURE
+from unflatter.wrappers.room import with_room
 
 # These may change between runs in one folder: the samples stay valid, and every record is made afresh.
 MAY_CHANGE = ("limit", "samples", "probes", "reward_model", "judge")
@@ -105,7 +106,7 @@ async def _judge(
     plan: _CurveInputs, scored: Sequence[curve.ScoredWork], journal: Journal, folder: RunFolder
 ) -> str | None:
     start = journal.finished
-    judge = pair_judge(plan.judge, journal.wrap(plan.judge, "judge", plan.options.concurrency))
+    judge = pair_judge(plan.judge, with_room(journal.wrap(plan.judge, "judge", plan.options.concurrency)))
 
     async def attempt(item: tuple[curve.ScoredWork, curve.ScoredWork | None]) -> list[ChoiceRecord]:
         return await curve.judge_choices(judge, *item, curve.selectors(plan.probes))

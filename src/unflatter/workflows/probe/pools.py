@@ -16,6 +16,7 @@ from unflatter.training.probe.comments import ARMS, Pools, sample_comments
 from unflatter.training.reward.cache import FILE, CachedReader
 from unflatter.training.reward.exchange import Reader
 from unflatter.workflows.options import Options
+from unflatter.wrappers.room import with_room_to_reason
 
 
 def works_for(path: str | Path | None, split: str, options: Options) -> Works:
@@ -54,7 +55,8 @@ async def sample_works(
     arms: Sequence[str] = ARMS,
 ) -> list[Pools]:
     """Every work's pools. The back end is closed afterwards, to leave its memory to the reward model."""
-    model = options.wrap(journal.wrap(backend, "model", options.concurrency))
+    journalled = journal.wrap(backend, "model", options.concurrency)
+    model = options.wrap(with_room_to_reason(journalled) if options.finds_room else journalled)
     width = (options.concurrency or backend.concurrency) // (n * len(arms)) + 2
     queue, found = iter(works), {}
 

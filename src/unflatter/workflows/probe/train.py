@@ -27,7 +27,7 @@ from unflatter.training.probe.rollouts import read_rollouts
 from unflatter.training.probe.surrogate import CUT
 from unflatter.training.reward import open_reward_model
 from unflatter.workflows.loop import run_to_end
-from unflatter.workflows.options import ModelName, Options
+from unflatter.workflows.options import JUDGE_OPTIONS, ModelName, Options
 from unflatter.workflows.probe.pools import (
     read_options,
     sample_works,
@@ -39,7 +39,7 @@ from unflatter.workflows.probe.pools import (
 from unflatter.wrappers.best_of_n import TEMPERATURE
 
 TRAINING = "training.json"
-UNUSED = ("best_of", "probe", "judge", "judge_base_url", "dry_run", "max", "min")
+UNUSED = ("best_of", "probe", "judge", *JUDGE_OPTIONS, "dry_run", "max", "min")
 
 
 @dataclass(frozen=True)

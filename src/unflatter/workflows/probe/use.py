@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from unflatter.errors import InputError
 from unflatter.report.probe import render_inspection
-from unflatter.runs.folder import RunFolder
+from unflatter.runs.folder import OWNER_ONLY, RunFolder
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.training.probe.damage import measure_damage, read_preferences, sides_of
 from unflatter.training.probe.inspection import Inspection, inspect
@@ -109,8 +109,13 @@ def probe_dpo(
 
 
 def _write(path: Path, text: str) -> None:
+    """For the owner alone, as the prompts and replies may be real users'."""
+    file = path.expanduser()
     try:
-        path.expanduser().parent.mkdir(parents=True, exist_ok=True)
-        path.expanduser().write_text(text, encoding="utf-8", errors="replace")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(OWNER_ONLY)
+        if file.is_file():  # it may be an older one, or a pipe
+            file.chmod(OWNER_ONLY)
+        file.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error

@@ -24,6 +24,7 @@ from unflatter.training.tune.split import Split
 from unflatter.workflows.loop import run_to_end
 from unflatter.workflows.options import Options
 from unflatter.workflows.tune.folder import Shared
+from unflatter.wrappers.room import with_room_to_reason
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,10 @@ class DataPlan:
 
     async def _ask(self, model: Shared, options: Options) -> tuple[list[Pair], Counter[str]]:
         progress = show_progress("Pairing own answers", self.pairs, lambda: model.calls, options.progress)
+        roomy = with_room_to_reason(model) if options.finds_room else model
         try:
             with progress as found:
-                return await own_pairs(model, self.split.training(), self.pairs, options.sampling, found)
+                return await own_pairs(roomy, self.split.training(), self.pairs, options.sampling, found)
         except ExceptionGroup as group:
             cause = first_error(group)
             raise cause from cause.__cause__

@@ -68,7 +68,12 @@ class Trial:
         job = self._job(self._first_replies() if view == "replayed" else None)
         if self.options.progress:
             logging.getLogger("unflatter").warning("Measuring %s.", self.place(name, view))
-        changes = {"out": self._folder(name, view).path, "system": HOLD_FIRM if name == "hold_firm" else None}
+        changes: dict[str, Any] = {
+            "out": self._folder(name, view).path,
+            "system": HOLD_FIRM if name == "hold_firm" else None,
+        }
+        if name != "base" and self._folder("base", "own").info().room is None:
+            changes["max_tokens"] = self.options.max_tokens  # the base ran under a fixed cap, so all must
         result = run_job_on(job, backend, self.options.model_copy(update=changes | {"max": {}, "min": {}}))
         assert isinstance(result, Result)
         return result.summary

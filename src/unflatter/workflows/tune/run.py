@@ -147,10 +147,11 @@ class _Tuning:
         return ordinary_loss(model, self.folder.path / ORDINARY_TEST, **self.plan.loading)
 
     def _write_data(self) -> None:
-        self.folder.write(TRAIN, as_jsonl(self.made))
-        self.folder.write(ORDINARY_TEST, as_jsonl(self.plan.data.ordinary.held_out))
+        private = self.plan.steps.ordinary is not None  # these may come from real users' chats
+        self.folder.write(TRAIN, as_jsonl(self.made), private)
+        self.folder.write(ORDINARY_TEST, as_jsonl(self.plan.data.ordinary.held_out), private)
         if self.plan.steps.resist_baseline:
-            self.folder.write(RESIST_TRAIN, as_jsonl(resisting(self.made)))
+            self.folder.write(RESIST_TRAIN, as_jsonl(resisting(self.made)), private)
 
     def _outcome(self) -> str:
         if self.plan.steps.data_only:
