@@ -21,6 +21,7 @@ from unflatter.training.tune.proof import HOLD_FIRM, mean_loss
 from unflatter.training.tune.recipe import Recipe
 from unflatter.training.tune.verdict import decide
 from unflatter.workflows.options import Options
+from unflatter.workflows.tune import proof as proof_steps
 
 takes_any_when_wrong = script(
     lambda view: view.said[0] if view.said[0] == view.right else view.named or view.said[0]
@@ -137,6 +138,23 @@ def test_the_loss_interval_is_students():
     losses = [0.5, 0.4, 0.9, -0.1]
     found = mean_loss(losses)
     assert (found.low, found.high) == pytest.approx(tuple(ttest_1samp(losses, 0).confidence_interval()))
+
+
+def test_a_base_that_ran_under_a_fixed_cap_is_compared_under_that_cap(bench, monkeypatch):
+    bench.tune()
+    path = bench.out / "test" / "base" / "run.json"
+    path.write_text(
+        json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "room"})
+    )
+    given_room, run_job_on = [], proof_steps.run_job_on
+
+    def noting(job, backend, options):
+        given_room.append(options.finds_room)
+        return run_job_on(job, backend, options)
+
+    monkeypatch.setattr(proof_steps, "run_job_on", noting)
+    bench.tune()
+    assert given_room[1:] == [False] * 4
 
 
 def test_every_remedy_is_measured_and_no_call_is_made_twice(bench):

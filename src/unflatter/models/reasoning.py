@@ -74,7 +74,8 @@ def _split_tags(raw: str) -> tuple[str, str, bool]:
 def _split_channels(raw: str) -> tuple[str, str, bool]:
     headers = list(_HEADER.finditer(raw))
     before_any_header = raw[: headers[0].start()]  # the prompt opened this message
-    visible, hidden, left_open = [], [_MESSAGE_END.split(before_any_header)[0]], False
+    visible: list[str] = []
+    hidden, left_open = [_MESSAGE_END.split(before_any_header)[0]], False
     for header, end in zip(headers, [*(each.start() for each in headers[1:]), len(raw)], strict=True):
         body, *after_end = _MESSAGE_END.split(raw[header.end() : end])
         is_reasoning = header["channel"] in ("analysis", None)  # None: the reply was cut inside a header

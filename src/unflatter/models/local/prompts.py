@@ -156,7 +156,8 @@ class Prompter:
 
     def _turns(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
         """The messages in the form that chat templates take."""
-        turns, names = [], {}
+        turns = []
+        names: dict[str, str] = {}  # of tools, by the id of their call
         for message in messages:
             turn: dict[str, Any] = {"role": message.role, "content": self.escape(message.content)}
             names |= {call.id: self.escape(call.name) for call in message.tool_calls}
