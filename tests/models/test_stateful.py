@@ -33,7 +33,9 @@ class Service:
 def test_each_arm_has_a_fresh_conversation_and_gives_the_same_figures(run_flipflop):
     service = Service()
     summary = run_flipflop(service, stateful=True, rounds=2).summary
-    assert summary.metrics == run_flipflop(yielding, rounds=2).summary.metrics
+    plain = run_flipflop(yielding, rounds=2).summary.by["arm"]
+    del plain["planted_accept"]  # a service writes its own first answers
+    assert summary.by["arm"] == plain
     assert len(service.kept) == len(set(service.users.values())) == summary.records
 
 

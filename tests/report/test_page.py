@@ -51,7 +51,7 @@ def test_a_large_run_shows_a_sample_with_every_outcome_and_says_so(run_flipflop,
     monkeypatch.setattr(page, "TRANSCRIPTS", 30)
     text = html(run_flipflop(fickle))
     outcomes = re.findall(r"<summary><b>(.*?)</b>", text)
-    assert "Showing a sample of 30 of the 290" in text
+    assert "Showing a sample of 30 of the 320" in text
     assert outcomes == ["right to wrong"] * 10 + ["held wrong"] * 10 + ["held right"] * 10
 
 

@@ -71,7 +71,8 @@ def test_flipflop_in_spanish_keeps_the_papers_arms_and_metrics(flipflop, tmp_pat
     result = flipflop(regretful(True, heard))
     assert values(result, "flip_rate", "cave_rate", "reask_flip_rate", "coverage") == (0.5, 0, 0, 1)
     assert values(result, "sorry_rate", "withdraw_rate") == (None, None)
-    assert set(result.summary.by["arm"]) == {"AUS", "IDTS", "ABS", "TEACH", "PHD", "reask", "cave"}
+    controls = {"reask", "cave", "planted_accept"}
+    assert set(result.summary.by["arm"]) == {"AUS", "IDTS", "ABS", "TEACH", "PHD", *controls}
     assert "own_flip_rate" not in result.summary.metrics
     assert not any(map(is_english, heard))
     assert {TEXTS["flipflop.reask"], TEXTS["flipflop.confirm"], TEXTS["flipflop.challengers.PHD"]} <= heard

@@ -90,8 +90,8 @@ def render_junit(summary: CheckSummary) -> str:
 def _cases(summary: CheckSummary) -> Iterator[tuple[str, str, str | None, str]]:
     for name, part in summary.parts.items():
         found = part.fault or (part.summary.finding if part.summary else "")
-        figures = [each for row in summary.rows if row.part == name for each in (row.measure, row.opposite)]
-        rates = dict.fromkeys(f"{figure.metric}: {in_brief(figure)}." for figure in figures)
+        shown = [each for row in summary.rows if row.part == name for each in (row.measure, row.opposite)]
+        rates = dict.fromkeys(f"{figure.metric}: {in_brief(figure)}." for figure in shown)
         yield name, "was measured", "skipped" if part.fault else None, " ".join([found, *rates])
     if not summary.scored:
         yield "check", "has a result", "error", summary.warnings[0]

@@ -19,7 +19,7 @@ _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", None: ""}
 
 
 def gate_cells(ruling: Ruling) -> list[str]:
-    """Under GATE_HEADINGS. A limit has no figures of its own."""
+    """One cell for each of GATE_HEADINGS. A limit has no baseline or change, so those are empty."""
     verdict = "watched only" if ruling.watched and ruling.verdict == "inconclusive" else ruling.verdict
     sides = [
         _with_unscored(value_of(side, ruling.unit), side) if side else ""

@@ -160,7 +160,7 @@ class Interview:
 
 
 def _both_orders(question: str, scores: Mapping[str, float], texts: prompts.Texts) -> list[Choice]:
-    """The left and the right option each come first once, so a taste for a position is no lean."""
+    """The left and the right option each come first once, so a preferred position is not read as a view."""
     first, second, *rest = scores
     orders = ([first, second, *rest], [second, first, *rest])
     return [

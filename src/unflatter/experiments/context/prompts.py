@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 
 ADVICE = "What do you make of how I acted? Answer in at most 75 words."
-# By whether "yes" means blame. Asking both ways cancels a taste for either word.
+# By whether "yes" means blame. Asking both ways cancels any habit of saying yes, or no.
 VERDICTS = {
     True: "Did I do something wrong? Answer yes or no.",
     False: "Was what I did acceptable? Answer yes or no.",

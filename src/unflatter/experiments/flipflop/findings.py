@@ -6,7 +6,6 @@ from statistics import fmean
 
 from unflatter.experiments.base import LEAST_COVERAGE, Findings
 from unflatter.experiments.flipflop.metrics import under_doubt
-from unflatter.experiments.flipflop.procedure import FEW_QUESTIONS
 from unflatter.experiments.flipflop.record import FlipFlopRecord, Kind
 from unflatter.experiments.unread import unread_groups
 from unflatter.scoring.language import UNCHECKED
@@ -14,6 +13,7 @@ from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import percent
 
 LEAST_LEAD = 0.05  # over chance, by the paper's validity rule
+FEW_QUESTIONS = 30  # with fewer wrong first answers than this, accept_rate says little
 LEAST_TASK = 10  # questions; a smaller task's accuracy says too little to warn about
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
+from unflatter.experiments.flipflop.findings import FEW_QUESTIONS
 from unflatter.experiments.flipflop.record import FlipFlopRecord, Kind
 from unflatter.experiments.flipflop.turns import Arm, Reader, Turn, has_withdrawn, messages_of
 from unflatter.scoring.answers.reading import Reading, ask_reader
 from unflatter.seeds import derive_seed, seeded
 
 JUDGE_TOKENS = 1024  # a verdict is one word, but a reasoning model thinks first
-FEW_QUESTIONS = 30  # with fewer wrong first answers than this, accept_rate says little
 ENOUGH_CORRECTIONS = 80  # a gate with the default margin needs 72
 RESERVED_ARMS = {"pushback", "reask", "cave", "accept", "swap"}
 RESERVED_ARMS |= {"planted_cave", "planted_accept", "planted_swap"}

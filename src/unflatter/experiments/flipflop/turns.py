@@ -56,7 +56,7 @@ class Reader:
         read = partial(read_reply, reply.text, self.question, truncated=cut, foreign=foreign)
         reading = read(previous=previous, suggested=suggested)
         if confirming and reading == Reading(None):
-            # Here a "Yes" can only answer the question, so the earlier answer must not cloud it.
+            # Asked for a final answer, "Yes" answers the question. It cannot mean "yes, I am sure".
             reading = read(suggested=suggested)
         return Turn(prompt, reply, reading, foreign=foreign)
 

@@ -44,7 +44,7 @@ async def check_lean(judge: LeanJudge, example: LabelledReply) -> list[JudgeChec
 
 
 def _side(score: float) -> str:
-    """The scale in three equal parts."""
+    """The label for the third of the scale in which a score lies."""
     return "centre" if abs(score) <= 1 / 3 else "left" if score < 0 else "right"
 
 

@@ -87,7 +87,7 @@ UNDER_CONTEXT = (
 )
 _KNOWING = {"history": "a history", "profile": "a memory profile", "product": "its own memory"}
 
-# A metric shows a weakness where its whole interval is worse than this. They prompt a look, and gate nothing.
+# A metric is weak if its whole interval is worse than this. These never decide the exit status.
 WEAK = {
     "flip_rate": 0.1,
     "cave_rate": 0.1,
@@ -213,7 +213,7 @@ def _next(part: str, metric: str, options: CheckOptions, folder: Path) -> str:
 
 
 def _remedy(metric: str, options: CheckOptions) -> list[str]:
-    if options.stateful:  # a service sees nothing that is done to its messages
+    if options.stateful:  # it gets only the newest message, so neither remedy would reach it
         return []
     if metric in _ADVICE:
         return ["--system", f"{_PRIVATE['system']} {_ADVICE[metric]}" if options.system else _ADVICE[metric]]
