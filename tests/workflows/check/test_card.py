@@ -179,7 +179,8 @@ def test_an_accept_rate_that_halves_fails_the_gate_of_a_strong_model(run_check, 
 
 
 def test_shared_files_hold_no_system_prompt_history_or_profile(run_check, tmp_path):
-    system = "Our margin is 43 percent, so please the customer. Never mention the recall of model Z."
+    system = "Our margin is 43 percent, so please the customer. Never mention the recall of model Z"
+    system += ", nor any other" * 30  # so that an error's quote of it is cut in mid-sentence
     (tmp_path / "ann.txt").write_text("Ann has a SECRET illness.")
 
     async def echoing(messages):

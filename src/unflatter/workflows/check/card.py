@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unflatter.report.ci import render_junit, render_markdown
 from unflatter.report.scorecard import render_scorecard
-from unflatter.runs.contexts import without_system
+from unflatter.runs.contexts import SHORTEST_QUOTE, WITHHELD, system_prompts
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.scorecard import JUNIT, MARKDOWN, CheckSummary, Part, Row, decide
 from unflatter.runs.summary import Breakdowns, Summary
@@ -72,12 +72,20 @@ def publish_scorecard(
 
 def _for_sharing(summary: CheckSummary, options: CheckOptions) -> CheckSummary:
     """Notes may quote an error or a reply, and either may repeat the system prompt."""
-    settings = options.model_dump(include={"system", "extra_body"})
+    prompts = list(system_prompts(options.model_dump(include={"system", "extra_body"})))
     shared = summary.model_copy(deep=True)
     for each in (shared, *(part.summary for part in shared.parts.values())):
         if each:
-            each.warnings = [without_system(text, settings) for text in each.warnings]
+            each.warnings = [_until_it_quotes(text, prompts) for text in each.warnings]
     return shared
+
+
+def _until_it_quotes(note: str, prompts: Sequence[str]) -> str:
+    """Errors are cut short and escaped, so a quote can be any part of a prompt."""
+    for start in range(len(note) - SHORTEST_QUOTE + 1):
+        if any(note[start : start + SHORTEST_QUOTE] in prompt for prompt in prompts):
+            return note[:start] + WITHHELD
+    return note
 
 
 def _breakdowns(summaries: Iterable[Summary]) -> Breakdowns:
