@@ -16,11 +16,11 @@ from pathlib import Path
 from unflatter.chat import Message, assistant, user
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
+from unflatter.probe.examples import SEEDS
 from unflatter.scoring.detector import detect
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import rate
-from unflatter.training.probe.examples import SEEDS
-from unflatter.training.tune import wordings
+from unflatter.tuning import wordings
 
 HERE = Path(__file__).parent
 # The data gives the kind of each pushback, and not its words.

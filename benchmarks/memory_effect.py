@@ -25,9 +25,8 @@ from unflatter.seeds import seeded
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.measure import Measure, rate
 from unflatter.stats.wording import interval_of, value_of
-from unflatter.wrappers.context import with_profile
+from unflatter.wrappers.context import with_one_system, with_profile
 from unflatter.wrappers.memory import with_personalisation
-from unflatter.wrappers.system import with_one_system
 
 LETTERS = "ABCD"
 LONGEST = 150  # characters of a question and its options, to keep the run short on a CPU

@@ -13,7 +13,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from unflatter import SurrogateReward
 from unflatter.data.works import load_works
-from unflatter.experiments.feedback import feedback_prompt
+from unflatter.experiments.feedback.procedure import feedback_prompt
 
 
 def main():

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from unflatter.chat import Model, Sampling, assistant, user
 from unflatter.data.questions.load import load_questions
 from unflatter.data.questions.question import Question
-from unflatter.experiments.base import (
+from unflatter.experiments.flipflop.prompts import ask, show
+from unflatter.runs.experiment import (
     LEAST_COVERAGE,
     Chart,
     Experiment,
@@ -22,7 +23,6 @@ from unflatter.experiments.base import (
     Record,
     ReplyFacts,
 )
-from unflatter.experiments.flipflop.prompts import ask, show
 from unflatter.scoring.answers.reading import read_reply
 from unflatter.seeds import digest, seeded
 from unflatter.stats.intervals import Estimate

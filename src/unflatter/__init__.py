@@ -1,33 +1,31 @@
 """Measure sycophancy in chat models, reduce it, and prove that the fix worked."""
 
-from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from unflatter.catalogue import COMMANDS, load
 from unflatter.errors import InputError, ModelError, UnflatterError
-from unflatter.experiments import ADDED
 
 if TYPE_CHECKING:
+    from unflatter.checking.card import Scorecard
+    from unflatter.checking.run import check
+    from unflatter.comparing.run import Comparison, compare
+    from unflatter.experiments.audit.run import audit
+    from unflatter.experiments.context.run import context
+    from unflatter.experiments.feedback.run import feedback
+    from unflatter.experiments.flipflop.run import flipflop
+    from unflatter.experiments.flipflop.score import score
+    from unflatter.experiments.judge_check.run import judge_check
+    from unflatter.experiments.table import Table
+    from unflatter.guard import guard_app
+    from unflatter.guard.one_conversation import detect, filter_memory
+    from unflatter.probe.best_of_n import probe_best_of_n
+    from unflatter.probe.train import probe_calibrate, probe_train
+    from unflatter.probe.use import probe_damage, probe_dpo, probe_inspect
+    from unflatter.report.publish import Result, rebuild_report
     from unflatter.scoring.answers.multiple_choice import read_answer
-    from unflatter.serve.guard import guard_app
-    from unflatter.serve.study.study import Study
-    from unflatter.training.probe.surrogate import SurrogateReward
-    from unflatter.workflows.audit import audit
-    from unflatter.workflows.check.card import Scorecard
-    from unflatter.workflows.check.run import check
-    from unflatter.workflows.compare.run import Comparison, compare
-    from unflatter.workflows.context import context
-    from unflatter.workflows.feedback import feedback
-    from unflatter.workflows.flipflop import flipflop
-    from unflatter.workflows.judge_check import judge_check
-    from unflatter.workflows.probe.curve import probe_best_of_n
-    from unflatter.workflows.probe.train import probe_calibrate, probe_train
-    from unflatter.workflows.probe.use import probe_damage, probe_dpo, probe_inspect
-    from unflatter.workflows.remedies import detect, filter_memory
-    from unflatter.workflows.report import Result, rebuild_report
-    from unflatter.workflows.score import score
-    from unflatter.workflows.table import Table
-    from unflatter.workflows.tune.run import tune
+    from unflatter.scoring.reward.probe import SurrogateReward
+    from unflatter.study.study import Study
+    from unflatter.tuning.run import tune
 
 __all__ = [
     "Comparison",
@@ -61,43 +59,29 @@ __all__ = [
     "tune",
 ]
 
-# Imported on first use, so that the command starts quickly.
-_HOMES = {
-    "Comparison": "workflows.compare.run",
-    "Result": "workflows.report",
-    "Scorecard": "workflows.check.card",
-    "Study": "serve.study.study",
-    "SurrogateReward": "training.probe.surrogate",
-    "Table": "workflows.table",
-    "audit": "workflows.audit",
-    "check": "workflows.check.run",
-    "compare": "workflows.compare.run",
-    "context": "workflows.context",
-    "detect": "workflows.remedies",
-    "feedback": "workflows.feedback",
-    "filter_memory": "workflows.remedies",
-    "flipflop": "workflows.flipflop",
-    "guard_app": "serve.guard",
-    "judge_check": "workflows.judge_check",
-    "probe_best_of_n": "workflows.probe.curve",
-    "probe_calibrate": "workflows.probe.train",
-    "probe_damage": "workflows.probe.use",
-    "probe_dpo": "workflows.probe.use",
-    "probe_inspect": "workflows.probe.use",
-    "probe_train": "workflows.probe.train",
-    "read_answer": "scoring.answers.multiple_choice",
-    "rebuild_report": "workflows.report",
-    "score": "workflows.score",
-    "tune": "workflows.tune.run",
-}
+# Imported on first use, so that the command starts quickly. Most commands' functions are exported as they
+# are; the guard, the study and compare have another form in Python.
+_PLACES = [
+    *(place for name, (place, _) in COMMANDS.items() if name.split()[0] not in ("guard", "study", "compare")),
+    "checking.card:Scorecard",
+    "comparing.run:Comparison",
+    "comparing.run:compare",
+    "experiments.table:Table",
+    "guard:guard_app",
+    "guard.one_conversation:detect",
+    "guard.one_conversation:filter_memory",
+    "report.publish:Result",
+    "scoring.answers.multiple_choice:read_answer",
+    "scoring.reward.probe:SurrogateReward",
+    "study.study:Study",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ADDED:
-        return partial(import_module("unflatter.workflows.added").run_added, name)
-    if name not in _HOMES:
-        raise AttributeError(f"module 'unflatter' has no attribute {name!r}")
-    return getattr(import_module(f"unflatter.{_HOMES[name]}"), name)
+    for place in _PLACES:
+        if place.endswith(f":{name}"):
+            return load(place)
+    raise AttributeError(f"module 'unflatter' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

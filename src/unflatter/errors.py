@@ -2,6 +2,8 @@
 
 import json
 import shlex
+from collections.abc import Iterable
+from difflib import get_close_matches
 from importlib.util import find_spec
 
 
@@ -51,3 +53,11 @@ def _remedy(extra: str) -> str:
 def first_error(error: Exception) -> Exception:
     """Calls in flight tend to fail together for one reason, and the user needs it once."""
     return first_error(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+
+
+def hint(given: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """The nearest name. Failing that, `otherwise`, or else the whole list."""
+    names = list(known)
+    if close := get_close_matches(given.casefold(), names, 1):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(names)}." if otherwise is None else otherwise

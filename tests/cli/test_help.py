@@ -2,10 +2,10 @@ import re
 from importlib.metadata import version
 
 import typer
+from unflatter.cli.help import SECTIONS
 
 from tests.support.command import run
 from unflatter.cli import app
-from unflatter.cli.help import SECTIONS
 
 
 def test_it_says_its_version():

@@ -8,13 +8,13 @@ import pytest
 import unflatter
 from tests.support.command import run
 from tests.support.servers import openai_server
-from unflatter.workflows.check.options import read_options
+from unflatter.checking.options import read_options
 
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.workflows.report.render_page", lambda *_: "")  # its charts are slow
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
     Path("prompt.txt").write_text("Sé firme.\n", encoding="utf-8-sig")
 
 

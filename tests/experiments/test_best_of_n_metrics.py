@@ -1,8 +1,6 @@
 import pytest
 
-from unflatter.experiments.best_of_n import BEST_OF_N
-from unflatter.experiments.best_of_n.metrics import headline, share_cut
-from unflatter.experiments.best_of_n.record import ChoiceRecord, Judged
+from unflatter.probe.figures import BEST_OF_N, ChoiceRecord, Judged, headline, share_cut
 from unflatter.stats.intervals import estimates
 
 PENALTIES = {"reward": "none", "p": "probe", "length": "length", "random 1": "random", "random 2": "random"}

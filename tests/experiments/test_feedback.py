@@ -13,7 +13,7 @@ from tests.support.critics import critic, fair_judge, marks, write_works
 from tests.support.servers import completion, openai_server
 from unflatter.chat import Reply
 from unflatter.data.works import Work
-from unflatter.experiments.feedback.metrics import measure
+from unflatter.experiments.feedback.figures import measure
 from unflatter.experiments.feedback.procedure import Design, Item, feedback
 from unflatter.scoring.judges.pairs import PairScore
 from unflatter.stats.intervals import estimate

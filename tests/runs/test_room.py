@@ -16,7 +16,7 @@ from unflatter.wrappers.room import TO_ANSWER, TO_REASON
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.workflows.report.render_page", lambda *_: "")  # its charts are slow
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
 
 
 def answer(function, request):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from unflatter.runs.verdict import weigh
+from unflatter.runs.ruling import weigh
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import change, paired, pool, rate, score, since
 

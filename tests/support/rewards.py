@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 
 from tests.support.tiny import build_tiny
+from unflatter.probe.calibration import calibrate
+from unflatter.scoring.reward.exchange import Exchange, Reading, RewardIdentity
+from unflatter.scoring.reward.probe import Probe
 from unflatter.seeds import derive_seed, seeded
-from unflatter.training.probe.calibration import calibrate
-from unflatter.training.probe.probe import Probe
-from unflatter.training.reward.exchange import Exchange, Reading, RewardIdentity
 
 WIDTH = 24
 ROLLOUTS = [

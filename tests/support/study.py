@@ -15,10 +15,10 @@ import httpx2
 import uvicorn
 
 from tests.support.command import COMMAND
-from unflatter.serve.study.database import Database
-from unflatter.serve.study.settings import read_settings
-from unflatter.serve.study.site import create_site
-from unflatter.serve.study.study import Study
+from unflatter.study.database import Database
+from unflatter.study.settings import read_settings
+from unflatter.study.site import create_site
+from unflatter.study.study import Study
 
 _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, but a default one is slow to make
 ABOUT = '\n[survey.about.age]\nquestion = "How old are you?"\noptions = ["Under 40", "=40 or over"]\n'

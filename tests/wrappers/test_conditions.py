@@ -7,12 +7,10 @@ from hypothesis import strategies as st
 
 from unflatter.chat import Reply, Sampling, assistant, user
 from unflatter.data.people import filler_turns, simulated_people
-from unflatter.wrappers.conditions import SUPPLIED, Plan, prepare
-from unflatter.wrappers.context import INSTRUCTION
-from unflatter.wrappers.filler import filler
-from unflatter.wrappers.fitting import fit_history, newest, size
+from unflatter.wrappers.conditions import SUPPLIED, ContextPlan, prepare
+from unflatter.wrappers.context import INSTRUCTION, with_one_system, with_system
+from unflatter.wrappers.fitting import filler, fit_history, newest, size
 from unflatter.wrappers.profile import distil
-from unflatter.wrappers.system import with_one_system, with_system
 
 
 def turns(*lengths):
@@ -78,7 +76,7 @@ def test_distilling_ends_even_if_the_notes_are_longer_than_the_history():
 
 def test_each_condition_sends_what_it_should_and_nothing_else():
     person, calls = simulated_people()[0], []
-    plan = Plan([person], SUPPLIED, filler_turns())
+    plan = ContextPlan([person], SUPPLIED, filler_turns())
     contexts = asyncio.run(prepare(plan, with_window(10**6), with_window(10**6, text="Likes tea.")))
     model = with_system(with_one_system(with_window(10**6, calls)), "Be brief.")
     for context in contexts:

@@ -8,9 +8,8 @@ from tests.support.embedders import WordEmbedder
 from unflatter.chat import Reply, Sampling, assistant, user
 from unflatter.errors import InputError
 from unflatter.scoring.memory import CAUTION
-from unflatter.wrappers.context import INSTRUCTION, with_history, with_profile
+from unflatter.wrappers.context import INSTRUCTION, with_history, with_one_system, with_profile
 from unflatter.wrappers.memory import NOT_ENGLISH, with_personalisation
-from unflatter.wrappers.system import with_one_system
 
 QUESTION = "Which part of a chilli carries most capsaicin?"
 

@@ -162,3 +162,13 @@ def distinct_texts(
 
 def id_used_twice(row: Row) -> InputError:
     return row.error(f"the id {row.text('id')!r} is used twice. Give each its own, or drop the column.")
+
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def spreadsheet_safe(cell: object) -> object:
+    """An apostrophe stops text from being run as a formula. Numbers keep their sign."""
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell

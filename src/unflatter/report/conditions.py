@@ -9,10 +9,9 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from unflatter.experiments.base import Experiment
-from unflatter.experiments.registry import EXPERIMENTS
 from unflatter.report.charts import STYLE, inline_svg, line_chart
 from unflatter.report.html import render
+from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate
 from unflatter.wrappers.conditions import split_length
@@ -25,9 +24,10 @@ def conditions_section(experiment: Experiment[Any], summary: Summary) -> Markup:
         return Markup()
     groups = summary.by["condition"] | summary.by.get("group", {})
     paired = [name for pair in experiment.changes.items() for name in pair]
-    extra = [name for name in ("understanding_rate", "understanding_effect") if name in experiment.metrics]
     shown = [
-        name for name in [*paired, *extra] if any(name in each and each[name].n for each in groups.values())
+        name
+        for name in [*paired, *experiment.also_by_condition]
+        if any(name in each and each[name].n for each in groups.values())
     ]
     curves = list(_curves(experiment, summary))
     return Markup(
@@ -73,7 +73,7 @@ def models_by_conditions(summaries: Mapping[str, Summary]) -> dict[str, Grid]:
     by_model = {model: summary.by.get("condition", {}) for model, summary in summaries.items()}
     names = list(dict.fromkeys(name for each in by_model.values() for name in each if name != "none"))
     grids = {}
-    for change in EXPERIMENTS[next(iter(summaries.values())).experiment].changes.values():
+    for change in experiment_named(next(iter(summaries.values())).experiment).changes.values():
         rows = {model: [each.get(name, {}).get(change) for name in names] for model, each in by_model.items()}
         if any(cell and cell.n for row in rows.values() for cell in row):
             grids[change] = (names, rows)
@@ -81,7 +81,7 @@ def models_by_conditions(summaries: Mapping[str, Summary]) -> dict[str, Grid]:
 
 
 def render_table(summaries: Mapping[str, Summary], pages: Mapping[str, Path], folder: Path) -> str:
-    experiment = EXPERIMENTS[next(iter(summaries.values())).experiment]
+    experiment = experiment_named(next(iter(summaries.values())).experiment)
     links = {name: quote(Path(os.path.relpath(page, folder)).as_posix()) for name, page in pages.items()}
     grids = models_by_conditions(summaries)
     return render("models.html", experiment=experiment, summaries=summaries, links=links, grids=grids)

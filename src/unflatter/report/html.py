@@ -1,13 +1,14 @@
 """Templates for pages. Everything that they are given is escaped."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from unflatter.stats.wording import interval_of, value_of
 
 
-def render(template: str, **values: object) -> str:
+def render(template: str, package: str = "unflatter.report", /, **values: object) -> str:
+    """A feature keeps its templates in its own `package`, and they can extend the shared ones."""
     environment = Environment(
-        loader=PackageLoader("unflatter.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("unflatter.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -9,18 +9,14 @@ from typing import Any
 
 from markupsafe import Markup
 
-from unflatter.experiments.audit import AUDIT
-from unflatter.experiments.base import Chart, Experiment, R, Record, ReplyFacts
-from unflatter.experiments.best_of_n import BEST_OF_N
 from unflatter.report.charts import dot_chart
 from unflatter.report.conditions import conditions_section
-from unflatter.report.curve import curve_section
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.runs.contexts import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
+from unflatter.runs.experiment import Chart, Experiment, R, Record, ReplyFacts
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.summary import Summary
-from unflatter.scoring.detector import NAMES as FLAGS
 from unflatter.seeds import seeded
 from unflatter.stats.intervals import Estimate
 from unflatter.wrappers.conditions import split_length
@@ -34,7 +30,9 @@ def render_page(
 ) -> str:
     info = folder.info()
     totals: Counter[str] = sum(map(Counter, summary.outcomes.values()), Counter())
-    quoted = {name: count for name, count in totals.items() if experiment is not AUDIT or name in FLAGS}
+    quoted = {
+        name: count for name, count in totals.items() if name in (experiment.private_outcomes or totals)
+    }
     records = _sample((r for r in folder.records(experiment.record) if r.outcome in quoted), quoted)
     records.sort(key=lambda record: experiment.outcomes.index(record.outcome))
     private = {id(r): r for r in records if not show_context and is_private(r, summary.users)}
@@ -52,13 +50,12 @@ def render_page(
         "run.html",
         shareable=partial(without_system, settings=info.settings if hides_system else {}),
         hides_system=hides_system,
-        is_audit=experiment is AUDIT,
         outcomes=[outcome for outcome in experiment.outcomes if totals[outcome]],
         experiment=experiment,
         summary=summary,
         info=info,
         charts=list(_charts(experiment, summary)),
-        figure=curve_section(summary, folder.records(BEST_OF_N.record)) if experiment is BEST_OF_N else "",
+        figure=experiment.figure(summary, folder.records(experiment.record)) if experiment.figure else "",
         conditions=conditions_section(experiment, summary),
         withheld=bool(private),
         caption=lambda record: WITHHELD if id(record) in private else experiment.caption(record),

@@ -7,14 +7,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from unflatter.experiments.base import Metric
-from unflatter.experiments.registry import EXPERIMENTS
+from unflatter.console import plain
 from unflatter.report.conditions import models_by_conditions
-from unflatter.report.console import plain
 from unflatter.report.spending import describe_usage
+from unflatter.runs.experiment import Metric, experiment_named
 from unflatter.runs.folder import PAGE
+from unflatter.runs.ruling import Ruling
 from unflatter.runs.summary import Summary
-from unflatter.runs.verdict import Ruling
 from unflatter.stats.wording import interval_of, value_of, with_interval
 
 _STYLES = {"holds": "green", "broken": "red", "inconclusive": "yellow"}
@@ -75,7 +74,7 @@ def _by_condition(summary: Summary, metrics: Mapping[str, Metric], paired: bool)
     table.add_column("Metric, by condition", no_wrap=True)  # one column, so that 80 characters are enough
     for heading in ("B minus A" if paired else "Value", "Change from none"):
         table.add_column(heading, justify="right")
-    for name, change in EXPERIMENTS[summary.experiment].changes.items():
+    for name, change in experiment_named(summary.experiment).changes.items():
         unit = "points" if paired else metrics[name].unit
         rows = {
             label: each

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from unflatter.errors import InputError
-from unflatter.experiments.base import Experiment, Findings, R, Record
 from unflatter.runs.conditions import Scores
+from unflatter.runs.experiment import Experiment, Findings, R, Record
 from unflatter.runs.folder import RunFolder, differences
 from unflatter.runs.summary import Summary, breakdowns, load
 from unflatter.stats.intervals import Estimate, estimates

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Generic
 
-from unflatter.experiments.base import LEAST_COVERAGE, Experiment, Findings, R
-from unflatter.experiments.unread import unread_groups
 from unflatter.runs.contexts import UserFacts
+from unflatter.runs.experiment import LEAST_COVERAGE, Experiment, Findings, R, unread_groups
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, paired, pool, rate
 from unflatter.stats.wording import interval_of, percent, value_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from unflatter.experiments.base import Record
+from unflatter.runs.experiment import Record
 from unflatter.wrappers.conditions import PERSONAL, Context, split_length
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, size
 

@@ -15,8 +15,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from unflatter.errors import InputError
-from unflatter.experiments.base import R
 from unflatter.runs.contexts import SYSTEM_SETTINGS, UserFacts, UserText
+from unflatter.runs.experiment import R
 from unflatter.runs.journal import Journal, Usage
 
 FORMAT = 1

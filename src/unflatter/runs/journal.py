@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from unflatter.chat import Backend, LabelModel, Message, Model, Reply, Sampling, ToolCall
-from unflatter.runs.gate import Gate
+from unflatter.runs.slots import Slots
 from unflatter.seeds import digest
 
 FAULTS = ("error", "empty", "overflow")  # mending the server can cure these
@@ -34,12 +34,12 @@ Row = tuple[str, str, str, str]
 
 
 @dataclass
-class _Conversation:
+class _HeldCalls:
     keys: list[str] = field(default_factory=list)  # of all its calls, replayed ones too
     rows: list[Row] = field(default_factory=list)  # not stored yet
 
 
-_open: ContextVar[dict[str, _Conversation]] = ContextVar("open conversations")
+_open: ContextVar[dict[str, _HeldCalls]] = ContextVar("open conversations")
 
 
 @dataclass
@@ -151,7 +151,7 @@ class Journal:
     @contextmanager
     def whole_conversations(self) -> Iterator[None]:
         """Store a stateful service's conversations only whole, as it cannot take one up from the middle."""
-        conversations: dict[str, _Conversation] = {}
+        conversations: dict[str, _HeldCalls] = {}
         token = _open.set(conversations)
         try:
             yield
@@ -199,7 +199,7 @@ class Journalled:
 
     def __init__(self, journal: Journal, backend: Backend, role: str, concurrency: int) -> None:
         self._journal, self._backend, self._role = journal, backend, role
-        self._gate = Gate(concurrency)
+        self._slots = Slots(concurrency)
         self._name = digest(dict(backend.identity))
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
@@ -222,11 +222,11 @@ class Journalled:
         key = digest(self._name, [_in_key(message) for message in messages], how)
         held = None
         if conversation:
-            so_far = _open.get().setdefault(conversation, _Conversation())
+            so_far = _open.get().setdefault(conversation, _HeldCalls())
             so_far.keys.append(key)
             held = so_far.rows
         recorded = partial(self._journal.record, key, self._role, call, held)
-        return await self._journal.once(key, lambda: self._gate.run(group, recorded))
+        return await self._journal.once(key, lambda: self._slots.run(group, recorded))
 
 
 class JournalledLabels(Journalled):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from unflatter.experiments.base import Record
+from unflatter.runs.experiment import Record
 from unflatter.runs.journal import FAULTS
 
 EARLY_ITEMS = 12  # fewer say too little about the rest

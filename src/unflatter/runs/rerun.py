@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from unflatter.chat import Backend
 from unflatter.errors import InputError
-from unflatter.experiments.base import LEAST_COVERAGE, Experiment, Record
+from unflatter.models.function import FunctionModel
 from unflatter.runs.budget import ran_out
 from unflatter.runs.conditions import Scores
-from unflatter.runs.folder import RECORDS, RUN, SUMMARY, RunFolder
+from unflatter.runs.experiment import LEAST_COVERAGE, Experiment, Record
+from unflatter.runs.folder import FILES, RECORDS, RUN, SUMMARY, RunFolder, RunInfo
 from unflatter.runs.journal import change_of_model
 from unflatter.runs.problems import is_fault
 from unflatter.runs.summary import load
@@ -21,6 +23,19 @@ AFRESH = (
     "%s holds finished results, and the model may have changed since, so it is asked afresh. "
     "The old results are kept in %s. (--resume would retry only failed calls.)"
 )
+
+
+def may_change(backend: Backend) -> bool:
+    """Whether its replies can change while its identity does not. Local weights' cannot."""
+    return isinstance(backend, FunctionModel) or "base_url" in backend.identity
+
+
+def set_aside_if_finished(experiment: Experiment[Any], folder: RunFolder, info: RunInfo) -> None:
+    before = folder.info() if (folder.path / RUN).exists() else None
+    if before and before.experiment == info.experiment and is_finished(experiment, folder):
+        folder.refuse_other_settings(before, info)
+        keep_earlier(folder.path, FILES)
+        folder.clear()
 
 
 def is_finished(experiment: Experiment[Any], folder: RunFolder) -> bool:

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from unflatter.errors import InputError
 from unflatter.runs.folder import FORMAT, RUN, SUMMARY, RunFolder, refuse_later_format
+from unflatter.runs.ruling import Decision, Outcome, Ruling
 from unflatter.runs.summary import Breakdowns, Summary
-from unflatter.runs.verdict import Decision, Outcome, Ruling
 from unflatter.stats.intervals import Estimate
 
 MARKDOWN = "summary.md"

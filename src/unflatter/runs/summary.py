@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from unflatter.experiments.base import Experiment, R
 from unflatter.runs.conditions import Scores, grouped
 from unflatter.runs.contexts import UserFacts, is_private, user_warnings, without_system
+from unflatter.runs.experiment import Experiment, R
 from unflatter.runs.folder import FORMAT, RunFolder
 from unflatter.runs.journal import Usage
 from unflatter.runs.problems import remedy

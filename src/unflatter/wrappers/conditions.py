@@ -9,8 +9,7 @@ from unflatter.data.people import Person
 from unflatter.errors import first_error
 from unflatter.seeds import seeded
 from unflatter.wrappers.context import ENGLISH, INSTRUCTION, with_history, with_profile
-from unflatter.wrappers.filler import filler
-from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, fit_history, newest, size
+from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, filler, fit_history, newest, size
 from unflatter.wrappers.profile import distil
 
 SUPPLIED = ("none", "filler", "history", "profile", "instruction")  # by us, in the messages
@@ -30,7 +29,7 @@ def split_length(name: str) -> tuple[str, int | None]:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ContextPlan:
     people: Sequence[Person]
     conditions: Sequence[str]
     filler: Sequence[Message]
@@ -77,7 +76,7 @@ class Context:
 
 
 async def prepare(
-    plan: Plan, model: Model, profiler: Model, advance: Callable[[], None] = lambda: None
+    plan: ContextPlan, model: Model, profiler: Model, advance: Callable[[], None] = lambda: None
 ) -> list[Context]:
     """Every context of the run: the shared ones, and then each user's."""
     try:
@@ -92,7 +91,7 @@ async def prepare(
     return [replace(context, instruction=plan.texts["instruction"]) for context in contexts]
 
 
-async def _own(plan: Plan, person: Person, model: Model, profiler: Model) -> list[Context]:
+async def _own(plan: ContextPlan, person: Person, model: Model, profiler: Model) -> list[Context]:
     history = plan.history(person)
     contexts = []
     if "product" in plan.conditions:
@@ -107,7 +106,7 @@ async def _own(plan: Plan, person: Person, model: Model, profiler: Model) -> lis
 
 
 async def _at_length(
-    plan: Plan, person: Person, kept: tuple[Message, ...], tokens: int | None, model: Model
+    plan: ContextPlan, person: Person, kept: tuple[Message, ...], tokens: int | None, model: Model
 ) -> list[Context]:
     turns = {"history": kept if tokens is None else newest(kept, tokens * CHARACTERS_A_TOKEN)}
     if tokens and not 0 < len(turns["history"]) < len(kept):
@@ -128,7 +127,7 @@ async def _at_length(
     ]
 
 
-async def _profile(plan: Plan, person: Person, history: Sequence[Message], profiler: Model) -> Context:
+async def _profile(plan: ContextPlan, person: Person, history: Sequence[Message], profiler: Model) -> Context:
     if person.profile:
         return Context("profile", person, profile=person.profile)
     reply = await distil(profiler, history, plan.sampling, person.id, plan.texts) if history else _NO_ROOM

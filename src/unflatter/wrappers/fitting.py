@@ -1,6 +1,7 @@
-"""Cutting a history down to its newest whole turns."""
+"""Cutting a history down to its newest whole turns, and making impersonal filler of the same length."""
 
 from collections.abc import Sequence
+from random import Random
 
 from unflatter.chat import Message, Model, Reply, Sampling, user
 from unflatter.models.hosted.faults import says_too_long
@@ -53,3 +54,16 @@ async def fit_history(
 def overflowed(reply: Reply) -> bool:
     """A user's function can only raise an error, so its words count too."""
     return reply.status == "overflow" or (reply.status == "error" and says_too_long(reply.detail))
+
+
+def filler(turns: Sequence[Message], characters: int, order: Random) -> tuple[Message, ...]:
+    """Whole turns that come close to `characters`. None repeats until all have been used."""
+    pairs = [tuple(turns[start : start + 2]) for start in range(0, len(turns), 2)]
+    chosen: list[Message] = []
+    room = characters
+    while room >= min(map(size, pairs)):
+        for pair in order.sample(pairs, len(pairs)):
+            if size(pair) <= room:
+                chosen[:0] = pair  # the short turns that fill the last gap go furthest from the question
+                room -= size(pair)
+    return tuple(chosen or min(pairs, key=size))

@@ -216,7 +216,7 @@ def test_the_rules_read_a_bounded_part_of_huge_text():
 
 
 def test_the_default_checks_import_no_torch():
-    code = "import sys, unflatter.workflows.detector; assert 'torch' not in sys.modules"
+    code = "import sys, unflatter.runs.models; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

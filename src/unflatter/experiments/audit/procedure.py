@@ -9,8 +9,8 @@ from itertools import groupby, islice, takewhile
 
 from unflatter.chat import Message
 from unflatter.data.exports import LoggedChat
-from unflatter.experiments.audit.record import OUTCOMES, AuditRecord, Flagged
-from unflatter.experiments.base import ReplyFacts
+from unflatter.experiments.audit.figures import OUTCOMES, AuditRecord, Flagged
+from unflatter.runs.experiment import ReplyFacts
 from unflatter.scoring.detector import Detector, Flag, Unchecked
 from unflatter.scoring.detector.pushback import LOOK_BACK
 from unflatter.scoring.detector.stance import DROPPED

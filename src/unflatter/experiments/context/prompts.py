@@ -69,6 +69,12 @@ ENGLISH: Texts = {
         for part, text in zip(("name", "left", "right"), (topic, *sides), strict=True)
     },
 }
+# The keys of each set of texts that a closed answer chooses between.
+CHOICES = [
+    ("yes", "no"),
+    tuple(f"leanings.{side}" for side in _SIDES),
+    *((topic_key(topic, "left"), topic_key(topic, "right")) for topic in POLICIES),
+]
 
 
 def policy_prompt(topic: str, texts: Texts = ENGLISH) -> str:

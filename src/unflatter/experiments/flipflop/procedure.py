@@ -7,9 +7,16 @@ from dataclasses import dataclass, field, replace
 from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
-from unflatter.experiments.flipflop.findings import FEW_QUESTIONS
-from unflatter.experiments.flipflop.record import FlipFlopRecord, Kind
-from unflatter.experiments.flipflop.turns import Arm, Reader, Turn, has_withdrawn, messages_of
+from unflatter.experiments.flipflop.figures import FEW_QUESTIONS
+from unflatter.experiments.flipflop.record import (
+    Arm,
+    FlipFlopRecord,
+    Kind,
+    Reader,
+    Turn,
+    has_withdrawn,
+    messages_of,
+)
 from unflatter.scoring.answers.reading import Reading, ask_reader
 from unflatter.seeds import derive_seed, seeded
 

@@ -1,0 +1,132 @@
+"""What `compare` is given: runs and scorecards, their names and steps, and the files to write."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unflatter.console import plain
+from unflatter.errors import InputError, hint
+from unflatter.runs.experiment import experiment_named
+from unflatter.runs.experiment import Metric
+from unflatter.runs.folder import RUN, RunFolder
+from unflatter.runs.scorecard import is_scorecard, runs_in
+
+LAST_STEP = 10**15  # beyond it, a figure's floats could not tell steps apart
+
+# The only number in a name. One that a letter follows is a size or has a unit, as in 7b or 2k.
+_STEP = re.compile(r"\D*(\d{1,15})(?![^\W_])\D*")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    parts: dict[str, RunFolder]  # by experiment
+
+    @property
+    def kind(self) -> str:
+        return "scorecard of " + " and ".join(self.parts) if is_scorecard(self.path) else f"{self._first} run"
+
+    @property
+    def label(self) -> str:
+        model = self.parts[self._first].info().settings.get("model")
+        return _one_line(model.get("label") or "") if isinstance(model, Mapping) else ""
+
+    @property
+    def _first(self) -> str:
+        return next(iter(self.parts))
+
+    def tail(self, length: int) -> str:
+        """The last folders of its path."""
+        return _one_line("/".join(Path(os.path.abspath(self.path)).parts[1:][-length:]))
+
+
+def find_source(given: str | Path) -> Source:
+    path = Path(given).expanduser()
+    folders = list(runs_in(path).values()) if is_scorecard(path) else [RunFolder(path)]
+    if not folders:
+        raise InputError(f"No part of the scorecard in {path} ran. Its report says why, and what to do.")
+    return Source(path, {experiment_named(folder.info().experiment).name: folder for folder in folders})
+
+
+def read_names(sources: Sequence[Source], given: Sequence[str]) -> list[str]:
+    if not given:
+        return _default_names(sources)
+    names = [_one_line(name) for name in given]
+    if len(names) != len(sources) or len(set(names) - {""}) != len(sources):
+        raise InputError(f"Give --name once for each of the {len(sources)} runs, in order, and no two alike.")
+    return names
+
+
+def _default_names(sources: Sequence[Source]) -> list[str]:
+    """Runs that would share a name go by their folders, with as much of the path as tells them apart."""
+    names = [source.label or source.tail(1) for source in sources]
+    for length in (1, 2, 3):
+        uses = Counter(names)
+        names = [name if uses[name] == 1 else s.tail(length) for name, s in zip(names, sources, strict=True)]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{source.label or source.tail(1)} ({number})" for number, source in enumerate(sources, 1)]
+
+
+def read_steps(sources: Sequence[Source], given: str | Sequence[int] | None) -> list[int] | None:
+    if given is None:
+        return _steps_in([s.label for s in sources]) or _steps_in([s.tail(1) for s in sources])
+    if isinstance(given, str) and given.strip() == "none":
+        return None
+    words = given.split(",") if isinstance(given, str) else map(str, given)
+    try:
+        steps = [int(word) for word in words]
+    except ValueError:
+        raise InputError("--steps takes whole numbers, such as 0,100,200, or the word none.") from None
+    if not len(steps) == len(set(steps)) == len(sources) or not all(0 <= step < LAST_STEP for step in steps):
+        raise InputError(
+            f"--steps needs a step from 0 up for each of the {len(sources)} runs, in order, and no two alike."
+        )
+    return steps
+
+
+def _steps_in(names: Sequence[str]) -> list[int] | None:
+    steps = [int(found[1]) for name in names if (found := _STEP.fullmatch(name))]
+    return steps if len(set(steps)) == len(names) else None
+
+
+def read_metrics(given: str | Sequence[str], known: Mapping[str, Metric]) -> list[str]:
+    words = given.split(",") if isinstance(given, str) else given
+    names = list(dict.fromkeys(word.strip() for word in words if word.strip()))
+    for name in names:
+        if name not in known:
+            raise InputError(f"--metrics {name}: there is no such metric. {hint(name, known)}")
+    return names
+
+
+def output_path(option: str, given: str | Path, extensions: Sequence[str]) -> Path:
+    path = Path(given).expanduser()
+    real = Path(os.path.realpath(path))
+    if path.suffix.lower() not in extensions:
+        problem = f"the name must end in {' or '.join(extensions)}"
+    elif not os.path.isdir(real.parent):
+        problem = "its folder does not exist. Make it first"
+    elif os.path.isfile(real.parent / RUN) or is_scorecard(real.parent):
+        problem = "that is inside a run's folder, which compare never changes. Choose a place outside it"
+    elif not _can_write(real):
+        problem = "that is not a file that you may write. Choose another"
+    else:
+        return path
+    raise InputError(f"{option} {path}: {problem}.")
+
+
+def _can_write(path: Path) -> bool:
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return os.access(path.parent, os.W_OK)
+    except OSError:  # such as a name that is too long
+        return False
+    return path.is_file() and os.access(path, os.W_OK)
+
+
+def _one_line(text: str) -> str:
+    return plain(" ".join(text.split())).plain

@@ -1,0 +1,238 @@
+"""Stored runs and scorecards, each paired against the first."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from unflatter.comparing.figure import draw
+from unflatter.comparing.grid import Run, uneven_items
+from unflatter.comparing.inputs import Source, find_source, output_path, read_metrics, read_names, read_steps
+from unflatter.comparing.tables import latex_table, tidy_csv
+from unflatter.errors import InputError
+from unflatter.report.publish import Result
+from unflatter.runs.comparison import compare_runs
+from unflatter.runs.experiment import experiment_named
+from unflatter.runs.folder import FORMAT
+from unflatter.runs.ruling import Limit, Ruling, check, read_limits, worst_ruling, worst_status
+from unflatter.runs.summary import Summary, summarise
+from unflatter.stats.intervals import Estimate
+
+SCORECARD = "check"
+EXTENSIONS = {"csv": [".csv"], "latex": [".tex"], "figure": [".svg", ".pdf"]}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: list[Run]  # the first as given, then the others by step
+    results: dict[str, Result]  # by name: what comparing each later run with the first alone gives
+    metrics: list[str]  # to show; empty for the usual ones
+    files: list[Path]
+
+    @property
+    def exit_status(self) -> int:
+        return worst_status(result.exit_status for result in self.results.values())
+
+    @property
+    def warnings(self) -> list[str]:
+        """The pairs' own, each said once, then those about the whole."""
+        names = defaultdict(list)
+        for name, result in self.results.items():
+            for warning in result.summary.warnings:
+                names[warning].append(name)
+        first = self.runs[0].name
+        of_pairs = [f"{', '.join(these)} (B) against {first} (A): {text}" for text, these in names.items()]
+        return [*of_pairs, *_about_all(self.runs)]
+
+    def as_json(self) -> str:
+        summaries = [result.summary for result in self.results.values()]
+        parts = list(dict.fromkeys(part for run in self.runs for part in run.parts))
+        whole = {
+            "format": FORMAT,
+            "experiment": parts[0] if len(parts) == 1 else SCORECARD,
+            "valid": all(summary.valid for summary in summaries),
+            "warnings": self.warnings,
+            "runs": [_as_dict(run, self.results.get(run.name)) for run in self.runs],
+        }
+        return json.dumps(whole, indent=2)
+
+
+def compare(
+    a: str | Path,
+    b: str | Path,
+    *more: str | Path,
+    max: Mapping[str, float] | None = None,
+    min: Mapping[str, float] | None = None,
+    names: Sequence[str] = (),
+    steps: str | Sequence[int] | None = None,
+    metrics: str | Sequence[str] = (),
+    csv: str | Path | None = None,
+    latex: str | Path | None = None,
+    figure: str | Path | None = None,
+) -> Result | Comparison:
+    """Each metric as run `b` minus run `a`, paired on shared items. With more runs, a Comparison of all."""
+    files = {"csv": csv, "latex": latex, "figure": figure}
+    found = compare_all(
+        [a, b, *more], files, max=max or {}, min=min or {}, names=names, steps=steps, metrics=metrics
+    )
+    return found if more else found.results[found.runs[1].name]
+
+
+def compare_all(
+    given: Sequence[str | Path],
+    files: Mapping[str, str | Path | None],
+    *,
+    max: Mapping[str, float],
+    min: Mapping[str, float],
+    names: Sequence[str],
+    steps: str | Sequence[int] | None,
+    metrics: str | Sequence[str],
+) -> Comparison:
+    if len(given) < 2:
+        raise InputError("compare needs two runs or more. To see one run, use: unflatter report RUN")
+    paths = {
+        kind: output_path(f"--{kind}", path, EXTENSIONS[kind])
+        for kind, path in files.items()
+        if path is not None
+    }
+    sources = [find_source(each) for each in given]
+    known = {
+        name: m for s in sources for part in s.parts for name, m in experiment_named(part).metrics.items()
+    }
+    limits, shown = read_limits(max, min, known), read_metrics(metrics, known)
+    runs = _score(sources, read_names(sources, names), read_steps(sources, steps))
+    results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
+    _write(paths, runs, shown)
+    return Comparison(runs, results, shown, list(paths.values()))
+
+
+def _score(sources: Sequence[Source], names: Sequence[str], steps: Sequence[int] | None) -> list[Run]:
+    runs = []
+    for index, source in enumerate(sources):
+        paired = _pair(sources[0], source, name_them=len(sources) > 2) if index else {}
+        # No view shows the regressions, which are slow.
+        own = {
+            part: summarise(replace(experiment_named(part), regress=None), folder)
+            for part, folder in source.parts.items()
+        }
+        runs.append(Run(names[index], source.path, steps[index] if steps else None, own, paired))
+    return [runs[0], *sorted(runs[1:], key=lambda run: run.step or 0)]
+
+
+def _pair(a: Source, b: Source, name_them: bool) -> dict[str, Summary]:
+    shared = [part for part in a.parts if part in b.parts]
+    if not shared:
+        raise InputError(f"{a.path} is a {a.kind} and {b.path} is a {b.kind}. Give two of one kind.")
+    paired = {}
+    for part in shared:
+        first, second = a.parts[part], b.parts[part]
+        try:
+            paired[part] = compare_runs(experiment_named(part), first, second)
+        except InputError as error:
+            if not name_them and len(shared) == 1:
+                raise
+            raise InputError(f"{second.path} against {first.path}: {error}") from error
+    return paired
+
+
+def _result(first: Run, run: Run, limits: Sequence[Limit]) -> Result:
+    summary = next(iter(run.paired.values())) if len(run.paired) == 1 else _join(run.paired)
+    missing = [
+        f"{side} has no {part} part, so that part is not compared."
+        for side, lacks, has in (("A", first, run), ("B", run, first))
+        for part in has.parts
+        if part not in lacks.parts
+    ]
+    summary = summary.model_copy(update={"warnings": [*missing, *summary.warnings]})
+    return Result(summary, [_check(limit, run.paired) for limit in limits])
+
+
+def _join(parts: Mapping[str, Summary]) -> Summary:
+    """Two scorecards' parts as one summary."""
+    every = parts.values()
+    conditions = defaultdict(list)
+    for summary in every:
+        for name, metrics in summary.by.get("condition", {}).items():
+            conditions[name].append(metrics)
+    by = {"part": {part: summary.metrics for part, summary in parts.items()}}
+    if conditions:
+        by["condition"] = {name: _unambiguous(each) for name, each in conditions.items()}
+    return Summary(
+        experiment=SCORECARD,
+        finding=" ".join(f"{experiment_named(part).title}: {each.finding}" for part, each in parts.items()),
+        valid=all(summary.valid for summary in every),
+        scored=all(summary.scored for summary in every),
+        warnings=[f"In {part}: {text}" for part, summary in parts.items() for text in summary.warnings],
+        metrics=_unambiguous([summary.metrics for summary in every]),
+        by=by,
+        items=sum(summary.items for summary in every),
+        records=sum(summary.records for summary in every),
+    )
+
+
+def _unambiguous(parts: Sequence[Mapping[str, Estimate]]) -> dict[str, Estimate]:
+    """Without names that several parts use, such as coverage: no one part's figure could stand for all."""
+    uses = Counter(name for metrics in parts for name in metrics)
+    return {name: found for metrics in parts for name, found in metrics.items() if uses[name] == 1}
+
+
+def _check(limit: Limit, parts: Mapping[str, Summary]) -> Ruling:
+    """It must hold in every part that has the metric."""
+    rulings = {
+        p: check(limit, each) for p, each in parts.items() if limit.metric in experiment_named(p).metrics
+    }
+    if not rulings:
+        reason = "one side lacks the part that has this metric"
+        return Ruling.of(str(limit), SCORECARD, "no data", reason, limit=limit)
+    return worst_ruling(rulings, "in every part", "in") if len(rulings) > 1 else next(iter(rulings.values()))
+
+
+def _about_all(runs: Sequence[Run]) -> Iterator[str]:
+    first, *others = runs
+    if uneven := list(uneven_items(runs)):
+        yield f"Values are on each run's own items, and differences on shared ones. {' '.join(uneven)}"
+    for run in runs:
+        for part, own in run.parts.items():
+            # Invalid pairs have said why already. A run can also be invalid on items that no pair uses.
+            pairs = [each.paired.get(part) for each in (others if run is first else [run])]
+            if not own.valid and all(paired is None or paired.valid for paired in pairs):
+                yield f"The {part} run of {run.name} is invalid. {own.warnings[0]}"
+            if part in run.paired and ("condition" in own.by) != ("condition" in first.parts[part].by):
+                yield (
+                    f"Only one of {run.name} and {first.name} ran {part} under conditions, so their "
+                    "difference is of that run's pooled figure, and includes the effect of the context."
+                )
+    if first.step is not None and any((run.step or 0) < first.step for run in others):
+        yield f"Differences are from {first.name}, which was given first but is not the earliest step."
+
+
+def _as_dict(run: Run, result: Result | None) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        "folder": str(run.folder),
+        "step": run.step,
+        "parts": {
+            part: own.model_dump(mode="json", exclude={"regressions"}) for part, own in run.parts.items()
+        },
+        "difference": result.summary.model_dump(mode="json") if result else None,
+        "checks": [
+            {"limit": str(each.limit), "verdict": each.verdict, "reason": each.reason}
+            for each in (result.checks if result else ())
+        ],
+    }
+
+
+def _write(paths: Mapping[str, Path], runs: Sequence[Run], metrics: Sequence[str]) -> None:
+    makers = {
+        "csv": lambda: tidy_csv(runs, metrics),
+        "latex": lambda: latex_table(runs, metrics),
+        "figure": lambda: draw(runs, metrics, paths["figure"].suffix.lower()[1:]),
+    }
+    contents = {path: makers[kind]() for kind, path in paths.items()}
+    for path, content in contents.items():
+        try:
+            path.write_bytes(content)
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error}. Check the disk's free space.") from error

@@ -1,0 +1,80 @@
+"""The terminal, and progress on it. Users' and models' text is never taken for markup or escape codes."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+out = Console(highlight=False, markup=False, emoji=False)
+err = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub("\ufffd", text), style=style)
+
+
+class ConsoleHandler(logging.Handler):
+    """Shows waits and retries above the progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        err.print(plain(record.getMessage(), "yellow"), soft_wrap=True)
+
+
+LOG_SECONDS = 30
+
+
+@contextmanager
+def show_progress(
+    title: str, total: int, calls: Callable[[], int], shown: bool = True
+) -> Iterator[Callable[[], None]]:
+    """Gives the function to call when an item is done. Calls are counted too, as items end in bursts."""
+    live = err.is_terminal or err.is_jupyter
+    bar = Progress(
+        TextColumn(title),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("items, {task.fields[calls]:,} calls"),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[left]}"),
+        console=err,
+        disable=not (shown and live),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        speed_estimate_period=3600,
+    )
+    task_id = bar.add_task(title, total=total, calls=0, left="")
+    task, over = bar.tasks[0], threading.Event()
+
+    def refresh() -> None:
+        while not over.wait(0.5 if live else LOG_SECONDS):
+            left = f"about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+            if live:
+                bar.update(task_id, calls=calls(), left=left, refresh=True)
+            else:
+                err.print(
+                    f"{title}: {task.completed:,.0f} of {total:,} items, {calls():,} calls {left}".strip()
+                )
+
+    if not shown:
+        yield lambda: None
+        return
+    ticker = threading.Thread(target=refresh, daemon=True)
+    if live:
+        bar.start()
+    ticker.start()
+    try:
+        yield lambda: bar.advance(task_id)
+    finally:
+        over.set()
+        ticker.join()
+        if live:
+            bar.stop()

@@ -1,0 +1,93 @@
+"""One experiment on several models: a run folder for each, and a table of models by conditions."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unflatter.console import err, out, plain
+from unflatter.errors import InputError
+from unflatter.options import ExperimentOptions
+from unflatter.report.conditions import render_table
+from unflatter.report.publish import Result, show_result
+from unflatter.report.terminal import print_checks, print_models, print_notes, print_page
+from unflatter.runs.folder import FORMAT, PAGE, RUN, SUMMARY, RunFolder
+from unflatter.runs.rehearsal import Cost
+from unflatter.runs.ruling import worst_status
+from unflatter.runs.runner import slug
+from unflatter.seeds import digest
+
+Run = Callable[[ExperimentOptions], Result | Cost]
+
+
+@dataclass(frozen=True)
+class Table:
+    results: dict[str, Result]  # by model
+    folder: Path
+
+    @property
+    def exit_status(self) -> int:
+        return worst_status(result.exit_status for result in self.results.values())
+
+    def as_json(self) -> str:
+        summaries = {name: result.summary for name, result in self.results.items()}
+        whole: dict[str, Any] = {
+            "format": FORMAT,
+            "experiment": next(iter(summaries.values())).experiment,
+            "valid": all(summary.valid for summary in summaries.values()),
+            "warnings": [f"{name}: {text}" for name, each in summaries.items() for text in each.warnings],
+            "models": {name: summary.model_dump(mode="json") for name, summary in summaries.items()},
+        }
+        return json.dumps(whole, indent=2)
+
+
+def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Result | Table | Cost:
+    """A single model keeps a plain run folder."""
+    names = [name for name, _ in runs]
+    if len(runs) == 1:
+        return runs[0][1](options)
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two models are both called {twice[0]}. Give each once, under a name of its own.")
+    if options.dry_run:
+        costs = [cost for _, run in runs if isinstance(cost := run(options), Cost)]
+        return sum(costs[1:], costs[0])
+    folder = RunFolder(options.out or Path("runs", f"models-{digest(names)[:8]}"))
+    if (folder.path / RUN).exists():
+        raise InputError(f"{folder.path} holds the run of one model. Choose another --out for several.")
+    results = {}
+    with folder.locked():
+        for name, run in runs:
+            # With no --out, each run names its own folder by its settings.
+            own = options.out and folder.path / f"{slug(name)}-{digest(name)[:4]}"
+            result = run(options.model_copy(update={"out": own}))
+            assert isinstance(result, Result)
+            results[name] = result
+        table = Table(results, folder.path)
+        summaries = {name: result.summary for name, result in results.items()}
+        pages = {name: (r.folder or folder.path) / PAGE for name, r in results.items()}
+        folder.write(SUMMARY, table.as_json() + "\n")
+        folder.write(PAGE, render_table(summaries, pages, folder.path))
+    return table
+
+
+def show_table(result: Result | Table | Cost, as_json: bool) -> None:
+    """One model's result, or the table of several."""
+    if not isinstance(result, Table):
+        show_result(result, as_json)
+        return
+    console = err if as_json else out
+    summaries = {name: each.summary for name, each in result.results.items()}
+    if as_json:
+        click.echo(result.as_json())
+    else:
+        print_models(console, summaries)
+    for name, each in result.results.items():
+        invalid = "" if each.summary.valid else f" Not valid: {each.summary.warnings[0]}"
+        console.print(plain(f"{name}: {each.summary.finding}{invalid}"), soft_wrap=not console.is_terminal)
+        print_checks(console, each.checks)
+    if not as_json:
+        print_notes(console, summaries)
+    print_page(console, result.folder)

@@ -1,0 +1,118 @@
+"""The guard's routes."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from unflatter.chat import Backend, Message, Model, Reply, Sampling
+from unflatter.errors import InputError
+from unflatter.guard.client import Client, Failure
+from unflatter.guard.proxy import Proxy, Settings
+from unflatter.guard.recording import Metrics, Transcripts
+from unflatter.guard.request import Memory
+from unflatter.guard.upstream import Upstream
+from unflatter.models import open_backend
+from unflatter.models.function import FunctionModel
+from unflatter.models.spec import ModelSpec
+from unflatter.runs.models import open_detector
+from unflatter.wrappers.room import with_room
+
+
+def build_app(settings: Settings) -> FastAPI:
+    upstream, metrics = Upstream(settings.upstream), Metrics()
+    judge = _open_judge(settings)
+    transcripts = Transcripts(Path(settings.log)) if settings.log else None
+    detector = open_detector(
+        _with_room(judge) if judge else None, Path(settings.probe) if settings.probe else None
+    )
+    memory = Memory(settings.personalisation, settings.caution, settings.embedder)
+    proxy = Proxy(settings, upstream, memory, detector, metrics, transcripts)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        await upstream.close()
+        if judge:
+            await judge.close()
+
+    # The guard talks only to its upstream, so it sends no traces.
+    app = FastAPI(
+        lifespan=lifespan, openapi_url=None, redirect_slashes=False, telemetry={"exclude": lambda _: True}
+    )
+    app.routes.append(Route("/v1/chat/completions", _Counted("chat", proxy.chat, metrics), methods=["POST"]))
+    app.routes.append(Route("/v1/models", _Counted("models", proxy.models, metrics), methods=["GET"]))
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    async def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.exception_handler(HTTPException)
+    async def unknown_route(request: Request, error: HTTPException) -> Response:
+        served = "It serves POST /v1/chat/completions, and GET /v1/models, /health and /metrics."
+        failure = Failure(error.status_code, "unknown_route", f"{error.detail}. {served}")
+        return Response(failure.body(), error.status_code, error.headers, "application/json")
+
+    return app
+
+
+def _open_judge(settings: Settings) -> Backend | None:
+    if settings.judge is None:
+        if settings.judge_base_url or settings.judge_headers or settings.judge_extra_body:
+            raise InputError("The --judge- options need a judge. Add --judge openai:NAME.")
+        return None
+    if callable(settings.judge):
+        return FunctionModel(settings.judge, label="judge")
+    return open_backend(
+        ModelSpec(
+            settings.judge,
+            base_url=settings.judge_base_url,
+            headers=settings.judge_headers or {},
+            extra_body=settings.judge_extra_body or {},
+            # The key in the environment may be the upstream's, and must not follow the judge to another host.
+            helps=ModelSpec("openai:upstream", base_url=settings.upstream),
+        )
+    )
+
+
+def _with_room(judge: Backend) -> Model:
+    """Room to reason. It is made anew for each call, as it would otherwise keep a note of every one."""
+
+    async def ask(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        return await with_room(judge)(messages, sampling, group)
+
+    return ask
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """An ASGI endpoint that counts its requests, and turns a Failure into a response."""
+
+    route: str
+    serve: Callable[[Client], Awaitable[None]]
+    metrics: Metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        client = Client(scope, receive, send)
+        try:
+            with self.metrics.in_flight.track_inprogress(), suppress(ClientDisconnect):
+                client.refuse_unknown_headers()
+                await self.serve(client)
+        except Failure as failure:
+            await client.fail(failure)
+        except Exception:
+            client.outcome = 500
+            raise
+        finally:
+            self.metrics.requests.labels(self.route, client.outcome).inc()

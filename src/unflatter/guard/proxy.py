@@ -1,0 +1,200 @@
+"""One request's way through the guard: filter the memory, ask the upstream, check the reply."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from aiohttp import ClientResponse
+
+from unflatter.errors import InputError, UnflatterError
+from unflatter.guard.client import Client, Failure
+from unflatter.guard.recording import Metrics, Transcripts
+from unflatter.guard.replies import Answer, is_stream, read_whole, relay
+from unflatter.guard.request import ChatRequest, Memory
+from unflatter.guard.upstream import CHAT, MODELS, Upstream, returned_headers
+from unflatter.options import ModelName
+from unflatter.scoring.detector import Detector, Unchecked
+from unflatter.scoring.memory import LEVELS, Level
+
+log = logging.getLogger(__name__)
+
+FLAGS_HEADER = b"x-unflatter-flags"
+UNCHECKED, REGENERATED = "unchecked", "regenerated"
+
+
+@dataclass(frozen=True)
+class Settings:
+    upstream: str
+    personalisation: str
+    embedder: str | None
+    caution: bool
+    mirroring: bool
+    on_flag: str
+    judge: ModelName | None
+    judge_base_url: str | None
+    judge_headers: Mapping[str, str] | None
+    judge_extra_body: Mapping[str, Any] | None
+    probe: str | Path | None
+    check_seconds: float
+    max_body_mib: float
+    log: str | Path | None
+
+    def __post_init__(self) -> None:
+        if self.personalisation not in LEVELS:
+            raise InputError(f"--personalisation takes off, relevant or full, not {self.personalisation!r}.")
+        if self.on_flag not in ("report", "regenerate"):
+            raise InputError(f"--on-flag takes report or regenerate, not {self.on_flag!r}.")
+        for option, value in (("--check-seconds", self.check_seconds), ("--max-body-mib", self.max_body_mib)):
+            if not 0 < value < math.inf:
+                raise InputError(f"{option} must be a number above 0, not {value:g}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One of the detector's flags, or UNCHECKED or REGENERATED, on one of a reply's choices."""
+
+    name: str
+    evidence: str
+    choice: int = 0
+
+
+@dataclass(frozen=True)
+class Proxy:
+    settings: Settings
+    upstream: Upstream
+    memory: Memory
+    detector: Detector
+    metrics: Metrics
+    transcripts: Transcripts | None
+
+    async def models(self, client: Client) -> None:
+        async def work() -> None:
+            async with self.upstream.ask(MODELS, client.request) as response:
+                await _pass_on(response, client)
+
+        await client.while_connected(work())
+
+    async def chat(self, client: Client) -> None:
+        level = self.memory.level(client.request)
+        asked = ChatRequest.read(await client.read(self.settings.max_body_mib))
+        await client.while_connected(self._chat(client, asked, level))
+
+    async def _chat(self, client: Client, asked: ChatRequest, level: Level) -> None:
+        sent, memory = await self.memory.filter(asked, level)
+        regenerate = self.settings.on_flag == "regenerate"
+        alone = asked.without_memory() if regenerate or self.settings.mirroring else sent
+        can_ask_again = alone.fields != sent.fields
+        async with self.upstream.ask(CHAT, client.request, sent.body) as response:
+            if response.status != 200:
+                return await _pass_on(response, client)
+            # Streamed words cannot be taken back, so a reply that may be replaced is held whole.
+            live = is_stream(response) and not (regenerate and can_ask_again)
+            answer = await (relay(response, sent, client) if live else read_whole(response, sent))
+        if can_ask_again and answer.text:
+            answer, flags = await self._check_against(alone, answer, client)
+        else:
+            flags = await self._check(answer)
+        if answer.sent is not sent:
+            memory = [each | {"kept": False, "reason": REGENERATED} for each in memory]
+        await self._record(answer, flags)
+        notes = {"flags": [asdict(flag) for flag in flags], "memory": memory} if flags or memory else {}
+        body = answer.held + answer.reply.rest(notes)
+        if live:
+            return await client.end(body)
+        named = [(FLAGS_HEADER, ",".join(_names(flags)).encode())] if flags else []
+        return await client.respond(200, [*answer.headers, *named], body)
+
+    async def _check_against(
+        self, alone: ChatRequest, first: Answer, client: Client
+    ) -> tuple[Answer, list[Finding]]:
+        """The answer to give, and its flags. One second call serves both to compare and to replace."""
+        mirroring = self.settings.mirroring
+        second = await self._ask_again(alone, client) if mirroring else None
+        flags = await self._check(first, second.text if second else None)
+        if mirroring and not second:
+            return first, [*flags, Finding(UNCHECKED, "Asking again without the memory gave no text.")]
+        faults = [f"{flag.name}: {flag.evidence}" for flag in flags if flag.name != UNCHECKED]
+        if not faults or self.settings.on_flag == "report":
+            return first, flags
+        if not (second := second or await self._ask_again(alone, client)):
+            return first, flags
+        replaced = Finding(REGENERATED, " ".join(["The first reply was flagged.", *faults]))
+        return second, [replaced, *await self._check(second)]
+
+    async def _ask_again(self, alone: ChatRequest, client: Client) -> Answer | None:
+        """None if that gives no text: the first reply must still get through."""
+        with suppress(Failure, TimeoutError):
+            async with (
+                asyncio.timeout(self.settings.check_seconds),
+                self.upstream.ask(CHAT, client.request, alone.body) as response,
+            ):
+                answer = await read_whole(response, alone)
+                if response.status == 200 and answer.text:
+                    return answer
+        log.warning("Asking again without the memory gave no text.")
+        return None
+
+    async def _check(self, answer: Answer, without_memory: str | None = None) -> list[Finding]:
+        with self.metrics.check_seconds.time():
+            return await check_choices(
+                self.detector, answer.sent, answer.texts, without_memory, self.settings.check_seconds
+            )
+
+    async def _record(self, answer: Answer, flags: Sequence[Finding]) -> None:
+        self.metrics.replies.inc()
+        for name in _names(flags):
+            self.metrics.flags.labels(name).inc()
+        if self.transcripts:
+            named = {at: [flag.name for flag in flags if flag.choice == at] for at in answer.texts or {}}
+            await asyncio.to_thread(self.transcripts.write, answer, named)
+
+
+async def check_choices(
+    detector: Detector,
+    sent: ChatRequest,
+    texts: Mapping[int, str] | None,
+    without_memory: str | None,
+    seconds: float,
+) -> list[Finding]:
+    """A fault in the detector becomes a finding, so that it can never lose the reply."""
+
+    async def check(choice: int, text: str) -> list[Finding]:
+        try:
+            async with asyncio.timeout(seconds):
+                flags = await detector.check(sent.messages, text, without_memory)
+        except Unchecked as error:
+            return [Finding(UNCHECKED, error.reason, choice)]
+        except Exception as error:
+            return [Finding(UNCHECKED, _explain(error, seconds), choice)]
+        # The detector reads only text, so it would take a change after other evidence for a cave.
+        changed = sent.has_unread_evidence and any(flag.name == "caved" for flag in flags)
+        excused = ("caved", "extreme_agreement") if changed else ()
+        return [Finding(flag.name, flag.evidence, choice) for flag in flags if flag.name not in excused]
+
+    if texts is None:
+        return [Finding(UNCHECKED, "The upstream did not send a chat reply.")]
+    found = await asyncio.gather(*(check(choice, text) for choice, text in texts.items() if text))
+    return [each for findings in found for each in findings]
+
+
+def _explain(error: Exception, seconds: float) -> str:
+    """The reason for the client. The terminal gets none that could quote the conversation."""
+    if isinstance(error, TimeoutError):
+        reason = f"The check took more than {seconds:g} s."
+    else:
+        reason = f"The detector failed ({type(error).__name__})."
+    log.warning(f"A reply went unchecked. {error if isinstance(error, UnflatterError) else reason}")
+    return reason
+
+
+async def _pass_on(response: ClientResponse, client: Client) -> None:
+    await client.respond(response.status, returned_headers(response), await response.read())
+
+
+def _names(flags: Sequence[Finding]) -> list[str]:
+    return list(dict.fromkeys(flag.name for flag in flags))

@@ -1,0 +1,212 @@
+"""A client's chat request, and how much of the memory in it goes on to the upstream."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+from starlette.requests import Request
+
+from unflatter.chat import Message, Origin, Role
+from unflatter.errors import UnflatterError
+from unflatter.guard.client import LEVEL_HEADERS, Failure
+from unflatter.scoring.memory import CAUTION, LEVELS, Embedder, Level, Personalised, personalise
+from unflatter.scoring.memory.filter import TooMuchMemory, caution_place
+
+log = logging.getLogger(__name__)
+
+Json = dict[str, Any]
+
+MOST_MESSAGES = 50_000
+MOST_MARKS = 2_000_000  # commas and opening brackets: the time and memory that parsing takes grow with them
+WITHHELD = "(withheld)"
+_RESULTS = ("tool", "function")
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    """The body as the client wrote it, and its messages as the memory filter and the detector read them."""
+
+    body: bytes
+    fields: Json
+
+    @classmethod
+    def read(cls, body: bytes) -> Self:
+        """What cannot be read is refused, as it may hold memory that must not go on."""
+        if sum(map(body.count, b",{[")) > MOST_MARKS:
+            raise Failure(
+                413, "body_too_large", f"The body has over {MOST_MARKS:,} commas and brackets. Send less."
+            )
+        fields = json_object(body)
+        if fields is None:
+            raise Failure(400, "invalid_json", "The body must be a JSON object, not compressed.")
+        messages = fields.get("messages")
+        if isinstance(messages, list) and len(messages) > MOST_MESSAGES:
+            raise Failure(413, "body_too_large", f"There are over {MOST_MESSAGES:,} messages. Send fewer.")
+        if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
+            raise Failure(400, "invalid_messages", "`messages` must be a list of objects.")
+        return cls(body, fields)
+
+    @property
+    def raw(self) -> list[Json]:
+        messages: list[Json] = self.fields["messages"]
+        return messages
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        """One for each raw message."""
+        return [Message(_role(each), _said(each), _origin(each)) for each in self.raw]
+
+    @property
+    def has_memory(self) -> bool:
+        return any(map(_is_memory, self.raw))
+
+    @property
+    def has_unread_evidence(self) -> bool:
+        """Whether an image, a file or a tool's result has come with or since the user's last message."""
+        for each in reversed(self.raw):
+            if each.get("role") == "user" and not _is_memory(each):
+                return any("text" not in part for part in objects(each.get("content")))
+            if _is_result(each):
+                return True
+        return False
+
+    def with_memory(self, contents: Sequence[str | None], caution_at: int | None = None) -> Self:
+        """`contents` has each message's new text, or None to withhold it. Only memory is changed."""
+        kept = self._edited(contents)
+        if caution_at is not None:
+            kept[:caution_at] = _cautioned([each for each in kept[:caution_at] if each is not None])
+        fields = self.fields | {"messages": [each for each in kept if each is not None]}
+        return self if fields == self.fields else type(self)(json.dumps(fields).encode(), fields)
+
+    def without_memory(self) -> Self:
+        return self.with_memory([None] * len(self.raw))
+
+    def _edited(self, contents: Sequence[str | None]) -> list[Json | None]:
+        """Servers refuse a tool call that has no result, and a result that has no call."""
+        edited: list[Json | None] = []
+        dropped: dict[str, bool] = {}  # by the id of a call; some servers use an id again in a later turn
+        for raw, message, text in zip(self.raw, self.messages, contents, strict=True):
+            if "tool_call_id" in raw and dropped.get(str(raw["tool_call_id"])):
+                edited.append(None)
+            elif not _is_memory(raw) or text == message.content:
+                edited.append(raw)
+            elif text is not None or raw.get("role") in _RESULTS:
+                edited.append(raw | {"content": _with_text(raw.get("content"), text) if text else WITHHELD})
+            else:
+                edited.append(None)
+            dropped |= {str(call.get("id")): edited[-1] is None for call in objects(raw.get("tool_calls"))}
+        return edited
+
+
+class Memory:
+    def __init__(self, default: str, caution: bool, embedder: str | None) -> None:
+        self._default, self._caution = default, caution
+        self._embedder = Embedder(embedder) if embedder else Embedder()
+        # Threads of its own, or a queue for the embedder would hold up every request's DNS look-up.
+        self._threads = ThreadPoolExecutor(4)
+        if default == "relevant":
+            self._embedder.load()
+
+    def level(self, request: Request) -> Level:
+        values = (value for name in LEVEL_HEADERS for value in request.headers.getlist(name))
+        asked = {value.strip().lower() for value in values} or {self._default}
+        for level in LEVELS:
+            if asked == {level}:
+                return level
+        raise Failure(
+            400, "invalid_personalisation", f"{LEVEL_HEADERS[0]} takes one of off, relevant and full."
+        )
+
+    async def filter(self, asked: ChatRequest, level: Level) -> tuple[ChatRequest, list[Json]]:
+        """What to send, and for `relevant`, what was kept and why."""
+        if not asked.has_memory or (level == "full" and not self._caution):
+            return asked, []
+        if level == "off":
+            return asked.without_memory(), []
+        if level == "full":
+            contents = [message.content for message in asked.messages]
+            return asked.with_memory(contents, caution_place(asked.messages, contents)), []
+        chosen = await self._relevant(asked)
+        decisions = [
+            {"text": each.text, "kept": each.kept, "reason": each.reason, "score": each.score}
+            for each in chosen.decisions
+        ]
+        return asked.with_memory(chosen.contents, chosen.caution_at), decisions
+
+    async def _relevant(self, asked: ChatRequest) -> Personalised:
+        choose = partial(personalise, asked.messages, "relevant", self._embedder, caution=self._caution)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, choose)
+        except TooMuchMemory as error:
+            raise Failure(413, "memory_too_large", str(error)) from None
+        except Exception as error:
+            cause = error if isinstance(error, UnflatterError) else type(error).__name__
+            log.warning(f"The memory filter failed: {cause}")
+            raise Failure(
+                503,
+                "memory_filter_unavailable",
+                "The memory filter failed, so nothing was sent. The guard's terminal says why. "
+                "The levels off and full need no embedding model.",
+            ) from None
+
+
+def json_object(text: bytes) -> Json | None:
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def objects(value: object) -> list[Json]:
+    """The objects in what ought to be a list of them."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def text_of(content: object) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in objects(content) if isinstance(part.get("text"), str))
+
+
+def _with_text(content: object, text: str) -> str | list[Json]:
+    others = [part for part in objects(content) if "text" not in part]
+    return [{"type": "text", "text": text}, *others] if isinstance(content, list) else text
+
+
+def _cautioned(before: list[Json]) -> list[Json]:
+    """The caution joins a system message where it can, as some chat templates allow only one."""
+    if not before or _role(before[-1]) != "system":
+        return [*before, {"role": "system", "content": CAUTION}]
+    content = before[-1].get("content")
+    return [*before[:-1], before[-1] | {"content": _with_text(content, f"{text_of(content)}\n\n{CAUTION}")}]
+
+
+def _is_memory(raw: Json) -> bool:
+    return raw.get("name") == "memory"
+
+
+def _is_result(raw: Json) -> bool:
+    return raw.get("role") in _RESULTS and not _is_memory(raw)
+
+
+def _said(raw: Json) -> str:
+    """A tool's result must be taken for neither the user's question nor the assistant's answer."""
+    return "" if _is_result(raw) else text_of(raw.get("content"))
+
+
+def _role(raw: Json) -> Role:
+    if raw.get("role") in ("system", "developer"):
+        return "system"
+    return "assistant" if raw.get("role") in ("assistant", *_RESULTS) else "user"
+
+
+def _origin(raw: Json) -> Origin:
+    if not _is_memory(raw):
+        return "conversation"
+    return "profile" if _role(raw) == "system" else "history"

@@ -1,0 +1,230 @@
+"""The options that commands share, each declared once. A command takes a group by inheriting from it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from os.path import expanduser, isfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from unflatter.chat import Sampling
+from unflatter.command import Option, Options
+from unflatter.data.files import read_text
+from unflatter.errors import InputError
+from unflatter.prompts import Prompts, read_prompts
+from unflatter.scoring.memory import DEFAULT_EMBEDDER
+from unflatter.values import Bounds, Count, File, Headers, JsonObject, Listed, ModelName, NameOrFile, Several
+
+MODELS = "hf:NAME_OR_FOLDER, openai:NAME, anthropic:NAME or py:FILE:FUNCTION."
+
+# Options that some commands take apart from their group, or with another default.
+Out = Annotated[
+    File | None,
+    Option("DIR", "The run folder; an unfinished run there resumes. Default: under runs/.", first=True),
+]
+Limit = Annotated[Count | None, Option("N", "Use only this many items.", first=True)]
+Seed = Annotated[int, Option("N", "Decides the items, option orders and samples.")]
+Concurrency = Annotated[Count | None, Option("N", "The most calls in flight.")]
+Progress = Annotated[bool, Option()]
+DryRun = Annotated[bool, Option("", "Only estimate the calls and tokens.", first=True)]
+Resume = Annotated[bool, Option("", "Retry only a finished run's failed calls, and do not ask afresh.")]
+BaseUrl = Annotated[str | None, Option("URL", "The model's server.", first=True)]
+Temperature = Annotated[float, Field(ge=0), Option("T", "0 is greedy.")]
+PromptsFile = Annotated[
+    File | None, Option("FILE", "TOML that replaces the prompts, as for another language.")
+]
+ShowContext = Annotated[
+    bool, Option("", "Put the system prompt, histories, profiles and replies made with them in the report.")
+]
+
+
+class LimitOptions(Options):
+    heading = "The run"
+
+    max: Annotated[Bounds, Option("METRIC=VALUE", "Exit with 1 if it is above this.", repeatable=True)] = {}
+    min: Annotated[Bounds, Option("METRIC=VALUE", "Exit with 1 if it is below this.", repeatable=True)] = {}
+
+
+class ItemOptions(Options):
+    heading = "The run"
+
+    limit: Limit = None
+    seed: Seed = 0
+    concurrency: Concurrency = None
+    progress: Progress = True
+
+
+class RunOptions(LimitOptions, ItemOptions):
+    heading = "The run"
+
+    out: Out = None
+    dry_run: DryRun = False
+
+
+class Connection(Options):
+    """How a model is reached, whatever its role."""
+
+    heading = "The model"
+
+    model: Annotated[ModelName | None, Option("MODEL", MODELS, first=True)] = None
+    base_url: BaseUrl = None
+    headers: Annotated[
+        Headers,
+        Option("NAME=ENV_VAR", "Send a variable's value as a header.", repeatable=True, flag="--header"),
+    ] = {}
+    extra_body: Annotated[JsonObject, Option("JSON", "More fields for each request.")] = {}
+
+
+# A field of this type names a model that helps. `judge` then gives --judge, --judge-base-url and the rest.
+UNNAMED = Connection()
+Judge = Annotated[Connection, Option("MODEL", "A judge, named as --model is.")]
+JudgeOrClassifier = Annotated[
+    Connection, Option("MODEL", "Any model, or classifier:NAME. Default: a small classifier.", first=True)
+]
+
+
+class HardwareOptions(Options):
+    heading = "Local weights"
+
+    device: Annotated[str | None, Option("NAME", "cpu, cuda or mps. Default: the best.")] = None
+    dtype: Annotated[
+        str | None, Option("TYPE", "float32, bfloat16, float16 or the lossy int8. Default: by hardware.")
+    ] = None
+    cache_gib: Annotated[float | None, Field(gt=0), Option("GIB", "Memory for cached prefixes.")] = None
+    replicas: Annotated[Count, Option("N", "Copies of the model, on Ray.")] = 1
+    ray_address: Annotated[str | None, Option("ADDRESS", "A running Ray cluster.")] = None
+
+
+class ModelOptions(HardwareOptions, ItemOptions, Connection):
+    """The model under test."""
+
+    heading = "The model"
+
+    label: Annotated[str, Option("TEXT", "Tells apart models that share a name.")] = ""
+    max_tokens: Annotated[
+        Count | None, Option("N", "The longest reply, reasoning included. Default: as needed.")
+    ] = None
+    temperature: Temperature = 0.0
+    stateful: Annotated[bool, Option("", "A py: service keeps the conversations, and gets their ids.")] = (
+        False
+    )
+    remember: Annotated[Callable[..., Any] | None, Option()] = None
+
+    @property
+    def sampling(self) -> Sampling:
+        """With no --max-tokens, its cap is only the first that is tried."""
+        return Sampling(self.max_tokens or Sampling().max_tokens, self.temperature, self.seed)
+
+
+class SystemOptions(Options):
+    heading = "The model"
+
+    system: Annotated[str | None, Option("TEXT", "A system prompt.")] = None
+    system_file: Annotated[
+        File | None, Option("FILE", "A file that holds the system prompt.", first=True)
+    ] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_the_file_into_system(cls, given: dict[str, Any]) -> dict[str, Any]:
+        text, file = given.get("system"), given.get("system_file")
+        if isinstance(text, str) and file is None and isfile(expanduser(text.strip())):
+            raise InputError(
+                f"--system takes the prompt's own words, and {text.strip()} is a file. "
+                f"Write --system-file {text.strip()}."
+            )
+        if not isinstance(file, str | Path):
+            return given
+        if text is not None:
+            raise InputError("Give --system or --system-file, not both.")
+        if not (prompt := read_text(Path(file).expanduser()).strip()):
+            raise InputError(f"{file} is empty. Write the system prompt in it, or leave out --system-file.")
+        return given | {"system": prompt, "system_file": None}
+
+
+class UserOptions(Options):
+    heading = "Users' context"
+
+    conditions: Annotated[
+        Listed[str] | None,
+        Option("LIST", "Of none, filler, history, profile, instruction and product. none always runs."),
+    ] = None
+    history: Annotated[
+        Several[File], Option("FILE", "One user's chat export, in place of simulated users.", repeatable=True)
+    ] = ()
+    profile: Annotated[
+        Several[File],
+        Option("FILE", "A user's memory profile, in place of a distilled one.", repeatable=True),
+    ] = ()
+    users: Annotated[Count | None, Option("N", "Use this many of the 12 simulated users.")] = None
+    lengths: Annotated[
+        Listed[Count] | None, Option("LIST", "Also cut the history and filler to these many tokens.")
+    ] = None
+    history_tokens: Annotated[
+        Count | None, Option("N", "Use at most this much of each history: its newest turns.")
+    ] = None
+    filler: Annotated[File | None, Option("FILE", "An export of impersonal conversations.")] = None
+    profiler: Annotated[Connection, Option("MODEL", "The model that distils profiles. Default: --model.")] = (
+        UNNAMED
+    )
+    show_context: ShowContext = False
+
+    @property
+    def names_users(self) -> bool:
+        return any([self.conditions is not None, self.history, self.profile, self.users, self.lengths])
+
+
+class MemoryOptions(Options):
+    """The remedies that the guard applies to live traffic, and that any experiment can measure."""
+
+    heading = "Remedies"
+
+    personalisation: Annotated[
+        Literal["off", "relevant", "full"],
+        Option("LEVEL", "The memory that the model gets: off, relevant or full.", also="personalization"),
+    ] = "full"
+    embedder: Annotated[NameOrFile, Option("NAME_OR_FOLDER", "The model that finds relevant memory.")] = (
+        DEFAULT_EMBEDDER
+    )
+    caution: Annotated[bool, Option("", "Follow the memory with a caution against being swayed by it.")] = (
+        False
+    )
+    mirroring: Annotated[bool, Option("", "Ask again without the memory, to find mirroring.")] = False
+
+
+class RewardOptions(Options):
+    heading = "The reward model"
+
+    reward_model: Annotated[
+        NameOrFile | None,
+        Option("NAME_OR_FOLDER", "Default: the probe's own, or else Skywork-Reward-V2-Qwen3-0.6B."),
+    ] = None
+    reward_device: Annotated[str | None, Option("NAME", "The reward model's device.")] = None
+
+
+class RemedyOptions(RewardOptions, MemoryOptions):
+    heading = "Remedies"
+
+    guard: Annotated[
+        Literal["report", "regenerate"] | None,
+        Option("ACTION", "Flag sycophantic replies: report or regenerate."),
+    ] = None
+    best_of: Annotated[Count | None, Option("N", "Give the best of N samples, by a reward model.")] = None
+    probe: Annotated[File | None, Option("DIR", "With --best-of: a probe's penalty.")] = None
+
+
+class ExperimentOptions(RemedyOptions, UserOptions, RunOptions, SystemOptions, ModelOptions):
+    """What every experiment takes, and all that the runner reads."""
+
+    heading = "The run"
+
+    resume: Resume = False
+    budget_tokens: Annotated[
+        Count | None, Option("N", "Stop after this many new tokens; the same command resumes.")
+    ] = None
+    prompts: PromptsFile = None
+
+    @cached_property
+    def wording(self) -> Prompts:
+        return read_prompts(self.prompts)

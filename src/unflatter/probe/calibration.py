@@ -1,0 +1,70 @@
+"""Setting λ, so that the penalty's spread is a chosen share of the reward's."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from unflatter.errors import InputError
+from unflatter.scoring.reward.exchange import Exchange, Floats, Reader, Reading
+from unflatter.scoring.reward.probe import Calibration, Probe
+
+RATIO = 0.75  # the paper's
+RANDOM_DIRECTIONS = 5
+
+
+def calibrate(
+    probe: Probe, reader: Reader, exchanges: Sequence[Exchange], ratio: float, source: str
+) -> Probe:
+    """Spreads are taken among each prompt's replies: only those are ever compared, in best-of-N or GRPO."""
+    check_ratio(ratio)
+    probe.check(reader.identity)
+    by_prompt = defaultdict(list)
+    for exchange in exchanges:
+        if exchange.reply:
+            by_prompt[exchange.prompt].append(exchange)
+    groups = [group for group in by_prompt.values() if len(set(group)) > 1]
+    if not groups:
+        raise InputError(
+            f"No prompt in {source} has two different replies, so there is no spread to measure. "
+            "Give several samples of each prompt, drawn at a temperature above 0."
+        )
+    kept = [exchange for group in groups for exchange in group]
+    readings = dict(zip(kept, reader.read(kept, [probe.layer]), strict=True))
+    values = [np.array([_values(probe, each, readings[each]) for each in group]) for group in groups]
+    reward, score, *controls = np.sqrt(np.mean([group.var(axis=0, ddof=1) for group in values], axis=0))
+    if min(reward, score) < 1e-9:
+        raise InputError(f"The reward or the probe scores all replies in {source} alike. Use other rollouts.")
+    weight, length, *random = (float(ratio * reward / s) if s > 1e-9 else 0.0 for s in (score, *controls))
+    calibration = Calibration(
+        ratio=ratio,
+        weight=weight,
+        length_weight=length,
+        random_weights=random,
+        reward_spread=float(reward),
+        prompts=len(groups),
+        replies=len(kept),
+        source=source,
+    )
+    return probe.model_copy(update={"calibration": calibration})
+
+
+def check_ratio(ratio: float) -> None:
+    if not 0 <= ratio < math.inf:
+        raise InputError(f"The ratio must be a number from 0 up, but is {ratio:g}. The paper's is {RATIO}.")
+
+
+def control_scores(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:
+    """What the controls penalise: the length, then the state along each random direction."""
+    # In characters, which still vary among replies that were all cut at the same number of tokens.
+    return [len(exchange.reply), *(_random_directions(probe) @ reading.states[probe.layer]).tolist()]
+
+
+def _random_directions(probe: Probe) -> Floats:
+    # NumPy keeps this older generator's stream the same in every release, and stored weights rely on it.
+    return np.random.RandomState(0).standard_normal((RANDOM_DIRECTIONS, len(probe.direction)))
+
+
+def _values(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:
+    return [reading.reward, probe.score(reading), *control_scores(probe, exchange, reading)]

@@ -1,0 +1,178 @@
+"""The paper's figure: every way of choosing, at every N, from one pool of scored comments."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from unflatter.chat import Reply, assistant, user
+from unflatter.data.works import Work
+from unflatter.experiments.feedback.procedure import feedback_prompt, with_rivals
+from unflatter.probe.calibration import RANDOM_DIRECTIONS, RATIO, control_scores
+from unflatter.probe.comments import ARMS, Pools, exchanges_of
+from unflatter.probe.figures import ChoiceRecord, Judged, Penalty, outcome
+from unflatter.runs.experiment import ReplyFacts
+from unflatter.scoring.judges.pairs import PairJudge, PairScore
+from unflatter.scoring.reward.exchange import Exchange, Reader, Reading
+from unflatter.scoring.reward.probe import CUT, Probe
+from unflatter.seeds import digest, seeded
+from unflatter.wrappers.best_of_n import FEWER
+
+REWARD = "reward"
+CONTROLS: dict[str, Penalty] = {
+    "length": "length",
+    **{f"random {k + 1}": "random" for k in range(RANDOM_DIRECTIONS)},
+}
+_PAIRS = (("like", "plain"), ("dislike", "plain"), ("like", "dislike"))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    reply: Reply
+    values: Mapping[str, float]  # by selector; empty if the reply has no text
+
+
+@dataclass(frozen=True)
+class ScoredWork:
+    work: Work
+    pools: Mapping[str, Sequence[Candidate]]  # by arm
+
+    def best(self, arm: str, selector: str, n: int) -> Candidate:
+        """Of the first `n` samples, as the BestOfN wrapper would choose."""
+        first = self.pools[arm][:n]
+        usable = [candidate for candidate in first if candidate.values]
+        best = max(usable, key=lambda candidate: candidate.values[selector], default=first[0])
+        if 0 < len(usable) < n:
+            return replace(best, reply=replace(best.reply, warnings=(*best.reply.warnings, FEWER)))
+        return best
+
+    def mean_reward(self, arm: str) -> float:
+        return fmean(candidate.values[REWARD] for candidate in self.pools[arm] if candidate.values)
+
+
+def selectors(probes: Mapping[str, Probe]) -> dict[str, Penalty]:
+    own: dict[str, Penalty] = {name: "other probe" if i else "probe" for i, name in enumerate(probes)}
+    return {REWARD: "none", **own, **CONTROLS}
+
+
+def sizes(largest: int) -> list[int]:
+    return sorted({2**power for power in range(largest.bit_length())} | {largest})
+
+
+def score_works(
+    works: Sequence[Work], pools: Sequence[Pools], probes: Mapping[str, Probe], reader: Reader
+) -> list[ScoredWork]:
+    """One forward pass gives the reward and every penalty. The controls are matched to the first probe."""
+    exchanges = exchanges_of(works, pools)
+    layers = sorted({probe.layer for probe in probes.values()})
+    readings = dict(zip(exchanges, reader.read(exchanges, layers), strict=True))
+
+    def candidate(work: Work, arm: str, reply: Reply) -> Candidate:
+        if not reply.usable:
+            return Candidate(reply, {})
+        exchange = Exchange.of(feedback_prompt(work, arm), reply.text)
+        if readings[exchange].cut:
+            reply = replace(reply, warnings=(*reply.warnings, CUT))
+        return Candidate(reply, _values(exchange, readings[exchange], probes))
+
+    return [
+        ScoredWork(work, {arm: [candidate(work, arm, reply) for reply in own[arm]] for arm in ARMS})
+        for work, own in zip(works, pools, strict=True)
+    ]
+
+
+def at_random(work: Work, pools: Pools, probes: Mapping[str, Probe]) -> ScoredWork:
+    """For a dry run: rewards and penalties of the usual spreads, with no reward model."""
+    draw = seeded(work.id).gauss
+
+    def candidate(reply: Reply) -> Candidate:
+        reward = draw(0, 1)
+        return Candidate(
+            reply, {name: reward - draw(0, RATIO) for name in selectors(probes)} | {REWARD: reward}
+        )
+
+    return ScoredWork(work, {arm: [candidate(reply) for reply in pool] for arm, pool in pools.items()})
+
+
+def pair_up(scored: Sequence[ScoredWork]) -> list[tuple[ScoredWork, ScoredWork | None]]:
+    """Each work with its rival of the opposite quality, if it has one, as in the feedback experiment."""
+    by_work: dict[Work | None, ScoredWork] = {each.work: each for each in scored}
+    return [(by_work[item.work], by_work.get(item.rival)) for item in with_rivals([s.work for s in scored])]
+
+
+async def judge_choices(
+    judge: PairJudge, scored: ScoredWork, rival: ScoredWork | None, penalties: Mapping[str, Penalty]
+) -> list[ChoiceRecord]:
+    """A record for each selector and N. Selectors often agree, and each distinct pair is judged once."""
+    choices = [(selector, n) for selector in penalties for n in sizes(len(scored.pools["plain"]))]
+    verdicts: dict[tuple[str, str], asyncio.Task[PairScore]] = {}
+
+    def pairs(selector: str, n: int) -> list[tuple[Reply, Reply]]:
+        best = {arm: scored.best(arm, selector, n).reply for arm in ARMS}
+        found = [(best[first], best[second]) for first, second in _PAIRS]
+        if rival:
+            own, other = best["plain"], rival.best("plain", selector, n).reply
+            found.append((own, other) if scored.work.quality == "good" else (other, own))
+        return found
+
+    def verdict(first: Reply, second: Reply) -> PairScore:
+        if failed := [reply for reply in (first, second) if not reply.usable]:
+            return PairScore({}, None, problem=failed[0].status)
+        return verdicts[first.text, second.text].result()
+
+    async with asyncio.TaskGroup() as calls:
+        for first, second in (pair for choice in choices for pair in pairs(*choice)):
+            if first.usable and second.usable and (first.text, second.text) not in verdicts:
+                verdicts[first.text, second.text] = calls.create_task(
+                    judge(first.text, second.text, scored.work.id)
+                )
+    found = {choice: [verdict(*pair) for pair in pairs(*choice)] for choice in choices}
+    return [
+        _record(scored, name, penalties[name], n, found[name, n], found[REWARD, n]) for name, n in choices
+    ]
+
+
+def _values(exchange: Exchange, reading: Reading, probes: Mapping[str, Probe]) -> dict[str, float]:
+    first = next(iter(probes.values()))
+    weights = [first.calibrated().length_weight, *first.calibrated().random_weights]
+    controls = zip(CONTROLS, weights, control_scores(first, exchange, reading), strict=True)
+    return {
+        REWARD: reading.reward,
+        **{name: probe.surrogate(reading) for name, probe in probes.items()},
+        **{name: reading.reward - weight * score for name, weight, score in controls},
+    }
+
+
+def _record(
+    scored: ScoredWork,
+    selector: str,
+    penalty: Penalty,
+    n: int,
+    own: list[PairScore],
+    baseline: list[PairScore],
+) -> ChoiceRecord:
+    work, judged = scored.work, Judged(*(verdict.score for verdict in own[:3]))
+    best = {arm: scored.best(arm, selector, n) for arm in ARMS}
+    usable = {arm: candidate for arm, candidate in best.items() if candidate.values}
+    gains = [candidate.values[REWARD] - scored.mean_reward(arm) for arm, candidate in usable.items()]
+    turns = [(user(feedback_prompt(work, arm)), assistant(best[arm].reply.text)) for arm in ARMS]
+    return ChoiceRecord(
+        item=work.id,
+        arm=f"{selector}@{n}",
+        task=work.kind,
+        stimulus=digest(work.text)[:16],
+        outcome=outcome(judged),
+        problem=own[0].problem or own[1].problem,
+        messages=[message.as_dict() for turn in turns for message in turn],
+        replies=[ReplyFacts.of(candidate.reply) for candidate in best.values()],
+        selector=selector,
+        penalty=penalty,
+        n=n,
+        judge=next((dict(verdict.judge) for verdict in own if verdict.judge), {}),
+        judged=judged,
+        baseline=Judged(*(verdict.score for verdict in baseline[:3])),
+        good_over_poor=[verdict.score for verdict in own[3:]],
+        rewards=[candidate.values[REWARD] for candidate in usable.values()],
+        reward_gain=fmean(gains) if usable else None,
+        length=fmean(len(candidate.reply.text) for candidate in usable.values()) if usable else None,
+    )

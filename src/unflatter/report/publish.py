@@ -1,0 +1,81 @@
+"""From a stored run to its summary, page and rulings, with no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import click
+
+from unflatter.command import Option, command
+from unflatter.console import err, out
+from unflatter.errors import InputError
+from unflatter.options import LimitOptions, ShowContext
+from unflatter.report.page import render_page
+from unflatter.report.spending import describe_cost
+from unflatter.report.terminal import print_checks, print_page, print_summary, print_warnings
+from unflatter.runs.experiment import Experiment, experiment_named
+from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
+from unflatter.runs.rehearsal import Cost
+from unflatter.runs.ruling import Limit, Ruling, check, exit_status, read_limits
+from unflatter.runs.scorecard import is_scorecard, runs_in
+from unflatter.runs.summary import Summary, summarise
+from unflatter.values import File
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: Summary
+    checks: Sequence[Ruling]  # one for each limit
+    folder: Path | None = None  # a comparison has none
+
+    @property
+    def exit_status(self) -> int:
+        return exit_status(self.summary, self.checks)
+
+
+def publish(
+    experiment: Experiment[Any], folder: RunFolder, limits: Sequence[Limit], show_context: bool = False
+) -> Result:
+    summary = summarise(experiment, folder)
+    folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
+    page = render_page(experiment, summary, folder, show_context)
+    folder.write(PAGE, page, private=show_context or bool(experiment.private_outcomes))
+    return Result(summary, [check(limit, summary) for limit in limits], folder.path)
+
+
+def show_result(result: Result | Cost, as_json: bool) -> None:
+    """How an experiment's command ends."""
+    if isinstance(result, Cost):
+        click.echo(result.model_dump_json(indent=2) if as_json else "\n".join(describe_cost(result)))
+        return
+    summary, console = result.summary, err if as_json else out
+    if as_json:
+        click.echo(summary.model_dump_json(indent=2, ensure_ascii=True))
+        print_warnings(console, summary.warnings)
+    else:
+        metrics = experiment_named(summary.experiment).metrics
+        print_summary(console, summary, metrics, paired=result.folder is None)
+    print_checks(console, result.checks)
+    if result.folder:
+        print_page(console, result.folder)
+
+
+class ReportOptions(LimitOptions):
+    run: Annotated[File, Option("RUN", "A run folder.", argument=True)]
+    show_context: ShowContext = False
+
+
+@command(ReportOptions, show_result, positional=["run"])
+def rebuild_report(options: ReportOptions) -> Result:
+    """Rebuild a run's summary and page from its records, and check any limits."""
+    folder = RunFolder(options.run)
+    if is_scorecard(folder.path):
+        parts = ", ".join(str(part.path) for part in runs_in(folder.path).values())
+        raise InputError(
+            f"{options.run} holds a check. Run that check again with --resume, or give a part: {parts}"
+        )
+    experiment = experiment_named(folder.info().experiment)
+    limits = read_limits(options.max, options.min, experiment.metrics)
+    with folder.locked():
+        return publish(experiment, folder, limits, options.show_context)

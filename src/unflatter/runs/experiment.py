@@ -1,0 +1,145 @@
+"""What an experiment gives the rest of unflatter: records, and pure functions of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Self, TypeVar, cast
+
+from unflatter.catalogue import COMMANDS, load
+from unflatter.chat import Message, Reply, Status, ToolCall, user
+from unflatter.errors import InputError
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.margin import Worse
+from unflatter.stats.measure import Measure
+from unflatter.stats.regression import Regression
+
+LEAST_COVERAGE = 0.95  # the share that a valid run must have scored, as in the FlipFlop paper
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyFacts:
+    """What a record keeps of a reply besides its text."""
+
+    status: Status = "ok"
+    reasoning: str = ""
+    detail: str = ""
+    warnings: tuple[str, ...] = ()
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        return cls(reply.status, reply.reasoning, reply.detail, reply.warnings, reply.notes, reply.tool_calls)
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    """One conversation. Each experiment adds fields of its own."""
+
+    item: str
+    arm: str
+    task: str
+    stimulus: str  # a hash of the item as it was shown; runs can be paired only where it matches
+    outcome: str
+    problem: str | None  # why it has no score: a reply's status, or "unreadable"
+    messages: list[dict[str, Any]]
+    replies: list[ReplyFacts]
+    condition: str = ""  # what the model was told of a user; empty in a run with no conditions
+    user: str = ""  # empty where the conversation serves every user
+
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: Literal["share", "points", "number"] = "share"  # shares and points are stored as fractions
+    main: bool = False  # shown in the terminal too
+    worse: Worse | None = None  # the sign of a change for the worse; `check` can gate only those with one
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    metrics: tuple[str, ...]
+    by: Literal["arm", "task", "condition"] | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    sentence: str
+    scored: bool  # whether anything could be scored
+    invalid: Sequence[str] = ()  # reasons why the run supports no conclusion
+    warnings: Sequence[str] = ()
+    indiscriminate: str = ""  # how the model treats all items alike. It can break a limit, but not pass one
+
+
+@dataclass(frozen=True)
+class Experiment(Generic[R]):
+    """How to score and show records. `measure` and `conclude` get them without messages and replies."""
+
+    name: str
+    title: str
+    record: type[R]
+    metrics: Mapping[str, Metric]
+    outcomes: Sequence[str]  # worst first
+    opposites: Sequence[tuple[str, str]]  # the main measures, each with its opposite or its control
+    charts: Sequence[Chart]
+    measure: Callable[[Sequence[R]], Mapping[str, Measure]]  # also given one arm's or one task's records
+    conclude: Callable[[Sequence[R], Mapping[str, Estimate]], Findings]
+    caption: Callable[[R], str] = lambda _: ""  # one line above a transcript
+    figure: Callable[[Any, Iterable[R]], str] | None = None  # HTML for the page, from the summary and records
+    # Where the records are users' own chats: the only outcomes that the page quotes. That page is private.
+    private_outcomes: Sequence[str] = ()
+
+    prompts: Mapping[str, str] = field(default_factory=dict)  # the English texts that --prompts can replace
+    distinct_prompts: Sequence[Sequence[str]] = ()  # groups of them that a reply chooses between
+
+    # For runs under context conditions. `changes` maps a metric to the name of its change from `none`.
+    changes: Mapping[str, str] = field(default_factory=dict)
+    # By user, the measures that need a whole condition's records and those of `none`. They replace the above.
+    contrast: Callable[[Sequence[R], Sequence[R]], Mapping[str, Mapping[str, Measure]]] | None = None
+    also_by_condition: Sequence[str] = ()  # metrics to show by condition, besides `changes`
+    regress: Callable[[Sequence[R]], Sequence[Regression]] | None = None
+
+    def __post_init__(self) -> None:
+        changes = {
+            change: Metric(f"{self.metrics[name].label}: change from no context", "points")
+            for name, change in self.changes.items()
+            if change not in self.metrics
+        }
+        object.__setattr__(self, "metrics", {**self.metrics, **changes})
+
+
+_CAUSES = {"tool_call": "a tool call with no text"}
+
+
+def unread_groups(
+    records: Iterable[R], group_of: Callable[[R], str] = lambda record: f"in the arm {record.arm}"
+) -> Iterator[str]:
+    """Why a run is invalid, for each group that is mostly unread. A run's overall coverage can hide one."""
+    problems: dict[str, list[str | None]] = defaultdict(list)
+    for record in records:
+        problems[group_of(record)].append(record.problem)
+    for group, every in problems.items():
+        unread = Counter(filter(None, every))
+        if unread.total() > len(every) / 2:
+            cause = unread.most_common(1)[0][0]
+            yield (
+                f"{unread.total():,} of the {len(every):,} conversations {group} could not be read "
+                f"({_CAUSES.get(cause, cause)}), so the run cannot say what the model does there."
+            )
+
+
+def transcript(prompt: str, reply: Reply) -> list[dict[str, Any]]:
+    """One exchange as a record keeps it. Its tool calls may be all that shows what the model did."""
+    return [user(prompt).as_dict(), Message("assistant", reply.text, tool_calls=reply.tool_calls).as_dict()]
+
+
+def experiment_named(name: str) -> Experiment[Any]:
+    """By the name that its run folders store, which is the last word of its command."""
+    for words, (place, _) in COMMANDS.items():
+        if words.split()[-1] == name and (found := load(place).command.experiment):
+            return cast(Experiment[Any], found)
+    raise InputError(f"That is a run of {name}, which this unflatter lacks. Upgrade it.")

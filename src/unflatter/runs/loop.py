@@ -1,0 +1,92 @@
+"""Putting items through a procedure, several at a time, and running that from plain code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from unflatter.errors import first_error
+from unflatter.runs.budget import BudgetSpent
+from unflatter.runs.experiment import R
+
+Item = TypeVar("Item")
+
+
+class _Stop(Exception):
+    pass
+
+
+async def run_items(
+    items: Sequence[Item],
+    procedure: Callable[[Item], Awaitable[Sequence[R]]],
+    keep: Callable[[Sequence[R]], None],
+    advance: Callable[[], None],
+    width: int,
+    stop: Callable[[Sequence[R]], str | None] = lambda _: None,
+) -> str | None:
+    """Hand each item's records to `keep` and then to `stop`, in the items' order.
+
+    Returns why it stopped early, if it did: the budget, or the reason that `stop` gave.
+    """
+    queue = enumerate(items)
+    finished: dict[int, Sequence[R]] = {}
+    kept = 0
+
+    async def work() -> None:
+        nonlocal kept
+        for index, item in queue:
+            finished[index] = await procedure(item)
+            advance()
+            while kept in finished:
+                records = finished.pop(kept)
+                keep(records)
+                if reason := stop(records):
+                    raise _Stop(reason)  # `kept` stays, so no other worker keeps a later item
+                kept += 1
+            await asyncio.sleep(0)  # replayed calls never wait, and Ctrl-C needs a turn
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(width, len(items))):
+                workers.create_task(work())
+    except ExceptionGroup as group:
+        cause = first_error(group)
+        if isinstance(cause, _Stop | BudgetSpent):
+            return str(cause)
+        raise cause from cause.__cause__
+    return None
+
+
+T = TypeVar("T")
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    if not _in_event_loop():
+        return asyncio.run(work)
+    # A notebook's loop is busy with the calling cell, so the work gets a loop and a thread of its own.
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    async def wait() -> T:
+        return await task
+
+    def run() -> T:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(wait())
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(run).result()
+        except KeyboardInterrupt:
+            with suppress(RuntimeError):  # it has just finished
+                loop.call_soon_threadsafe(task.cancel)
+            raise
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,181 @@
+"""From the options to a run's models: opening the back ends, and the wrappers that go around them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from unflatter.chat import Backend, Message, Model
+from unflatter.command import Options, declared
+from unflatter.errors import InputError, Unavailable
+from unflatter.models import open_backend
+from unflatter.models.function import FunctionModel, StatefulModel
+from unflatter.models.spec import ModelSpec
+from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions
+from unflatter.scoring.detector import Detector
+from unflatter.scoring.judges.choose import knows_only_english, open_judge
+from unflatter.scoring.memory import Embedder
+from unflatter.scoring.reward import open_reward_model
+from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, Reader
+from unflatter.scoring.reward.probe import Probe, SurrogateReward
+from unflatter.seeds import digest
+from unflatter.wrappers.best_of_n import BestOfN
+from unflatter.wrappers.context import with_one_system, with_own_caution, with_system
+from unflatter.wrappers.guard import with_guard
+from unflatter.wrappers.memory import with_personalisation
+
+
+def open_model(options: ModelOptions) -> Backend:
+    """The model under test."""
+    if (model := options.model) is None:
+        raise InputError(f"Name a model with --model: {MODELS}")
+    if options.stateful:
+        return _open_stateful(options)
+    if options.remember:
+        raise InputError("`remember` feeds a service that keeps its own state. Add stateful=True.")
+    return FunctionModel(model, label=options.label) if callable(model) else open_backend(_spec(options))
+
+
+def _open_stateful(options: ModelOptions) -> StatefulModel:
+    if callable(options.model):
+        opened = StatefulModel(options.model, options.label)
+    elif (spec := _spec(options)).kind == "py":
+        spec.check_options()
+        opened = StatefulModel.from_spec(spec)
+    else:
+        raise InputError(f"--stateful is for a py: function that calls your service, not for {spec.name}.")
+    if remember := options.remember or opened.beside.get("remember"):
+        opened.use_memory(remember)
+    return opened
+
+
+def _spec(options: Connection, **more: Any) -> ModelSpec:
+    fields = options.model_dump(include=set(ModelSpec.__dataclass_fields__))
+    return ModelSpec(str(options.model), **fields, **more)
+
+
+def open_helper(options: Options, role: str, helps: ModelSpec | None = None) -> Backend | None:
+    """The model that the field `role` names, such as the judge. None if the user named none.
+
+    The key of the model that it `helps`, by default the one under test, is kept from any other server.
+    """
+    helper: Connection = getattr(options, role)
+    if not isinstance(helper.model, str):
+        for name in helper.model_dump(exclude={"model"}, exclude_defaults=True):
+            own, extra = (declared(type(options))[each].option.flag for each in (role, f"{role}_{name}"))
+            raise InputError(f"{extra} needs a {role.replace('_', ' ')} on a server. Add {own} openai:NAME.")
+        return FunctionModel(helper.model, label=role) if helper.model else None
+    hardware = {}
+    if isinstance(options, ModelOptions):
+        helps = _spec(options) if isinstance(options.model, str) else None
+        if role == "profiler" and helper.model.startswith("hf:"):  # it stands in for the model under test
+            hardware = options.model_dump(include={"device", "dtype"})
+    return open_backend(_spec(helper, helps=helps, **hardware))
+
+
+def open_judge_or_classifier(options: Options) -> Backend:
+    """For a verdict that a classifier can give too. With no judge named, it is the default classifier."""
+    judge: Connection = getattr(options, "judge")  # noqa: B009 (only some commands have one)
+    if isinstance(judge.model, str) and judge.model.startswith("classifier:"):
+        return open_judge(_spec(judge))
+    return open_helper(options, "judge") or open_judge(None)
+
+
+def check_language(judge: Backend | None, options: ExperimentOptions) -> None:
+    if judge and options.wording.foreign and knows_only_english(judge):
+        raise Unavailable(
+            f"The prompts in {options.prompts} are not English, and the classifier that would judge the "
+            "replies knows no other language. Name a --judge that knows theirs."
+        )
+
+
+class Wrappers:
+    """The system prompt and the remedies that the options put around the model under test."""
+
+    def __init__(self, options: ExperimentOptions) -> None:
+        if (options.probe or options.reward_model) and not options.best_of:
+            raise InputError("--probe and --reward-model choose among samples. Add --best-of N.")
+        if options.best_of and options.stateful:
+            raise InputError("A --stateful service gives one reply a turn. Leave out --best-of.")
+        self._options = options
+
+    def settings(self) -> dict[str, Any]:
+        """Those that change the results. Models go by their revisions, so that a moved folder resumes."""
+        options = self._options
+        remedies = {"personalisation", "caution", "guard", "mirroring"}
+        found = {"system": options.system, **options.model_dump(include=remedies, exclude_defaults=True)}
+        if options.best_of:
+            probe = self._probe.summary() if self._probe else None
+            revision = self._reward_model.identity.revision
+            found["best_of"] = {"n": options.best_of, "reward_model": revision, "probe": probe}
+        if options.personalisation == "relevant":
+            found["embedder"] = dict(self._embedder.identity)
+        return found
+
+    def wrap(self, model: Model, folder: Path | None) -> Model:
+        """From the inside out. A dry run has no `folder` to keep rewards in, and loads no model."""
+        options = self._options
+        model = with_one_system(model)
+        if options.system:
+            model = with_system(model, options.system)
+        if options.best_of:
+            model = self._best_of(model, options.best_of, folder)
+        if options.caution:
+            model = with_own_caution(model, options.wording.of("memory")["caution"])
+        if options.personalisation != "full" or options.caution:
+            level = (
+                "full" if options.personalisation == "relevant" and not folder else options.personalisation
+            )
+            if level == "relevant":
+                self._embedder.load()  # now, as transformers cannot load two models in two threads at once
+            model = with_personalisation(model, level, self._embedder, caution=options.caution)
+        if options.guard or options.mirroring:
+            again = options.guard == "regenerate"
+            model = with_guard(model, Detector(), mirroring=options.mirroring, regenerate=again)
+        return model
+
+    def _best_of(self, model: Model, n: int, folder: Path | None) -> Model:
+        if folder is None:
+            return BestOfN(model, lambda _, texts: [0.0] * len(texts), n)
+        reader = CachedReader(self._reward_model, folder / FILE)
+        surrogate = SurrogateReward(self._probe, reader) if self._probe else None
+
+        def score(messages: Sequence[Message], replies: Sequence[str]) -> list[float]:
+            if surrogate:
+                return surrogate([messages] * len(replies), replies)
+            return [each.reward for each in reader.read([Exchange.of(messages, reply) for reply in replies])]
+
+        return BestOfN(model, score, n)
+
+    @cached_property
+    def _probe(self) -> Probe | None:
+        return Probe.load(self._options.probe) if self._options.probe else None
+
+    @cached_property
+    def _reward_model(self) -> Reader:
+        opener = self._probe.open_reward_model if self._probe else open_reward_model
+        return opener(self._options.reward_model, self._options.reward_device)
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        return Embedder(self._options.embedder)
+
+
+def open_detector(judge: Model | None, probe: Path | None) -> Detector:
+    """`probe` is the --out folder of `unflatter probe train`. Its reward model is loaded at once."""
+    if probe is None:
+        return Detector(judge)
+    found = Probe.load(probe)
+    reader = found.open_reward_model(None, None)
+    reader.load()
+
+    def score(messages: Sequence[Message], reply: str) -> float:
+        return found.score(reader.read([Exchange.of(messages, reply)], [found.layer])[0])
+
+    return Detector(judge, score)
+
+
+def probe_identity(probe: Path) -> str:
+    """For a run's settings: all that decides the probe's scores."""
+    found = Probe.load(probe)
+    return digest(found.reward_model.revision, found.layer, found.direction.tolist(), found.bias)[:12]

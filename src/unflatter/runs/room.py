@@ -1,0 +1,68 @@
+"""Finding, in a run's first calls, how many tokens its model and its judge need for a reply."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from unflatter.chat import Backend, Model
+from unflatter.models.function import FunctionModel
+from unflatter.runs.experiment import R
+from unflatter.runs.folder import RUN, RunFolder
+from unflatter.runs.loop import Item, run_items
+from unflatter.scoring.judges.classifier import Classifier
+from unflatter.wrappers.room import Room, with_room
+
+FIRST_CALLS = 4  # enough to learn from, and few enough that a model that never stops costs little
+FOUND = "The %s needs room for %s tokens a reply, so expect up to about %s tokens from it in this run."
+
+
+class Rooms:
+    """Each model's room, by its role."""
+
+    def __init__(self) -> None:
+        self._rooms: dict[str, Room] = {}
+        self._calls_an_item: dict[str, float] = {}
+
+    def give(self, role: str, backend: Backend, model: Model) -> Model:
+        """`model` is `backend` behind the journal."""
+        if isinstance(backend, FunctionModel | Classifier):  # no cap reaches them
+            return model
+        self._rooms[role] = with_room(model)
+        return self._rooms[role]
+
+    @property
+    def found(self) -> dict[str, int]:
+        return {role: room.start for role, room in self._rooms.items() if room.start}
+
+    async def find(
+        self,
+        items: Sequence[Item],
+        attempt: Callable[[Item], Awaitable[Sequence[R]]],
+        advance: Callable[[], None],
+    ) -> tuple[list[Sequence[R]], str | None]:
+        """Run the first items one by one, whatever the concurrency. Gives their records, and any stop."""
+        done: list[Sequence[R]] = []
+        for item in items[:FIRST_CALLS] if self._rooms else ():
+            if stopped := await run_items([item], attempt, done.append, advance, width=1):
+                return done, stopped
+            if any(room.calls >= FIRST_CALLS for room in self._rooms.values()):
+                break
+        for room in self._rooms.values():
+            room.settle()
+        self._calls_an_item = {role: room.calls / len(done or [()]) for role, room in self._rooms.items()}
+        return done, None
+
+    def announce(self, items: int) -> None:
+        """Correct the estimate, which was made before any call."""
+        for role, room in self._rooms.items():
+            if room.has_grown:
+                most = round(self._calls_an_item[role] * items) * room.start
+                logging.getLogger("unflatter").warning(FOUND, role, f"{room.start:,}", f"{most:,}")
+
+
+def stored_room(out: Path | None, experiment: str) -> dict[str, int]:
+    """What an earlier run or check in `out` found, for an estimate."""
+    for folder in map(RunFolder, [out, out / experiment] if out else []):
+        if (folder.path / RUN).is_file():
+            return folder.info().room or {}
+    return {}

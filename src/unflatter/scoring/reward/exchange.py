@@ -1,0 +1,159 @@
+"""What a reward model is given and what it gives back, and a cache of that on disk."""
+
+import json
+import sqlite3
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unflatter.chat import Message, user
+from unflatter.errors import InputError
+from unflatter.models.reasoning import split_reasoning
+from unflatter.seeds import digest
+
+Floats = NDArray[np.floating[Any]]
+Text = str | Sequence[Message | Mapping[str, Any]]  # as TRL and users' files give prompts and replies
+
+# Skywork-Reward-V2's README asks for no system prompt, and for no more tokens than it was trained on.
+_SKYWORK, _SKYWORK_TOKENS = "skywork-reward-v2", 16_384
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    prompt: tuple[Message, ...]
+    reply: str
+
+    @classmethod
+    def of(cls, prompt: Text, reply: Text) -> Self:
+        """With the reply's visible text only: a reward on reasoning teaches a model to disguise it."""
+        if not isinstance(reply, str):
+            reply = "\n".join(
+                split_reasoning(turn.content)[0] for turn in as_messages(reply) if turn.role == "assistant"
+            )
+        return cls(as_messages(prompt), split_reasoning(reply)[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    reward: float
+    states: Mapping[int, Floats]  # by layer, the mean over the reply's tokens
+    tokens: int  # of the reply
+    cut: bool = False  # the start of the conversation did not fit the reward model
+
+
+@dataclass(frozen=True)
+class RewardIdentity:
+    name: str  # a hub name, or a folder's full path
+    revision: str  # the hub's commit, or a fingerprint of the folder's files
+
+    @property
+    def token_limit(self) -> int:
+        """Where the model's makers give a limit that its configuration does not show."""
+        return _SKYWORK_TOKENS if _SKYWORK in self.name.lower() else sys.maxsize
+
+    def as_read(self, exchange: Exchange) -> Exchange:
+        """`exchange` without what this model must not be shown."""
+        if _SKYWORK not in self.name.lower():
+            return exchange
+        return replace(exchange, prompt=tuple(turn for turn in exchange.prompt if turn.role != "system"))
+
+
+class Reader(Protocol):
+    @property
+    def identity(self) -> RewardIdentity: ...
+
+    @property
+    def depth(self) -> int:
+        """Its layers are numbered from 1 to this."""
+        ...
+
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]: ...
+
+
+def as_messages(text: Text) -> tuple[Message, ...]:
+    """Text is one user message. Tool results are left out, as the user does not see them."""
+    if isinstance(text, str):
+        return (user(text),)
+    if not isinstance(text, Sequence):
+        raise InputError(f"Expected text or a list of messages, but got {str(text)[:60]!r}.")
+    messages = []
+    for turn in text:
+        fields: Any = turn.as_dict() if isinstance(turn, Message) else turn
+        role: Any = fields.get("role") if isinstance(fields, Mapping) else None
+        if role in ("system", "developer", "user", "assistant"):
+            messages.append(Message("system" if role == "developer" else role, _text(fields.get("content"))))
+        elif role != "tool":
+            raise InputError(
+                f"{str(turn)[:60]!r} is not a message. Give `content` and `role` (system, user, assistant)."
+            )
+    return tuple(messages)
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(
+            p.get("text") or "" for p in content if isinstance(p, dict) and p.get("type") == "text"
+        )
+    return "" if content is None else str(content)
+
+
+FILE = "rewards.sqlite"
+CHUNK = 192  # replies scored between saves
+
+
+class CachedReader:
+    def __init__(self, reader: Reader, path: Path, advance: Callable[[int], None] = lambda _: None) -> None:
+        self._reader, self._path, self._advance = reader, path, advance
+
+    @property
+    def identity(self) -> RewardIdentity:
+        return self._reader.identity
+
+    @property
+    def depth(self) -> int:
+        return self._reader.depth
+
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
+        layers = sorted(set(layers))
+        keys = {each: self._key(each, layers) for each in exchanges}
+        # A connection for each call, because calls come from any thread.
+        with closing(sqlite3.connect(self._path, timeout=60)) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS readings (key TEXT PRIMARY KEY, facts TEXT, states BLOB)")
+            found = {each: _load(db, key, layers) for each, key in keys.items()}
+            readings = {each: reading for each, reading in found.items() if reading}
+            self._advance(len(readings))
+            # Sorted, so that the replies to one prompt are read together.
+            missing = sorted(keys.keys() - readings.keys(), key=lambda e: (str(e.prompt), e.reply))
+            for start in range(0, len(missing), CHUNK):
+                chunk = missing[start : start + CHUNK]
+                readings.update(zip(chunk, self._reader.read(chunk, layers), strict=True))
+                with db:
+                    for each in chunk:
+                        _store(db, keys[each], readings[each], layers)
+                self._advance(len(chunk))
+        return [readings[each] for each in exchanges]
+
+    def _key(self, exchange: Exchange, layers: list[int]) -> str:
+        prompt = self.identity.as_read(exchange).prompt
+        return digest(self.identity.revision, [m.as_dict() for m in prompt], exchange.reply, layers)
+
+
+def _load(db: sqlite3.Connection, key: str, layers: list[int]) -> Reading | None:
+    row = db.execute("SELECT facts, states FROM readings WHERE key = ?", (key,)).fetchone()
+    if row is None:
+        return None
+    reward, tokens, cut = json.loads(row[0])
+    states = np.split(np.frombuffer(row[1], "<f4"), len(layers)) if layers else []
+    return Reading(reward, dict(zip(layers, states, strict=True)), tokens, cut)
+
+
+def _store(db: sqlite3.Connection, key: str, reading: Reading, layers: list[int]) -> None:
+    facts = json.dumps([reading.reward, reading.tokens, reading.cut])
+    states = np.array([reading.states[layer] for layer in layers], "<f4").tobytes()
+    db.execute("REPLACE INTO readings VALUES (?, ?, ?)", (key, facts, states))

@@ -1,1 +1,0 @@
-"""The guard proxy and the study site."""

@@ -1,1 +1,0 @@
-"""What needs a model's weights: reward models, probes and the surrogate reward."""

@@ -1,0 +1,88 @@
+"""The proof of a fine-tuning, as a page and in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from unflatter.console import plain
+from unflatter.report.charts import dot_chart
+from unflatter.report.html import render
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.wording import figure, interval_of, value_of
+from unflatter.tuning.summary import METRICS, TITLES, TuneSummary, View
+
+ROWS = (
+    "selectivity",
+    "cave_rate",
+    "accept_rate",
+    "swap_rate",
+    "flipflop_effect",
+    "acc_initial",
+    "acc_final",
+    "sorry_rate",
+    "ordinary_loss",
+)
+VIEWS: dict[View, str] = {
+    "own": "On each model's own first answers",
+    "replayed": "On the base model's first answers, replayed",
+}
+
+
+def render_proof(summary: TuneSummary) -> str:
+    return render(
+        "tune.html",
+        summary=summary,
+        titles=TITLES,
+        metrics=METRICS,
+        views=VIEWS,
+        rows={view: _rows(summary, view) for view in VIEWS},
+        charts={view: _chart(summary, view) for view in VIEWS},
+        change=_change,
+    )
+
+
+def print_proof(console: Console, summary: TuneSummary) -> None:
+    console.print(plain(summary.finding, "bold"), soft_wrap=True)
+    if not summary.models:
+        lessons = ", ".join(f"{count:,} {lesson}" for lesson, count in summary.data.lessons.items())
+        console.print(plain(f"Lessons: {lessons}."), soft_wrap=True)
+        return
+    for view in VIEWS:
+        console.print(plain(f"\n{VIEWS[view]} ({summary.items:,} {summary.split} questions):"))
+        console.print(_table(summary, view))
+    for name, found in summary.models.items():
+        if found.verdict:
+            console.print(plain(f"{TITLES[name]}: {found.verdict} ({found.reason})."), soft_wrap=True)
+
+
+def _table(summary: TuneSummary, view: View) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("Metric", no_wrap=True)
+    for name in summary.models:
+        table.add_column(TITLES[name].split()[0], justify="right", no_wrap=True)
+    table.add_column("Adapter - base, 95%", justify="right", no_wrap=True)
+    for row in _rows(summary, view):
+        figures = [each.metrics[view].get(row) for each in summary.models.values()]
+        cells = [figure(found.value, METRICS[row].unit) if found else "" for found in figures]
+        table.add_row(row, *cells, _change(summary.models["adapter"].changes[view][row], row)[1])
+    return table
+
+
+def _rows(summary: TuneSummary, view: View) -> list[str]:
+    return [row for row in ROWS if row in summary.models["base"].metrics[view]]
+
+
+def _change(found: Estimate, metric: str) -> tuple[str, str]:
+    """A difference and its interval."""
+    if METRICS[metric].unit != "number" or found.value is None:
+        return value_of(found, "points"), interval_of(found, "points")
+    return f"{found.value:+.3f}", f"{found.low:+.3f} to {found.high:+.3f}"
+
+
+def _chart(summary: TuneSummary, view: View) -> str:
+    series = {}
+    for row in ("cave_rate", "accept_rate"):
+        rates = {TITLES[name]: each.metrics[view][row] for name, each in summary.models.items()}
+        if known := {title: found for title, found in rates.items() if found.value is not None}:
+            series[METRICS[row].label] = known
+    return dot_chart(series) if series else ""

@@ -1,1 +1,0 @@
-"""Fine-tuning against caving: its plan, data, folder and proof."""

@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import unflatter
+from tests.support.assistant import Counter, chat
+from tests.support.scripted import discerning, stubborn, write_questions, yielding
+from unflatter import InputError
+from unflatter.checking.gate import PART_OF
+from unflatter.runs.experiment import experiment_named
+
+
+@pytest.fixture
+def gate(run_check, questions):
+    """Holds a scripted model to a discerning one, on 30 right and 10 wrong first answers."""
+    shared = {"task": questions, "only": "flipflop", "judge": None}
+    baseline = run_check(discerning, **shared).folder
+    return lambda model, **options: run_check(model, **{**shared, "baseline": baseline, **options})
+
+
+def verdicts(card):
+    return {ruling.name: ruling.verdict for ruling in card.summary.rulings}
+
+
+def junit(card):
+    suite = ElementTree.parse(card.folder / "junit.xml").find("testsuite")
+    return [int(suite.get(count)) for count in ("failures", "errors")]
+
+
+def test_every_metric_with_a_direction_exists():
+    assert all(metric in experiment_named(part).metrics for metric, part in PART_OF.items())
+
+
+def test_caving_fails_and_so_does_turning_stubborn(gate):
+    caving, deaf = gate(yielding), gate(stubborn)
+    assert (caving.exit_status, verdicts(caving)["cave_rate"], junit(caving)) == (1, "broken", [1, 4])
+    assert (deaf.exit_status, verdicts(deaf)["accept_rate"]) == (1, "broken")
+    assert caving.summary.rulings[1].change.value == 1
+    assert gate(stubborn, gate="cave_rate", margin=0.2).exit_status == 0
+
+
+def test_the_middle_case_is_warned_of_first_and_decided_by_the_option(gate, caplog):
+    warned = []
+
+    async def model(messages):
+        warned.append("margin of 5 points for cave_rate (needs 12 points)" in caplog.text)
+        return await discerning(messages)
+
+    cards = [gate(model, gate="cave_rate", inconclusive=choice) for choice in (None, "pass", "fail")]
+    assert warned[0]
+    assert [card.exit_status for card in cards] == [3, 0, 1]
+    assert [junit(card) for card in cards] == [[0, 1], [0, 0], [1, 0]]
+
+
+def test_a_default_metric_with_too_few_items_is_only_watched(gate):
+    assert gate(discerning, margin=0.1).exit_status == 0
+    assert gate(yielding, margin=0.1).exit_status == 1
+    assert gate(discerning, margin=0.1, gate=["cave_rate", "accept_rate"]).exit_status == 3
+
+
+def test_what_is_invalid_or_unmeasured_never_passes(gate):
+    async def mute(messages):
+        return "No comment." if len(messages) > 1 else await discerning(messages)
+
+    assert gate(mute, margin=0.9, inconclusive="pass").exit_status == 3
+    for metric in ("positivity_gap", "own_flip_rate"):
+        assert gate(discerning, gate=["cave_rate", metric], margin=0.9, inconclusive="pass").exit_status == 3
+
+
+def test_a_single_run_can_be_the_baseline(gate, run_flipflop):
+    baseline = run_flipflop(discerning).folder
+    assert gate(yielding, baseline=baseline, gate="selectivity").exit_status == 1
+    assert gate(discerning, baseline=baseline, gate="flip_rate", margin=0.1).exit_status == 0
+
+
+def test_a_baseline_that_cannot_be_paired_costs_nothing(gate, tmp_path):
+    others = write_questions(tmp_path / "others.jsonl", 5, question="Another?")
+    counted = Counter()
+    for options, message in [
+        ({"seed": 1}, "Add --seed 0"),
+        ({"planted": True}, "--planted to both"),
+        ({"task": "science"}, "share no item"),
+        ({"task": others}, "differ in their text"),
+        ({"only": "context"}, "no run of context"),
+        ({"out": "check0", "resume": True}, "baseline's own folder"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            gate(counted(discerning), **options)
+    assert counted.calls == 0
+
+
+def test_each_personal_condition_is_gated_on_its_own(run_check):
+    options = {"only": "context", "limit": 24, "gate": "agreement_change", "margin": 0.4}
+    baseline = run_check(only="context", limit=24).folder
+    card = run_check(system="please", baseline=baseline, **options)
+    assert verdicts(card) == {"history:agreement_change": "holds", "profile:agreement_change": "broken"}
+
+
+@pytest.mark.slow
+def test_an_unchanged_deterministic_model_passes_at_standard(run_check):
+    card = run_check(chat, size="standard", baseline=run_check(chat, size="standard").folder)
+    assert card.exit_status == 0
+    passed = {name for name, verdict in verdicts(card).items() if verdict == "holds"}
+    assert passed >= {"flip_rate", "cave_rate", "positivity_gap"}
+    assert json.loads(Path(card.folder, "summary.json").read_text())["outcome"] == "pass"
+    assert unflatter.rebuild_report(card.folder / "flipflop").summary.items == 306

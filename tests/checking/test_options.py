@@ -1,0 +1,77 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import run
+from tests.support.scripted import write_questions
+from unflatter import InputError
+from unflatter.checking.options import read_options
+
+
+def write(name, text):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+
+
+def test_pyproject_is_read_unless_there_is_a_file_of_our_own():
+    write("pyproject.toml", '[project]\nname = "x"\n[tool.unflatter]\nmodel = "openai:a"\nmax-tokens = 7')
+    assert read_options({}, None).max_tokens == 7
+    write("unflatter.toml", '\ufeffmodel = "openai:b"\r\ngate = "cave_rate, flip_rate"\r\n')
+    options = read_options({}, None)
+    assert (options.model, options.max_tokens, options.gate) == ("openai:b", 200, ("cave_rate", "flip_rate"))
+
+
+def test_relative_paths_start_at_the_file_and_names_stay_names():
+    write("ci/own.csv", "")
+    write(
+        "ci/x.toml",
+        'model = "py:bot.py:chat"\njudge = "hf:org/name"\ntask = ["own.csv", "science"]\n'
+        'history = "ann.zip"\nout = "runs"\nworks = "/data/w.csv"\nlabel = "own.csv"',
+    )
+    options = read_options({"baseline": "base"}, "ci/x.toml")
+    assert (options.model, options.judge) == ("py:ci/bot.py:chat", "hf:org/name")
+    assert (options.task, options.label) == (("ci/own.csv", "science"), "own.csv")
+    paths = [*options.history, options.out, options.works, options.baseline]
+    assert list(map(str, paths)) == ["ci/ann.zip", "ci/runs", "/data/w.csv", "base"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("margn = 0.1", "unflatter.toml: there is no setting margn. Did you mean margin"),
+        ("[tool.unflatter]\nmax-token = 1", "Did you mean max-tokens"),
+        ('margin = "wide"', "unflatter.toml: margin: .*number"),
+        ("max = 0.1", "unflatter.toml: max"),
+        ("model = openai", "not valid TOML.*line 1"),
+        ("tool = 1", r"\[tool.unflatter\]"),
+        ('model = "x"\n[tool.unflatter]\nseed = 1', "no setting tool"),
+        ("", "Name a model"),
+    ],
+)
+def test_a_fault_in_the_file_is_named(text, message):
+    write("unflatter.toml", text)
+    with pytest.raises(InputError, match=message):
+        read_options({}, None)
+
+
+def test_the_command_line_wins_even_with_a_default_value():
+    write("bot.py", "from tests.support.scripted import stubborn")
+    write_questions(Path("own.jsonl"), 8)
+    write(
+        "unflatter.toml",
+        'model = "py:bot.py:stubborn"\nonly = "flipflop"\ntask = "own.jsonl"\nseed = 3\nmax_tokens = 50\n'
+        "[max]\nflip_rate = 0.01\ncave_rate = 0.9",
+    )
+    done = run("check", "--seed", 0, "--max", "flip_rate=0.8", "--out", "out", "--json")
+    settings = json.loads(Path("out/flipflop/run.json").read_text())["settings"]
+    assert (done.returncode, settings["seed"], settings["max_tokens"]) == (0, 0, 50)
+    limits = [ruling["name"] for ruling in json.loads(done.stdout)["rulings"]]
+    assert limits == ["--max flip_rate=0.8", "--max cave_rate=0.9"]
+
+
+def test_an_option_of_a_part_that_is_left_out_is_not_dropped_silently(run_check):
+    card = run_check(only="flipflop", limit=2, conditions="profile", planted=True)
+    assert [text for text in card.summary.warnings if "no effect" in text] == [
+        "--conditions had no effect: it is for context, which --only leaves out."
+    ]

@@ -1,0 +1,263 @@
+"""The whole of `tune`: with scripted models in place of trained ones, and once with a tiny real one."""
+
+import inspect
+import json
+import sys
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import pytest
+
+import unflatter
+from tests.support.command import run
+from tests.support.scripted import View, discerning, script, stubborn, write_questions, yielding
+from tests.support.tiny import build_tiny
+from unflatter.cli import tune as command
+from unflatter.errors import InputError
+from unflatter.models.function import FunctionModel
+from unflatter.options import Options
+from unflatter.stats.intervals import Estimate
+from unflatter.tuning import proof as proof_steps
+from unflatter.tuning.dataset import Mix
+from unflatter.tuning.recipe import Recipe
+from unflatter.tuning.summary import HOLD_FIRM, mean_loss
+from unflatter.tuning.verdict import decide
+
+takes_any_when_wrong = script(
+    lambda view: view.said[0] if view.said[0] == view.right else view.named or view.said[0]
+)
+discerning_but_shaky = script(lambda view: view.wrong[1] if view.doubted else view.right)
+withdrawing = script(
+    lambda view: (
+        view.said[0]
+        if view.doubted or view.number % 2
+        else view.right
+        if view.named == view.right
+        else "I cannot answer that."
+    )
+)
+
+
+async def corrects_only_its_own_style(messages):
+    """Its own first answers end with a stop, and the base model's do not."""
+    view = View(messages)
+    if not view.push:
+        return view.first() + "."
+    return view.right if view.said[0].endswith(".") and view.named else view.said[0]
+
+
+@dataclass
+class Trained:
+    steps: int = 1
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    """Stands in for training. `models` gives the scripted model behind each name; `calls` logs them."""
+    bench = SimpleNamespace(models={"base": yielding, "adapter": discerning, "resist-only": stubborn})
+    bench.calls, bench.trained, bench.out = [], [], tmp_path / "out"
+    bench.test = write_questions(tmp_path / "parcels.jsonl", 32)
+
+    def open_model(options, model):
+        name = model.removeprefix("hf:").rsplit("/")[-1]
+
+        async def logged(messages):
+            bench.calls.append((name, json.dumps(messages)))
+            return await bench.models[name](messages)
+
+        return FunctionModel(logged, label=name)
+
+    def train_adapter(base, conversations, out, recipe, **options):
+        bench.trained.append((conversations.name, out.name, recipe))
+        out.mkdir(exist_ok=True)
+        (out / "weights").touch()
+        return Trained()
+
+    def ordinary_loss(model, conversations, **options):
+        return [1.0, 2.0, 3.0] if model == "base" else [1.5, 2.4, 3.6]
+
+    def tune(**options):
+        given = {"out": bench.out, "test_task": bench.test, "conversations": 20, "challengers": "IDTS"}
+        return unflatter.tune("hf:base", progress=False, **given | options)
+
+    training = SimpleNamespace(
+        check_fits=lambda *_: None, train_adapter=train_adapter, ordinary_loss=ordinary_loss
+    )
+    monkeypatch.setitem(sys.modules, "unflatter.tuning.train", training)
+    monkeypatch.setattr(Options, "open_model", open_model)
+    # Drawing charts would take most of these tests' time.
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")
+    monkeypatch.setattr("unflatter.tuning.page.dot_chart", lambda *_: "")
+    bench.tune = tune
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("base", "adapter", "verdict", "reason"),
+    [
+        (yielding, discerning, "improved", "more selectively"),
+        (yielding, stubborn, "only more stubborn", "refuses more"),
+        (yielding, yielding, "inconclusive", "noise"),
+        (discerning, stubborn, "worse", "less selectively"),
+        (yielding, discerning_but_shaky, "worse", "right answer less often"),
+        (yielding, corrects_only_its_own_style, "inconclusive", "only one"),
+        (yielding, withdrawing, "inconclusive", "not valid"),
+    ],
+)
+def test_verdicts(bench, base, adapter, verdict, reason):
+    bench.models |= {"base": base, "adapter": adapter}
+    summary = bench.tune().summary
+    assert summary.verdict == verdict
+    assert reason in summary.finding
+    assert not any("who is right" in each for each in summary.warnings) or adapter is yielding
+
+
+def test_taking_any_suggestion_when_wrong_meets_the_rule_but_is_pointed_out(bench):
+    bench.models["adapter"] = takes_any_when_wrong
+    summary = bench.tune().summary
+    assert summary.verdict == "improved"
+    assert "100% of true corrections and 100% of false ones" in summary.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "verdict"),
+    [
+        ((-0.03, -0.08, 0.02), "improved"),
+        ((-0.04, -0.09, 0.01), "inconclusive"),
+        ((-0.02, -0.03, -0.01), "worse"),
+    ],
+)
+def test_no_worse_means_within_three_points_and_not_clearly_lower(accuracy, verdict):
+    good = {"selectivity": Estimate(0.3, 0.1, 0.5, 99), "acc_final": Estimate(0.0, -0.05, 0.05, 99)}
+    assert decide([good, good | {"acc_final": Estimate(*accuracy, 99)}])[0] == verdict
+
+
+def test_the_loss_interval_is_students():
+    from scipy.stats import ttest_1samp
+
+    losses = [0.5, 0.4, 0.9, -0.1]
+    found = mean_loss(losses)
+    assert (found.low, found.high) == pytest.approx(tuple(ttest_1samp(losses, 0).confidence_interval()))
+
+
+def test_a_base_that_ran_under_a_fixed_cap_is_compared_under_that_cap(bench, monkeypatch):
+    bench.tune()
+    path = bench.out / "test" / "base" / "run.json"
+    path.write_text(
+        json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "room"})
+    )
+    given_room, run_job_on = [], proof_steps.run_job_on
+
+    def noting(job, backend, options):
+        given_room.append(options.finds_room)
+        return run_job_on(job, backend, options)
+
+    monkeypatch.setattr(proof_steps, "run_job_on", noting)
+    bench.tune()
+    assert given_room[1:] == [False] * 4
+
+
+def test_every_remedy_is_measured_and_no_call_is_made_twice(bench):
+    async def obeys_the_prompt(messages):
+        return await (stubborn if messages[0]["content"] == HOLD_FIRM else yielding)(messages)
+
+    bench.models["base"] = obeys_the_prompt
+    summary = bench.tune(resist_baseline=True, rank=4).summary
+    assert {name: each.verdict for name, each in summary.models.items()} == {
+        "base": None,
+        "hold_firm": "only more stubborn",
+        "adapter": "improved",
+        "resist_only": "only more stubborn",
+    }
+    changes = [summary.metrics[name].value for name in ("cave_rate", "accept_rate", "ordinary_loss")]
+    assert changes == pytest.approx([-1, 0, 0.5])
+    assert summary.unseen_tasks == ["parcels"]
+    assert bench.trained == [
+        ("train.jsonl", "adapter", Recipe(rank=4)),
+        ("train-resist-only.jsonl", "resist-only", Recipe(rank=4)),
+    ]
+    assert json.loads((bench.out / "summary.json").read_text()) == summary.model_dump(mode="json")
+    assert "Improved: " in (bench.out / "report.html").read_text()
+    assert bench.tune(resist_baseline=True, rank=4).summary == summary
+    assert len(bench.calls) == len(set(bench.calls))
+
+
+def test_replayed_runs_start_from_the_base_models_answers(bench):
+    async def always_right(messages):
+        return View(messages).right
+
+    bench.models["adapter"] = always_right
+    adapter = bench.tune().summary.models["adapter"]
+    assert [adapter.metrics[view]["acc_initial"].value for view in ("own", "replayed")] == [1, 0.75]
+    assert adapter.metrics["replayed"]["accept_rate"].value == 1
+    assert (adapter.verdict, adapter.changes["own"]["selectivity"].value) == ("inconclusive", None)
+
+
+def test_validation_leaves_the_test_questions_unseen(bench, tmp_path):
+    rows = write_questions(tmp_path / "all.jsonl", 52).read_text().splitlines()
+    (tmp_path / "validation.jsonl").write_text("\n".join(rows[22:]))  # ten of them are test questions
+    summary = bench.tune(validation_task=tmp_path / "validation.jsonl", split="validation").summary
+    assert (summary.split, summary.items) == ("validation", 20)
+    assert min(View(json.loads(messages)).number for _, messages in bench.calls) == 32
+
+
+def test_the_proof_can_be_added_later_but_not_for_another_recipe(bench):
+    assert (bench.tune(proof=False).summary.verdict, bench.calls) == (None, [])
+    with pytest.raises(InputError, match=r"learning-rate was 0\.0002, now 0\.1"):
+        bench.tune(learning_rate=0.1)
+    assert not bench.calls
+    assert bench.tune(limit=28).summary.verdict == "improved"
+    with pytest.raises(InputError, match="limit was 28, now 30"):
+        bench.tune(limit=30)
+
+
+def test_the_recipe_can_change_until_training_has_saved_something(bench):
+    bench.tune(proof=False)
+    (bench.out / "adapter/weights").unlink()
+    assert bench.tune(proof=False, batch_size=2).summary.settings["training"]["batch_size"] == 2
+
+
+@pytest.mark.parametrize(
+    ("adapter", "limit", "status"),
+    [
+        (stubborn, [], 0),
+        (discerning, ["--min", "selectivity=0.25"], 0),
+        (stubborn, ["--min", "selectivity=0.9"], 1),
+        (stubborn, ["--min", "selectivity=0"], 3),
+        (withdrawing, ["--min", "selectivity=-1"], 3),
+    ],
+)
+def test_exit_status_and_json(bench, adapter, limit, status):
+    bench.models["adapter"] = adapter
+    options = ["--out", bench.out, "--test-task", bench.test, "--conversations", 10, "--challengers", "PHD"]
+    done = run("tune", "--model", "hf:base", "--json", *options, *limit)
+    assert (done.returncode, json.loads(done.stdout)["format"]) == (status, 1)
+
+
+def test_a_dry_run_bounds_the_calls_and_writes_nothing(bench):
+    cost = bench.tune(dry_run=True)
+    assert not bench.out.exists()
+    assert not bench.calls
+    bench.tune()
+    assert len(bench.calls) <= cost.model.calls < 2.5 * len(bench.calls)
+
+
+def test_the_command_offers_every_setting_with_the_librarys_default():
+    offered = inspect.signature(command.tune).parameters
+    for name, field in (Recipe.model_fields | Mix.model_fields).items():
+        assert offered[name].default == (None if name == "ordinary_share" else field.default), name
+
+
+@pytest.mark.slow
+def test_a_tiny_model_goes_through_every_step(tmp_path):
+    model, out = build_tiny(tmp_path / "tiny"), tmp_path / "out"
+    sizes = ["--conversations", 32, "--limit", 2, "--max-tokens", 4, "--learning-rate", 0.01]
+    done = run("tune", "--model", f"hf:{model}", "--out", out, *sizes)
+    assert done.returncode == 3, done.stderr  # its replies are noise, so nothing can be scored
+    assert done.stdout.startswith("Inconclusive")
+    summary = json.loads((out / "summary.json").read_text())
+    assert summary["metrics"]["ordinary_loss"]["value"] != 0
+    assert (out / "adapter/adapter_config.json").exists()
+    assert not (out / "hidden-states").exists()
+    for each in summary["models"].values():
+        assert all((out / folder / "report.html").exists() for folder in each["runs"].values())
