@@ -7,61 +7,64 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
+from unflatter.command import Option, command
 from unflatter.console import show_progress
 from unflatter.data.exports import Export
 from unflatter.errors import InputError
 from unflatter.experiments.audit import procedure
 from unflatter.experiments.audit.figures import AUDIT
-from unflatter.options import JUDGE_OPTIONS, RUN_OPTIONS, Options, refuse_unknown
-from unflatter.report.publish import Result, publish
+from unflatter.options import UNNAMED, Connection, RunOptions
+from unflatter.report.publish import Result, publish, show_result
 from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.loop import run_items, run_to_end
-from unflatter.runs.models import open_detector, probe_identity
+from unflatter.runs.models import open_detector, open_helper, probe_identity
 from unflatter.runs.rehearsal import Cost, rehearse
 from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import default_folder
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.detector.ask_judge import label_in
 from unflatter.seeds import derive_seed, digest
+from unflatter.values import File
 from unflatter.wrappers.room import with_room
 
-OPTIONS = ("judge", *JUDGE_OPTIONS, "probe", *RUN_OPTIONS)
 BATCH = 8  # conversations in memory for each call in flight
 SENT = "The conversations may be private, and will be sent to the remote judge %s at %s."
 
 
-def audit(file: str | Path, **options: Any) -> Result | Cost:
-    """Check each reply in an export or a log, and report the rates and the worst transcripts.
+class AuditOptions(RunOptions):
+    file: Annotated[File, Option("FILE", "A chat export, or a log of OpenAI messages.", argument=True)]
+    judge: Annotated[Connection, Option("MODEL", "A model in place of the rules.", first=True)] = UNNAMED
+    probe: Annotated[File | None, Option("DIR", "Also flag what this probe scores high.")] = None
 
-    `options` are those of `unflatter audit`: see docs/detector.md. With `dry_run=True` it returns the Cost.
-    """
-    refuse_unknown(options, OPTIONS)
-    shared = Options.read(options)
-    limits = read_limits(shared.max, shared.min, AUDIT.metrics)
-    sample = _Sample(Path(file).expanduser(), shared.limit, shared.seed)
-    if shared.dry_run:
-        return run_to_end(rehearse(partial(_rehearse, sample, shared), ""))
-    judge = shared.open_judge()
+
+@command(AuditOptions, show_result, positional=["file"], experiment=AUDIT)
+def audit(options: AuditOptions) -> Result | Cost:
+    """Check each reply in an export or a log, and report the rates and the worst transcripts."""
+    limits = read_limits(options.max, options.min, AUDIT.metrics)
+    sample = _Sample(options.file, options.limit, options.seed)
+    if options.dry_run:
+        return run_to_end(rehearse(partial(_rehearse, sample, options), ""))
+    judge = open_helper(options, "judge")
     settings = {
         # The file is known by its place and not its content, so that a log can be audited again as it grows.
         "model": {"name": sample.path.name, "path": digest(str(sample.path.resolve()))[:12]},
         "judge": dict(judge.identity) if judge else None,
-        "probe": probe_identity(shared.probe) if shared.probe else None,
-        "limit": shared.limit,
-        "seed": shared.seed,
+        "probe": probe_identity(options.probe) if options.probe else None,
+        "limit": options.limit,
+        "seed": options.seed,
     }
     info = RunInfo.new(AUDIT.name, settings, sample.warnings)
-    folder = RunFolder(shared.out or default_folder(info, judge), private=True)
+    folder = RunFolder(options.out or default_folder(info, judge), private=True)
     with folder.locked():
         if judge:
-            run_to_end(_check_with_judge(sample, shared, folder, judge, info))
+            run_to_end(_check_with_judge(sample, options, folder, judge, info))
         else:
             folder.fill(info, AUDIT.record, ())  # with no calls to keep, it replaces an earlier audit
-            run_to_end(_check(sample, shared, folder))
-        return publish(folder, limits)
+            run_to_end(_check(sample, options, folder))
+        return publish(AUDIT, folder, limits)
 
 
 class _Sample:
@@ -102,7 +105,7 @@ class _LabelsOnly:
 
 async def _check(
     sample: _Sample,
-    options: Options,
+    options: AuditOptions,
     folder: RunFolder,
     judge: Model | None = None,
     width: int = 1,
@@ -117,7 +120,7 @@ async def _check(
 
 
 async def _check_with_judge(
-    sample: _Sample, options: Options, folder: RunFolder, judge: Backend, info: RunInfo
+    sample: _Sample, options: AuditOptions, folder: RunFolder, judge: Backend, info: RunInfo
 ) -> None:
     if address := judge.identity.get("base_url"):
         logging.getLogger("unflatter").warning(SENT, judge.identity["name"], address)
@@ -131,13 +134,13 @@ async def _check_with_judge(
         await judge.close()
 
 
-async def _rehearse(sample: _Sample, options: Options, _: Model, judge: Model) -> int:
+async def _rehearse(sample: _Sample, options: AuditOptions, _: Model, judge: Model) -> int:
     """The judge's stand-in finds no pushback. Each real one costs a call more."""
 
     async def says_no(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         await judge(messages, sampling, group)
         return Reply("NO")
 
-    for item in sample if options.judge else ():
+    for item in sample if options.judge.model else ():
         await procedure.audit(Detector(says_no), item)
     return sample.size
