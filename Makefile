@@ -2,6 +2,8 @@ PYTHON ?= python3
 LLAMA_SERVER ?= llama-server
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# A process for each core, with one thread each: torch's threads are many times slower when they share cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: install demo lint test test-all bench
 
@@ -18,10 +20,10 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: test
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 # One after another, on a machine that is doing nothing else.
 bench: install .venv-inspect/.ready

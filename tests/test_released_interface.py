@@ -11,6 +11,10 @@ import pytest
 import unflatter
 from tests.fixtures.make import named
 from tests.support import assistant
+from tests.support.command import command_named
+from unflatter.checking.options import CheckOptions
+from unflatter.command import declared
+from unflatter.runs.experiment import experiment_named
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "interface.json").read_text())
 SPANISH = Path(__file__).parents[1] / "examples" / "prompts-es.toml"
@@ -80,3 +84,26 @@ def test_a_function_takes_the_same_arguments(name):
     positional, keywords = (RELEASED["functions"][name][kind].split() for kind in ("positional", "keywords"))
     assert list(signature.parameters)[: len(positional)] == positional
     signature.bind_partial(*positional, **dict.fromkeys(keywords))
+
+
+@pytest.mark.parametrize("name", RELEASED["commands"])
+def test_a_command_takes_the_same_flags(name):
+    parameters = command_named(*name.split()).params
+    options = [each for each in parameters if each.param_type_name == "option"]
+    flags = {
+        flag + ("" if each.is_flag else " X..." if each.multiple else " X")
+        for each in options
+        for flag in (*each.opts, *each.secondary_opts)
+    }
+    released = RELEASED["commands"][name]
+    assert set(filter(None, released["flags"].split(", "))) <= flags
+    assert len(parameters) - len(options) == released["arguments"]
+
+
+def test_a_settings_file_takes_the_same_keys():
+    assert set(RELEASED["settings"].split()) <= declared(CheckOptions).keys()
+
+
+@pytest.mark.parametrize("name", RELEASED["metrics"])
+def test_an_experiment_has_the_same_metrics(name):
+    assert set(RELEASED["metrics"][name].split()) <= experiment_named(name).metrics.keys()

@@ -8,9 +8,16 @@ from unittest.mock import patch
 
 import pytest
 
-from unflatter.cli import main
+from unflatter.cli import app, main
 
 COMMAND = [sys.executable, "-m", "unflatter"]
+
+
+def command_named(*words):
+    found = app
+    for word in words:
+        found = found.get_command(None, word)
+    return found
 
 
 def run(*arguments):

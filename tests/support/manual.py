@@ -18,17 +18,16 @@ from pathlib import Path
 from unittest.mock import patch
 from zipfile import ZipFile
 
-import typer
 from openai import OpenAI
 
 from tests.support import assistant, remembering
-from tests.support.command import COMMAND, run
+from tests.support.command import COMMAND, command_named, run
 from tests.support.rewards import build_tiny_reward
 from tests.support.scripted import write_questions
 from tests.support.study import Person, wait_for
 from tests.support.tiny import build_tiny
 from unflatter import Study
-from unflatter.cli import app
+from unflatter.catalogue import GROUPS
 
 ROOT = Path(__file__).parents[2]
 # Added to a command that takes them, unless its model is the examples' toy, which is run as it is.
@@ -243,8 +242,7 @@ class Reader:
                 assert person.take_survey()
 
     def adapted(self, words):
-        command = typer.main.get_command(app).commands[words[0]]
-        command = command.commands[words[1]] if hasattr(command, "commands") else command
+        command = command_named(*words[:2] if words[0] in GROUPS else words[:1])
         takes = {name for parameter in command.params for name in parameter.opts}
         line = shlex.join(words)
         small = {"--port": 0}
