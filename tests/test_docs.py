@@ -112,7 +112,9 @@ def test_the_functions_for_a_stateful_service_fit():
     )
     names = {"service": service}
     exec("\n".join(step.text for step in STEPS["product.md"] if step.language == "python"), names)
-    unflatter.context(names["chat"], stateful=True, remember=names["remember"], users=2, limit=2)
+    unflatter.context(
+        names["chat"], stateful=True, remember=names["remember"], users=2, limit=2, tasks="agreement"
+    )
     assert len(imported) == 2
     assert set(imported) < set(sent)
 

@@ -16,7 +16,7 @@ from unflatter.console import show_progress
 from unflatter.errors import InputError, first_error
 from unflatter.runs.folder import changed_settings
 from unflatter.runs.rehearsal import Cost, Spend, prompt_tokens
-from unflatter.runs.slots import Gate
+from unflatter.runs.slots import Slots
 from unflatter.study.database import Database, Db, fact, set_fact
 from unflatter.study.erasure import Erased, unless_erased
 from unflatter.study.participants import Participant, everyone, unchanged
@@ -104,7 +104,7 @@ class _AnswerMaker:
     ) -> None:
         self._database, self._survey, self._title = database, settings.survey, model.title
         self._backend = model.open(database.folder)
-        self._gate = Gate(concurrency or self._backend.concurrency)
+        self._gate = Slots(concurrency or self._backend.concurrency)
         self._room = with_room(self._call)
         self._people: dict[str, Participant] = {}
         self._calls = 0
