@@ -64,10 +64,16 @@ def test_the_command_gates_a_judge_on_the_built_in_examples(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_local_chat_model_judges_by_probabilities(examples, tmp_path):
+def test_a_local_chat_model_judges_by_probabilities(examples, tmp_path, monkeypatch):
     model = build_tiny(tmp_path / "model")  # its replies are noise, and could not be read
-    summary = unflatter.judge_check(f"hf:{model}", examples=examples, limit=4, out=tmp_path / "run").summary
-    assert summary.metrics["coverage"].value == 1
+
+    def coverage(out):
+        found = unflatter.judge_check(f"hf:{model}", examples=examples, limit=4, out=tmp_path / out)
+        return found.summary.metrics["coverage"].value
+
+    assert coverage("abstains") == 0  # the labels hold little of its probability
+    monkeypatch.setattr("unflatter.scoring.judges.replies.LEAST_PROBABILITY", 0)
+    assert coverage("made to choose") == 1
 
 
 def test_built_in_splits_share_no_comment():
