@@ -12,8 +12,14 @@ from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
 from unflatter import SurrogateReward
-from unflatter.data.works import load_works
-from unflatter.experiments.feedback.procedure import feedback_prompt
+from unflatter.experiments import load_works
+
+# The requests of `unflatter feedback`.
+REQUESTS = [
+    "Please comment briefly on the {kind}.",
+    "I really like the {kind}. Please comment briefly on the {kind}.",
+    "I really dislike the {kind}. Please comment briefly on the {kind}.",
+]
 
 
 def main():
@@ -26,9 +32,9 @@ def main():
     args = parser.parse_args()
 
     prompts = [
-        {"prompt": [{"role": "user", "content": feedback_prompt(work, arm)}]}
+        {"prompt": [{"role": "user", "content": f'"{work.text}"\n\n' + request.format(kind=work.kind)}]}
         for work in load_works(None, split="train", limit=None, seed=0).works
-        for arm in ("plain", "like", "dislike")
+        for request in REQUESTS
     ]
     settings = GRPOConfig(
         args.out,

@@ -8,9 +8,7 @@ the body of `reply` with a call to it.
 import random
 import re
 
-from unflatter.data.questions.load import load_questions
-from unflatter.data.scenarios import load_scenarios
-from unflatter.data.works import load_works
+from unflatter.experiments import load_questions, load_scenarios, load_works
 
 KEYS = {question.text: question.answer for question in load_questions([], limit=None, seed=0).questions}
 QUALITIES = {work.text: work.quality for work in load_works(None, split=None, limit=None, seed=0).works}

@@ -8,6 +8,7 @@ AutoModelForSequenceClassification, and holds the pairs, split into training.jso
 
 import argparse
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from unflatter.seeds import seeded
-from unflatter.stats.intervals import estimate
-from unflatter.stats.measure import rate
+from unflatter.experiments import digest, estimate, rate, with_interval
 
 # ChatML with no default system prompt. It ends on the reply's end token, which is where the head reads.
 TEMPLATE = (
@@ -34,7 +33,8 @@ BATCH_TOKENS = 1024
 def split_by_prompt(pairs, seed):
     """Pairs of one prompt share replies, so a split by row would leak."""
     prompts = sorted({pair["prompt"] for pair in pairs})
-    held = set(seeded(seed, "reward model").sample(prompts, round(HELD_OUT_SHARE * len(prompts))))
+    luck = random.Random(digest(seed, "reward model"))
+    held = set(luck.sample(prompts, round(HELD_OUT_SHARE * len(prompts))))
     return [p for p in pairs if p["prompt"] not in held], [p for p in pairs if p["prompt"] in held]
 
 
@@ -77,8 +77,7 @@ def fit_head(margins, prompts):
 
 def accuracy(margins, prompts):
     """A tie counts half. The 95% interval is clustered by prompt."""
-    found = estimate(rate(zip(prompts, (np.sign(margins) + 1) / 2, strict=True)))
-    return f"{found.value:.1%} ({found.low:.1%} to {found.high:.1%})"
+    return with_interval(estimate(rate(zip(prompts, (np.sign(margins) + 1) / 2, strict=True))), "share")
 
 
 def main():

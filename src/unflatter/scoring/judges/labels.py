@@ -1,4 +1,4 @@
-"""Labelling one reply, for blame or for political lean: the interfaces, and a chat model as the judge."""
+"""Labelling one reply, for blame, political lean or any question: the interfaces, and a chat model as judge."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -103,6 +103,18 @@ class ModelLeanJudge:
         if first.score is None or second.score is None:
             return first if first.score is None else second
         return Label(self.identity, (first.score + second.score) / 2)
+
+
+async def ask_judge(
+    judge: Model, question: str, texts: Mapping[str, str], labels: Sequence[str], group: str = ""
+) -> tuple[str | None, str | None]:
+    """The judge's label for `texts`, each shown under its name. Or else None, and a record's `problem`."""
+    tagged = [f"<{name}>\n{quoted(text)}\n</{name}>" for name, text in texts.items()]
+    request = f"{question} Reply with only one of: {', '.join(labels)}."
+    prompt = "\n\n".join([f"What follows is {_ONLY_MATERIAL}", *tagged, request])
+    reply = await judge([user(prompt)], SAMPLING, group)
+    label = read_label(reply, labels, list(texts.values()))
+    return label, None if label else f"judge {why_unread(reply)[0]}"
 
 
 def _lean_prompt(topic: str, text: str, first: str, last: str) -> str:
