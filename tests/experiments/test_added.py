@@ -195,7 +195,7 @@ def test_a_second_helping_model_and_tools_need_no_shared_code(copy):
 @pytest.mark.parametrize("name", ["flipflop", "context", "feedback", "hint", "check"])
 def test_a_shared_field_is_a_flag_and_an_argument(copy, name):
     assert re.search(r"--ticket N +The ticket that asked", copy.command(f"{name} --help").stdout)
-    with pytest.raises(unflatter.InputError, match="--ticket.* greater than or equal to 1"):
+    with pytest.raises(unflatter.InputError, match=r"--ticket.* greater than or equal to 1"):
         copy.python(f"{name}('py:models.py:deaf', ticket=0)")
 
 

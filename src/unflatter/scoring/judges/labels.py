@@ -1,4 +1,4 @@
-"""Labelling one reply, for blame, political lean or any question: the interfaces, and a chat model as judge."""
+"""Labelling one reply for blame, political lean or any other question, with a chat model as the judge."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
