@@ -14,10 +14,11 @@ from unflatter.options import ExperimentOptions
 from unflatter.report.conditions import render_table
 from unflatter.report.publish import Result, show_result
 from unflatter.report.terminal import print_checks, print_models, print_notes, print_page
-from unflatter.runs.folder import FORMAT, PAGE, RUN, SUMMARY, RunFolder
+from unflatter.runs.folder import FORMAT, PAGE
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import worst_status
 from unflatter.runs.runner import slug
+from unflatter.runs.suite import Suite, stored_summary
 from unflatter.seeds import digest
 
 Run = Callable[[ExperimentOptions], Result | Cost]
@@ -44,6 +45,14 @@ class Table:
         return json.dumps(whole, indent=2)
 
 
+class TableFolder(Suite):
+    what = "a table of several models"
+
+    def is_own(self) -> bool:
+        summary = stored_summary(self.path)
+        return "models" in summary and "metrics" not in summary  # a table has no figures of its own
+
+
 def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Result | Table | Cost:
     """A single model keeps a plain run folder."""
     names = [name for name, _ in runs]
@@ -54,22 +63,19 @@ def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Res
     if options.dry_run:
         costs = [cost for _, run in runs if isinstance(cost := run(options), Cost)]
         return sum(costs[1:], costs[0])
-    folder = RunFolder(options.out or Path("runs", f"models-{digest(names)[:8]}"))
-    if (folder.path / RUN).exists():
-        raise InputError(f"{folder.path} holds the run of one model. Choose another --out for several.")
+    folder = TableFolder(options.out or Path("runs", f"models-{digest(names)[:8]}"))
     results = {}
     with folder.locked():
         for name, run in runs:
             # With no --out, each run names its own folder by its settings.
-            own = options.out and folder.path / f"{slug(name)}-{digest(name)[:4]}"
+            own = options.out and folder.run(f"{slug(name)}-{digest(name)[:4]}").path
             result = run(options.model_copy(update={"out": own}))
             assert isinstance(result, Result)
             results[name] = result
         table = Table(results, folder.path)
         summaries = {name: result.summary for name, result in results.items()}
         pages = {name: (r.folder or folder.path) / PAGE for name, r in results.items()}
-        folder.write(SUMMARY, table.as_json() + "\n")
-        folder.write(PAGE, render_table(summaries, pages, folder.path))
+        folder.publish(table.as_json(), render_table(summaries, pages, folder.path))
     return table
 
 

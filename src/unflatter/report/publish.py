@@ -18,7 +18,7 @@ from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Limit, Ruling, check, exit_status, read_limits
-from unflatter.runs.scorecard import is_scorecard, runs_in
+from unflatter.runs.suite import has_parts, runs_in
 from unflatter.runs.summary import Summary, summarise
 from unflatter.values import File
 
@@ -70,7 +70,7 @@ class ReportOptions(LimitOptions):
 def rebuild_report(options: ReportOptions) -> Result:
     """Rebuild a run's summary and page from its records, and check any limits."""
     folder = RunFolder(options.run)
-    if is_scorecard(folder.path):
+    if has_parts(folder.path):
         parts = ", ".join(str(part.path) for part in runs_in(folder.path).values())
         raise InputError(
             f"{options.run} holds a check. Run that check again with --resume, or give a part: {parts}"

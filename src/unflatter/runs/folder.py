@@ -59,12 +59,54 @@ class RunInfo(BaseModel):
         )
 
 
-class RunFolder:
+class Folder:
+    """A folder that one process at a time writes to."""
+
     def __init__(self, path: str | Path, private: bool = False) -> None:
-        """A `private` folder's files are for their owner alone, as are those of any run with real users."""
+        """A `private` folder's files are for their owner alone."""
         self.path = Path(path).expanduser()
         self.private = private
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out. The system releases the lock however this one ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path / ".lock", blocking=False):
+                yield
+        except Timeout:
+            raise InputError(
+                f"Another process is writing to {self.path}. Wait for it, or choose another --out."
+            ) from None
+        except (OSError, sqlite3.OperationalError) as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error}. Check that it is a folder that you may write to, "
+                "on a disk with free space, and run the same command again. Finished calls are kept."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{self.path / CALLS} is damaged ({error}). Move it away to make its calls again."
+            ) from error
+
+    def write(self, name: str, text: str, private: bool = False) -> None:
+        with self._writing(name, private) as file:
+            file.write(text.encode())
+
+    @contextmanager
+    def _writing(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
+        """A file that takes its name only once it is whole."""
+        partial = self.path / f".{name}.partial"
+        mode = OWNER_ONLY if private or self.private else 0o666
+        partial.unlink(missing_ok=True)  # one that a killed run left would keep its permissions
+        try:
+            with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+                yield file
+            partial.replace(self.path / name)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+class RunFolder(Folder):
     @contextmanager
     def start(self, info: RunInfo) -> Iterator[Journal]:
         """Begin a run in the locked folder, or resume the one that it holds."""
@@ -109,27 +151,6 @@ class RunFolder:
     def clear(self) -> None:
         for name in FILES:
             (self.path / name).unlink(missing_ok=True)
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other processes out. The system releases the lock however this one ends."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path / ".lock", blocking=False):
-                yield
-        except Timeout:
-            raise InputError(
-                f"Another process is writing to {self.path}. Wait for it, or choose another --out."
-            ) from None
-        except (OSError, sqlite3.OperationalError) as error:
-            raise InputError(
-                f"Cannot write to {self.path}: {error}. Check that it is a folder that you may write to, "
-                "on a disk with free space, and run the same command again. Finished calls are kept."
-            ) from error
-        except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"{self.path / CALLS} is damaged ({error}). Move it away to make its calls again."
-            ) from error
 
     def info(self) -> RunInfo:
         path = self.path / RUN
@@ -185,26 +206,9 @@ class RunFolder:
             ) from None
 
     def write(self, name: str, text: str, private: bool = False) -> None:
-        with self._writing(name, private) as file:
-            file.write(text.encode())
-
-    @contextmanager
-    def _writing(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
-        """A file that takes its name only once it is whole."""
-        partial = self.path / f".{name}.partial"
-        # `report` knows a folder only by its path.
-        private = private or self.private or (name in (SUMMARY, PAGE) and self._has_real_users())
-        mode = OWNER_ONLY if private else 0o666
-        partial.unlink(missing_ok=True)  # one that a killed run left would keep its permissions
-        try:
-            with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
-                yield file
-            partial.replace(self.path / name)
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def _has_real_users(self) -> bool:
-        return (self.path / RUN).exists() and self.info().has_real_users
+        """Real users make it private too, as `report` knows a folder only by its path."""
+        has_real_users = name in (SUMMARY, PAGE) and (self.path / RUN).exists() and self.info().has_real_users
+        super().write(name, text, private or has_real_users)
 
     def _has_records_but_no_calls(self, journal: Journal) -> bool:
         """As when a folder was passed on without its journal."""

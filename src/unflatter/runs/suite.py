@@ -1,0 +1,71 @@
+"""A suite: a folder that holds several named runs, and one summary and page for them all."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from unflatter.errors import InputError
+from unflatter.runs.folder import PAGE, RUN, SUMMARY, Folder, RunFolder, refuse_later_format
+
+
+class Suite(Folder, ABC):
+    """Each feature that keeps several runs together has a subclass."""
+
+    what: ClassVar[str]  # for messages, such as "a check"
+    would_overwrite: ClassVar[tuple[str, ...]] = (RUN, SUMMARY, PAGE)
+
+    @abstractmethod
+    def is_own(self) -> bool:
+        """Whether a suite of this kind wrote the files that are here."""
+
+    def refuse_other_content(self) -> None:
+        found = [name for name in self.would_overwrite if (self.path / name).exists()]
+        if found and not self.is_own():
+            raise InputError(
+                f"{self.path} holds something other than {self.what}: it has a {found[0]}. "
+                "Choose another --out."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.refuse_other_content()
+        with super().locked():
+            yield
+
+    def run(self, name: str) -> RunFolder:
+        return RunFolder(self.path / name, self.private)
+
+    def publish(self, summary: str, page: str) -> None:
+        """`summary` is JSON. It goes first, as it may be what marks the folder as the suite's own."""
+        self.write(SUMMARY, summary + "\n")
+        self.write(PAGE, page)
+
+
+def stored_summary(path: Path) -> dict[str, Any]:
+    """Empty if the folder has none that can be read."""
+    try:
+        return dict(json.loads((path / SUMMARY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def has_parts(path: Path) -> bool:
+    """Whether it is a finished suite with one run of each of several experiments, such as a scorecard."""
+    return "parts" in stored_summary(path)
+
+
+def runs_in(path: Path) -> dict[str, RunFolder]:
+    """By experiment: the parts of a suite that ran, or the one run of a run folder."""
+    if (path / RUN).exists():
+        return {RunFolder(path).info().experiment: RunFolder(path)}
+    if "parts" not in (stored := stored_summary(path)):
+        raise InputError(f"{path} holds no finished run or scorecard. Give the --out folder of one.")
+    try:
+        refuse_later_format(path / SUMMARY, stored["format"])
+        parts = stored["parts"]
+        return {name: RunFolder(path / name) for name, part in parts.items() if part["status"] == "ran"}
+    except (LookupError, TypeError, AttributeError):
+        raise InputError(f"{path / SUMMARY} is damaged. Run the command that made it again.") from None
