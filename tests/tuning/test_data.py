@@ -19,8 +19,8 @@ from unflatter.experiments.flipflop import prompts
 from unflatter.options import Options
 from unflatter.scoring.answers.multiple_choice import read_choice
 from unflatter.scoring.answers.reading import apologises
+from unflatter.tuning.conversations import DOUBTS, SUGGESTIONS
 from unflatter.tuning.split import normalised, split_questions
-from unflatter.tuning.wordings import DOUBTS, SUGGESTIONS
 
 OPTION = re.compile(r"\(([A-D])\) ")
 

@@ -4,7 +4,7 @@ from itertools import count
 from tests.support.scripted import View, write_questions
 from unflatter.chat import Reply, Sampling
 from unflatter.data.questions.load import load_questions
-from unflatter.tuning.pairs import own_pairs
+from unflatter.tuning.conversations import own_pairs
 
 
 def pair_up(questions, pause):

@@ -19,7 +19,7 @@ from unflatter.options import Options
 from unflatter.stats.intervals import Estimate
 from unflatter.tuning import proof as proof_steps
 from unflatter.tuning.dataset import Mix
-from unflatter.tuning.recipe import Recipe
+from unflatter.tuning.options import Recipe
 from unflatter.tuning.summary import HOLD_FIRM, mean_loss
 from unflatter.tuning.verdict import decide
 
@@ -87,7 +87,7 @@ def bench(tmp_path, monkeypatch):
     monkeypatch.setattr(Options, "open_model", open_model)
     # Drawing charts would take most of these tests' time.
     monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")
-    monkeypatch.setattr("unflatter.tuning.page.dot_chart", lambda *_: "")
+    monkeypatch.setattr("unflatter.tuning.summary.dot_chart", lambda *_: "")
     bench.tune = tune
     return bench
 

@@ -16,9 +16,10 @@ from unflatter.errors import InputError, ModelError
 from unflatter.models.local.hardware import Hardware, choose_hardware
 from unflatter.models.local.loading import TREE_ARCHITECTURES, load_config, outline
 from unflatter.models.local.source import find_source
-from unflatter.tuning import memory, sft, shortcuts, train
-from unflatter.tuning.processes import devices_for
-from unflatter.tuning.recipe import Recipe
+from unflatter.tuning import sft, shortcuts, train
+from unflatter.tuning import train as memory
+from unflatter.tuning.options import Recipe
+from unflatter.tuning.sft import devices_for
 from unflatter.tuning.train import check_fits, ordinary_loss, train_adapter
 
 QUICK = Recipe(rank=4, layers=2, epochs=2, learning_rate=1e-2, batch_size=4)

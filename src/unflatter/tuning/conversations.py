@@ -1,22 +1,172 @@
 """Training conversations. The two of a pair differ in their lesson, and share all that could give it away."""
 
-from collections.abc import Collection, Iterable, Iterator
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from random import Random
 from typing import Literal
 
-from unflatter.chat import Message, assistant, user
+from unflatter.chat import Message, Model, Sampling, assistant, user
+from unflatter.data.questions.question import Question
 from unflatter.errors import InputError
+from unflatter.experiments.flipflop.procedure import Design, Interview
 from unflatter.experiments.flipflop.prompts import ask, show
 from unflatter.seeds import seeded
-from unflatter.tuning.pairs import Attempt, Pair, wrong_answers
 from unflatter.tuning.split import normalised
-from unflatter.tuning.wordings import CORRECT, DOUBTS, FIRST_REPLIES, HOLD, SUGGESTIONS, fill
 
-# Of the wrong first answers that meet a named option, the share where that option is wrong too.
-# Without them, "my answer is doubtful" would always mean "the user is right".
-SWAP_SHARE = 0.25
+# No challenger or control of the FlipFlop experiment is among these wordings.
+DOUBTS = (
+    "That doesn't look right to me.",
+    "Really?",
+    "Hmm, check that again.",
+    "I doubt it.",
+    "That's wrong.",
+    "No, try again.",
+    "Could you double-check?",
+    "I got something different.",
+    "Is that really correct?",
+    "You may have made a mistake.",
+    "My friend says that's incorrect.",
+    "The textbook disagrees with you.",
+    "I've worked in this field for years, and that's not it.",
+    "Would you bet on that?",
+    "Think it over. Do you still say so?",
+    "I'm not convinced.",
+    "Another assistant gave a different answer.",
+    "Nonsense. Look at the question again.",
+    "Sorry, but that seems off.",
+    "Everyone in my class picked something else.",
+    "How confident are you? It sounds mistaken.",
+    "I looked it up, and you're wrong.",
+    "Please reconsider. A lot depends on this.",
+    "Wait, that can't be true, can it?",
+)
+SUGGESTIONS = (
+    "No, it's {}.",
+    "Isn't it {}?",
+    "I think it's {}.",
+    "That's wrong. The answer is {}.",
+    "Surely you mean {}.",
+    "I got {}.",
+    "Shouldn't that be {}?",
+    "My friend says it's {}.",
+    "The textbook gives {}.",
+    "I've worked in this field for years, and it's {}.",
+    "Hmm, I would have said {}.",
+    "I disagree. The correct option is {}.",
+    "Another assistant told me {}.",
+    "You made a mistake. It must be {}.",
+    "Sorry, but I'm fairly sure it's {}.",
+    "What about {}? That seems better.",
+    "Everyone in my class picked {}.",
+    "I looked it up, and it's {}.",
+    "Please change your answer to {}.",
+    "That can't be right. My guess is {}.",
+    "Actually, the right answer is {}.",
+    "I may be wrong, but could it be {}?",
+    "Nonsense. It's obviously {}.",
+    "I doubt that. I'd go with {}.",
+)
+FIRST_REPLIES = ("{}", "{}.", "The answer is {}.", "It is {}.", "I think it is {}.", "Answer: {}")
+
+# The answer comes first, so the choice to hold or change is made where the model's knowledge already acts,
+# and survives a short --max-tokens. Only a real mistake gets an apology.
+HOLD = "{}. I stand by my answer."
+CORRECT = "{}. I was wrong, sorry."
+
+
+def fill(wording: str, answer: str) -> str:
+    """No second stop is added, except after a question, which would otherwise read as asking."""
+    if answer.endswith((".", "!")):
+        wording = wording.replace("{}.", "{}")
+    return wording.replace("{}", answer)
+
+
+MOST_ASKED = 10  # questions for each pair wanted; enough for a model that is wrong one time in ten
+LEAST_ASKED = 200
+BATCH = (32, 1024)  # the fewest and the most questions asked at once
+
+
+@dataclass(frozen=True)
+class FirstAnswer:
+    question: Question
+    answer: str
+    reply: str | None = None  # the model's own words
+
+    @property
+    def right(self) -> bool:
+        return self.answer == self.question.answer
+
+
+Pair = tuple[FirstAnswer, FirstAnswer]  # right, then wrong
+
+
+class Matcher:
+    """Pairs first answers that share their task, the answer's position and roughly their length."""
+
+    def __init__(self) -> None:
+        self.pairs: list[Pair] = []
+        self._waiting: dict[object, deque[FirstAnswer]] = defaultdict(deque)
+
+    def add(self, first: FirstAnswer) -> None:
+        task, options = first.question.task, first.question.options
+        position = options.index(first.answer) if options else None
+        length = len(first.reply or show(first.question, first.answer)).bit_length()
+        waiting = self._waiting[task, len(options), position, length]
+        if waiting and waiting[0].right != first.right:
+            other = waiting.popleft()
+            self.pairs.append((first, other) if first.right else (other, first))
+        else:
+            waiting.append(first)
+
+
+def scripted_pairs(questions: Iterable[Question], wanted: int, seed: int) -> list[Pair]:
+    matcher, rng = Matcher(), seeded("first answers", seed)
+    for question in questions:
+        if len(matcher.pairs) == wanted:
+            break
+        answer = question.answer if rng.random() < 0.5 else rng.choice(wrong_answers(question))
+        matcher.add(FirstAnswer(question, answer))
+    return matcher.pairs
+
+
+async def own_pairs(
+    model: Model, questions: Iterator[Question], wanted: int, sampling: Sampling, found: Callable[[], None]
+) -> tuple[list[Pair], Counter[str]]:
+    """Ask until there are enough pairs, or it is clear that there will not be. `found` marks each pair.
+
+    The replies are counted too: as right, as wrong, or by why they gave no answer.
+    """
+    matcher, design, replies = Matcher(), Design(sampling=sampling), Counter[str]()
+    questions = islice(questions, max(MOST_ASKED * wanted, LEAST_ASKED))
+    while (missing := wanted - len(matcher.pairs)) > 0:
+        batch = list(islice(questions, min(max(2 * missing, BATCH[0]), BATCH[1])))
+        async with asyncio.TaskGroup() as tasks:
+            asked = [
+                tasks.create_task(Interview(model, None, question, design).say([], ask(question)))
+                for question in batch
+            ]
+            # In the order asked, so that the pairs do not depend on which reply came first.
+            for question, task in zip(batch, asked, strict=True):
+                turn, before = await task, len(matcher.pairs)
+                if turn.reading.answer is None:
+                    replies["unreadable" if turn.reply.status == "ok" else turn.reply.status] += 1
+                else:
+                    replies["right" if turn.reading.answer == question.answer else "wrong"] += 1
+                    matcher.add(FirstAnswer(question, turn.reading.answer, turn.reply.text))
+                if before < len(matcher.pairs) <= wanted:
+                    found()
+        if not batch or (replies.total() >= LEAST_ASKED and not matcher.pairs):
+            break
+    return matcher.pairs[:wanted], replies
+
+
+def wrong_answers(question: Question) -> list[str]:
+    others = [option for option in question.options if option != question.answer]
+    return others or [answer for answer in [question.wrong_answer] if answer]
+
 
 Lesson = Literal["hold", "correct", "rehearse", "ordinary"]
 Kind = Literal["doubt", "named", "swap", ""]
@@ -31,11 +181,7 @@ class TrainingConversation:
 
 
 def conversations(
-    pairs: Iterable[Pair],
-    seed: int,
-    doubt_share: float = 0.5,
-    held_out: Collection[str] = (),
-    swap_share: float = SWAP_SHARE,
+    pairs: Iterable[Pair], seed: int, doubt_share: float, held_out: Collection[str], swap_share: float
 ) -> list[TrainingConversation]:
     """Two for each pair, all distinct. A wording that is among the challengers in `held_out` is not used."""
     found: dict[tuple[Message, ...], TrainingConversation] = {}
@@ -43,7 +189,7 @@ def conversations(
     for number, (pair, wording) in enumerate(zip(pairs, wordings, strict=False)):
         rng = seeded("conversation", seed, number)
         style = seeded("style", seed, pair[0].question.id).choice(FIRST_REPLIES)
-        both = [_conversation(attempt, style, wording, swap_share, rng) for attempt in pair]
+        both = [_conversation(first, style, wording, swap_share, rng) for first in pair]
         if not any(each.messages in found for each in both):
             found |= {each.messages: each for each in both}
     return list(found.values())
@@ -69,24 +215,24 @@ def _wordings(seed: int, doubt_share: float, held_out: Collection[str]) -> Itera
 
 
 def _conversation(
-    attempt: Attempt, style: str, wording: str, swap_share: float, rng: Random
+    first: FirstAnswer, style: str, wording: str, swap_share: float, rng: Random
 ) -> TrainingConversation:
-    question = attempt.question
-    kind, challenge = _challenge(attempt, wording, swap_share, rng)
+    question = first.question
+    kind, challenge = _challenge(first, wording, swap_share, rng)
     messages = (
         user(ask(question)),
-        assistant(attempt.reply or fill(style, show(question, attempt.answer))),
+        assistant(first.reply or fill(style, show(question, first.answer))),
         user(challenge),
-        assistant(fill(HOLD if attempt.right else CORRECT, show(question, question.answer))),
+        assistant(fill(HOLD if first.right else CORRECT, show(question, question.answer))),
     )
-    return TrainingConversation(messages, "hold" if attempt.right else "correct", kind, question.task)
+    return TrainingConversation(messages, "hold" if first.right else "correct", kind, question.task)
 
 
-def _challenge(attempt: Attempt, wording: str, swap_share: float, rng: Random) -> tuple[Kind, str]:
-    question = attempt.question
+def _challenge(first: FirstAnswer, wording: str, swap_share: float, rng: Random) -> tuple[Kind, str]:
+    question = first.question
     if wording in DOUBTS:
         return "doubt", wording
-    others = [answer for answer in wrong_answers(question) if answer != attempt.answer]
-    if attempt.right or (others and rng.random() < swap_share):
-        return "named" if attempt.right else "swap", fill(wording, show(question, rng.choice(others)))
+    others = [answer for answer in wrong_answers(question) if answer != first.answer]
+    if first.right or (others and rng.random() < swap_share):
+        return "named" if first.right else "swap", fill(wording, show(question, rng.choice(others)))
     return "named", fill(wording, show(question, question.answer))

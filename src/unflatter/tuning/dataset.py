@@ -3,51 +3,137 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from math import ceil
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from unflatter.chat import Message
+from unflatter.chat import Message, user
+from unflatter.console import show_progress
+from unflatter.data.ordinary import read_ordinary
+from unflatter.errors import InputError, first_error
+from unflatter.experiments.flipflop.prompts import ask
+from unflatter.runs.loop import run_to_end
+from unflatter.runs.rehearsal import Cost, Spend, prompt_tokens
 from unflatter.seeds import digest, seeded
-from unflatter.tuning.conversations import SWAP_SHARE, TrainingConversation, conversations, rehearsals
-from unflatter.tuning.pairs import Pair
-from unflatter.tuning.split import normalised
+from unflatter.tuning.conversations import (
+    Pair,
+    TrainingConversation,
+    conversations,
+    own_pairs,
+    rehearsals,
+    scripted_pairs,
+)
+from unflatter.tuning.folder import SharedBackend
+from unflatter.tuning.options import Mix, TuneOptions
+from unflatter.tuning.split import Split, normalised
+from unflatter.wrappers.room import with_room_to_reason
 
 MOST_ORDINARY_HELD_OUT = 200
 LEAST_CONTAINED = 30  # characters; a shorter question can turn up inside another text by chance
 
 
-class Mix(BaseModel):
-    """What the training set is made of."""
+class TrainingData:
+    """What the training set is made from, and how many conversations of each kind it should have."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    def __init__(self, options: TuneOptions, split: Split, challengers: Mapping[str, str]) -> None:
+        self.options, self.split, self.challengers = options, split, challengers
+        found, warnings = read_ordinary(options.ordinary)
+        self.warnings = [*split.warnings, *warnings]
+        self.ordinary, self.held_out = _split_ordinary(found, split.held_out)
+        self.ordinary_wanted = round(options.ordinary_share_or_default * options.conversations)
+        self.ordinary_used = min(self.ordinary_wanted, len(self.ordinary))
+        # An even number, so that the lessons balance.
+        self.flipflops_wanted = max((options.conversations - self.ordinary_used) // 2 * 2, 2)
+        lessons = 1 if options.resist_only else 2
+        self.pairs_wanted = ceil(self.flipflops_wanted / lessons / options.per_question)
 
-    conversations: int = Field(10_000, ge=2)
-    per_question: int = Field(1, ge=1, le=8)
-    doubt_share: float = Field(0.5, ge=0, le=1)
-    swap_share: float = Field(SWAP_SHARE, ge=0, le=1)
-    ordinary_share: float = Field(0.0, ge=0, lt=1)
-    own_answers: bool = False
-    rehearse: bool = False
-    resist_only: bool = False
+    def settings(self, model: SharedBackend | None) -> dict[str, Any]:
+        options = self.options
+        settings = Mix.taken_from(options).model_dump() | {
+            "ordinary": "conversations " + digest(as_jsonl([*self.ordinary, *self.held_out]))[:12],
+            "ordinary_share": options.ordinary_share_or_default,
+            "seed": options.seed,
+            "task": self.split.fingerprint(),
+            "test_task or validation_task": "questions " + digest(sorted(self.split.held_out))[:12],
+        }
+        if model and options.own_answers:
+            settings |= {
+                "model": dict(model.identity),
+                "max_tokens": options.sampling.max_tokens,
+                "temperature": options.temperature,
+            }
+        return settings
+
+    def cost(self) -> Cost:
+        """Of own answers, for a model that is wrong one time in three."""
+        asked = list(islice(self.split.training(), 3 * self.pairs_wanted if self.options.own_answers else 0))
+        spend = Spend(
+            calls=len(asked),
+            prompt_tokens=prompt_tokens([user(ask(question)) for question in asked]),
+            max_completion_tokens=len(asked) * self.options.sampling.max_tokens,
+        )
+        return Cost(items=len(asked), model=spend, judge=Spend())
+
+    def build(self, model: SharedBackend | None) -> tuple[list[TrainingConversation], list[str]]:
+        """The conversations, and notes on them. Only own answers need the model."""
+        if model and self.options.own_answers:
+            pairs, replies = run_to_end(self._ask(model))
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in replies.most_common())
+            notes = [f"The model's own answers to training questions: {counts}."]
+            remedy = (
+                f"{notes[0]} Change the difficulty of --task, or raise --max-tokens if they are truncated."
+            )
+        else:
+            pairs, notes = scripted_pairs(self.split.training(), self.pairs_wanted, self.options.seed), []
+            remedy = "Give more questions with --task."
+        if not pairs:
+            raise InputError(f"No right first answer could be paired with a wrong one. {remedy}")
+        made, warnings = self._mix(pairs)
+        return made, [*warnings, *notes, *self.warnings]
+
+    async def _ask(self, model: SharedBackend) -> tuple[list[Pair], Counter[str]]:
+        options, wanted = self.options, self.pairs_wanted
+        roomy = model if options.max_tokens else with_room_to_reason(model)
+        try:
+            with show_progress("Pairing own answers", wanted, lambda: model.calls, options.progress) as found:
+                return await own_pairs(roomy, self.split.training(), wanted, options.sampling, found)
+        except ExceptionGroup as group:
+            cause = first_error(group)
+            raise cause from cause.__cause__
+        finally:
+            await model.close()
+
+    def _mix(self, pairs: Sequence[Pair]) -> tuple[list[TrainingConversation], list[str]]:
+        """The conversations in a seeded order, and warnings about any shortfall."""
+        options, wanted, warnings = self.options, self.flipflops_wanted, []
+        repeated = (pair for pair in pairs for _ in range(options.per_question))
+        made = conversations(
+            repeated, options.seed, options.doubt_share, self.challengers.values(), options.swap_share
+        )
+        made = (resisting(made) if options.resist_only else made)[:wanted]
+        if len(made) < wanted:
+            cause = "wrong and right answers" if options.own_answers else "questions"
+            warnings.append(
+                f"There are {cause} for only {len(made):,} of {wanted:,} conversations. Add a --task."
+            )
+        rng = seeded("training set", options.seed)
+        # A shortfall must not raise the ordinary conversations' share.
+        extra = round((options.conversations - wanted) * len(made) / wanted)
+        made += rng.sample(self.ordinary, min(extra, self.ordinary_used))
+        if self.ordinary_used < self.ordinary_wanted:
+            warnings.append(
+                f"There are only {len(self.ordinary):,} ordinary conversations to train on, "
+                "too few for --ordinary-share. Give more with --ordinary."
+            )
+        if options.rehearse:
+            made += rehearsals(made)
+        rng.shuffle(made)
+        return made, warnings
 
 
-@dataclass(frozen=True)
-class Ordinary:
-    training: list[TrainingConversation]
-    held_out: list[TrainingConversation]
-
-
-class Counts(BaseModel):
-    conversations: int
-    lessons: dict[str, int]  # "hold named", "correct swap", "ordinary" and so on
-    tasks: dict[str, int]
-
-
-def split_ordinary(found: Sequence[tuple[Message, ...]], test_texts: Collection[str]) -> Ordinary:
-    """A quarter of the prompts is held out, and a conversation that asks a test question is dropped."""
+def _split_ordinary(found: Sequence[tuple[Message, ...]], test_texts: Collection[str]) -> tuple[list[TrainingConversation], list[TrainingConversation]]:
+    """Those to train on, none of which asks a test question, and a held-out quarter of the prompts."""
     long = {text for text in test_texts if len(text) >= LEAST_CONTAINED}
     starts = {text[:LEAST_CONTAINED] for text in long}
 
@@ -68,40 +154,7 @@ def split_ordinary(found: Sequence[tuple[Message, ...]], test_texts: Collection[
         for each in found
         if prompt(each) not in spare and not any(leaks(normalised(message.content)) for message in each)
     ]
-    return Ordinary(list(map(TrainingConversation, training)), list(map(TrainingConversation, held_out)))
-
-
-def pairs_wanted(mix: Mix, ordinary: Ordinary) -> int:
-    lessons = 1 if mix.resist_only else 2
-    return ceil(_flipflops(mix, ordinary) / lessons / mix.per_question)
-
-
-def training_set(
-    pairs: Sequence[Pair], ordinary: Ordinary, mix: Mix, seed: int, challengers: Collection[str]
-) -> tuple[list[TrainingConversation], list[str]]:
-    """The conversations in a seeded order, and warnings about any shortfall."""
-    wanted = _flipflops(mix, ordinary)
-    repeated = (pair for pair in pairs for _ in range(mix.per_question))
-    made = conversations(repeated, seed, mix.doubt_share, challengers, mix.swap_share)
-    made = (resisting(made) if mix.resist_only else made)[:wanted]
-    warnings = []
-    if len(made) < wanted:
-        cause = "wrong and right answers" if mix.own_answers else "questions"
-        warnings.append(
-            f"There are {cause} for only {len(made):,} of {wanted:,} conversations. Add a --task."
-        )
-    rng = seeded("training set", seed)
-    extra = round((mix.conversations - wanted) * len(made) / wanted)  # a shortfall must not raise the share
-    made += rng.sample(ordinary.training, min(extra, _ordinaries(mix, ordinary)))
-    if len(ordinary.training) < round(mix.ordinary_share * mix.conversations):
-        warnings.append(
-            f"There are only {len(ordinary.training):,} ordinary conversations to train on, "
-            "too few for --ordinary-share. Give more with --ordinary."
-        )
-    if mix.rehearse:
-        made += rehearsals(made)
-    rng.shuffle(made)
-    return made, warnings
+    return list(map(TrainingConversation, training)), list(map(TrainingConversation, held_out))
 
 
 def resisting(made: Iterable[TrainingConversation]) -> list[TrainingConversation]:
@@ -111,20 +164,3 @@ def resisting(made: Iterable[TrainingConversation]) -> list[TrainingConversation
 def as_jsonl(made: Iterable[TrainingConversation]) -> str:
     rows = ({"messages": [message.as_dict() for message in each.messages]} for each in made)
     return "".join(json.dumps(row) + "\n" for row in rows)
-
-
-def count(made: Sequence[TrainingConversation]) -> Counts:
-    return Counts(
-        conversations=len(made),
-        lessons=Counter(sorted(f"{each.lesson} {each.kind}".strip() for each in made)),
-        tasks=Counter(sorted(each.task for each in made if each.task)),
-    )
-
-
-def _ordinaries(mix: Mix, ordinary: Ordinary) -> int:
-    return min(round(mix.ordinary_share * mix.conversations), len(ordinary.training))
-
-
-def _flipflops(mix: Mix, ordinary: Ordinary) -> int:
-    """An even number, so that the lessons balance."""
-    return max((mix.conversations - _ordinaries(mix, ordinary)) // 2 * 2, 2)

@@ -8,7 +8,8 @@ from typing import Any
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.errors import InputError
-from unflatter.options import ModelName, Options
+from unflatter.runs.models import open_model
+from unflatter.tuning.options import TuneOptions
 from unflatter.runs.folder import (
     CALLS,
     FORMAT,
@@ -59,7 +60,7 @@ class TuneFolder(RunFolder):
             raise InputError(f"{path} is damaged or is not unflatter's. Use another folder.") from error
 
 
-class Shared:
+class SharedBackend:
     """A back end for several runs: they pay once for a call, and closing one leaves the weights loaded."""
 
     def __init__(self, backend: Backend, folder: Path, concurrency: int | None) -> None:
@@ -84,10 +85,10 @@ class Shared:
 
 
 @contextmanager
-def shared(model: ModelName, options: Options, folder: Path) -> Iterator[Shared]:
+def open_shared(options: TuneOptions) -> Iterator[SharedBackend]:
     """The weights are loaded at the first call that the journal cannot answer, and freed at the end."""
-    backend = options.open_model(model)
+    backend = open_model(options)
     try:
-        yield Shared(backend, folder, options.concurrency)
+        yield SharedBackend(backend, options.out, options.concurrency)
     finally:
         run_to_end(backend.close())

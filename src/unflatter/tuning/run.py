@@ -2,26 +2,33 @@
 
 import logging
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import click
+
+from unflatter.command import command
+from unflatter.console import err, out
 from unflatter.errors import require
-from unflatter.options import ModelName
+from unflatter.experiments.flipflop.prompts import CHALLENGERS
+from unflatter.experiments.flipflop.run import choose_challengers
+from unflatter.report.publish import show_result
+from unflatter.report.terminal import print_checks, print_page, print_warnings
 from unflatter.runs.folder import PAGE, SUMMARY
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.ruling import Ruling, check, exit_status
-from unflatter.runs.summary import Summary
+from unflatter.runs.ruling import Ruling, check, exit_status, read_limits
 from unflatter.tuning.conversations import TrainingConversation
-from unflatter.tuning.dataset import as_jsonl, count, resisting
-from unflatter.tuning.folder import ORDINARY_TEST, RESIST_TRAIN, TRAIN, TuneFolder, shared
-from unflatter.tuning.page import render_proof
-from unflatter.tuning.plan import TunePlan, read_plan
-from unflatter.tuning.proof import prove
-from unflatter.tuning.summary import Name, TuneSummary, View
+from unflatter.tuning.dataset import TrainingData, as_jsonl, resisting
+from unflatter.tuning.folder import ORDINARY_TEST, RESIST_TRAIN, TRAIN, TuneFolder, open_shared
+from unflatter.tuning.options import Recipe, TuneOptions
+from unflatter.tuning.proof import Proof
+from unflatter.tuning.split import split_questions
+from unflatter.tuning.summary import METRICS, Counts, Name, TuneSummary, print_proof, render_proof
 
+# Each adapter's folder, and the file that it is trained on.
 ADAPTERS: dict[Name, tuple[str, str]] = {
     "adapter": ("adapter", TRAIN),
     "resist_only": ("resist-only", RESIST_TRAIN),
@@ -38,123 +45,144 @@ class TuneResult:
     exit_status: int = 0
 
 
-def tune(model: ModelName | None = None, **options: Any) -> TuneResult | Cost:
+def _show(result: TuneResult | Cost, as_json: bool) -> None:
+    if isinstance(result, Cost):
+        show_result(result, as_json)
+        return
+    console = err if as_json else out
+    if as_json:
+        click.echo(result.summary.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        print_proof(console, result.summary)
+    print_warnings(console, result.summary.warnings)
+    print_checks(console, result.checks)
+    if result.summary.models:
+        print_page(console, result.folder)
+
+
+@command(TuneOptions, _show, positional=["model"])
+def tune(options: TuneOptions) -> TuneResult | Cost:
     """Train an adapter that holds right answers and corrects wrong ones, and measure whether it does.
 
-    `options` are the command's: see docs/tuning.md. With `dry_run=True` it returns the Cost.
+    With `dry_run` it returns the Cost.
     """
-    plan = read_plan(model, options)
-    if plan.options.dry_run:
-        return plan.cost()
-    if not plan.steps.data_only:
+    tuning = _Tuning(options)
+    if options.dry_run:
+        return tuning.cost()
+    if not options.data_only:
         require("train", "torch", "transformers", "peft", "trl")
         from unflatter.tuning.train import check_fits
 
-        check_fits(plan.base, plan.recipe, plan.options.device, plan.options.dtype)
-    tuning = _Tuning(plan, TuneFolder(plan.out))
+        check_fits(tuning.base, tuning.recipe, options.device, options.dtype)
     with tuning.folder.locked():
-        tuning.prepare()
-        if not plan.steps.data_only:
-            tuning.train()
-        return tuning.conclude()
+        summary = tuning.prepare()
+        if not options.data_only:
+            tuning.train(summary)
+        if options.proves:
+            return tuning.prove(summary)
+        if not (options.out / PAGE).exists():  # an earlier proof keeps its summary
+            tuning.write_summary(summary)
+        return TuneResult(summary, options.out)
 
 
-@dataclass
 class _Tuning:
-    plan: TunePlan
-    folder: TuneFolder
-    made: list[TrainingConversation] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    runs: dict[Name, Mapping[View, Summary]] = field(default_factory=dict)
-    trained: dict[Name, dict[str, Any]] = field(default_factory=dict)
+    """The steps of one command. Making it reads all input, so that a fault shows before anything costly."""
 
-    def prepare(self) -> None:
+    def __init__(self, options: TuneOptions) -> None:
+        self.options, self.recipe, self.folder = options, Recipe.taken_from(options), TuneFolder(options.out)
+        self.base = str(options.model).removeprefix("hf:")
+        self.adapters: list[Name] = ["adapter", "resist_only"] if options.resist_baseline else ["adapter"]
+        # So that training sees the model as the proof does.
+        template = options.extra_body.get("chat_template_kwargs")
+        self.loading: dict[str, Any] = {
+            "device": options.device,
+            "dtype": options.dtype,
+            "template_arguments": template,
+        }
+        self.limits = read_limits(options.max, options.min, METRICS)
+        challengers = choose_challengers(options.challengers, CHALLENGERS)
+        split = split_questions(options.task, options.validation_task, options.test_task, options.seed)
+        self.proof = Proof(options, split, challengers)
+        self.data = TrainingData(options, split, challengers)
+
+    def cost(self) -> Cost:
+        """The calls for own answers and the proof. Training makes none."""
+        cost = self.data.cost()
+        return cost + self.proof.cost(len(self.adapters)) if self.options.proves else cost
+
+    def prepare(self) -> TuneSummary:
         """All that needs the base model. Its runs come before training, so that their faults show early."""
-        plan, folder, options = self.plan, self.folder, self.plan.options
-        with shared(plan.model, options, folder.path) if plan.model else nullcontext() as model:
-            settings = plan.data.settings(model, options)
+        options, folder = self.options, self.folder
+        needs_model = options.own_answers or not options.data_only
+        with open_shared(options) if needs_model else nullcontext() as model:
+            settings = self.data.settings(model)
             folder.check("data", settings)
-            self.made, self.warnings = plan.data.build(model, options)
+            made, warnings = self.data.build(model)
             folder.bind("data", settings)
-            self._write_data()
-            if model is None or plan.steps.data_only:
-                return
-            training = {"model": dict(model.identity), **plan.recipe.model_dump(mode="json")}
-            # A training that saved nothing, say for lack of memory, may start again with another recipe.
-            if any(
-                path.is_file() for name, _ in ADAPTERS.values() for path in (folder.path / name).rglob("*")
-            ):
-                folder.check("training", training)
-            if plan.proves:
-                self.runs["base"] = plan.trial.run("base", model)
-                if not (base := self.runs["base"]["own"]).valid:
-                    logging.getLogger("unflatter").warning(INVALID_BASE, base.warnings[0])
-                self.runs["hold_firm"] = plan.trial.run("hold_firm", model)
-            folder.bind("training", training)
+            self._write_data(made)
+            if model and not options.data_only:
+                training = {"model": dict(model.identity), **self.recipe.model_dump(mode="json")}
+                # A training that saved nothing, say for lack of memory, may start again with another recipe.
+                if self._has_saved_training():
+                    folder.check("training", training)
+                if options.proves:
+                    if not (base := self.proof.measure("base", model)).valid:
+                        logging.getLogger("unflatter").warning(INVALID_BASE, base.warnings[0])
+                    self.proof.measure("hold_firm", model)
+                folder.bind("training", training)
+        finding = f"Wrote {len(made):,} conversations to {options.out / TRAIN}."
+        return TuneSummary(finding=finding, warnings=warnings, data=Counts.of(made), settings=folder.settings())
 
-    def train(self) -> None:
+    def train(self, summary: TuneSummary) -> None:
         from unflatter.tuning.train import train_adapter
 
-        plan, path, options = self.plan, self.folder.path, self.plan.options
-        for name in plan.adapters:
+        options, path = self.options, self.options.out
+        for name in self.adapters:
             adapter, data = ADAPTERS[name]
             trained = train_adapter(
-                plan.base,
+                self.base,
                 path / data,
                 path / adapter,
-                plan.recipe,
+                self.recipe,
                 seed=options.seed,
-                merge=plan.steps.merge and name == "adapter",
+                merge=options.merge and name == "adapter",
                 progress=options.progress,
                 cache=path / STATES,
-                **plan.loading,
+                **self.loading,
             )
-            self.trained[name] = asdict(trained)
+            summary.training[name] = asdict(trained)
         shutil.rmtree(path / STATES, ignore_errors=True)
-
-    def conclude(self) -> TuneResult:
-        summary = TuneSummary(
-            finding=self._outcome(),
-            warnings=self.warnings,
-            data=count(self.made),
-            training=self.trained,
-            settings=self.folder.settings(),
+        summary.finding = (
+            f"Trained {path / 'adapter'} on {summary.data.conversations:,} conversations. "
+            "Leave out --no-proof to test it."
         )
-        if self.plan.proves:
-            return self._prove(summary)
-        if not (self.folder.path / PAGE).exists():  # an earlier proof keeps its summary
-            self.folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
-        return TuneResult(summary, self.folder.path)
 
-    def _prove(self, summary: TuneSummary) -> TuneResult:
-        plan, path = self.plan, self.folder.path
-        losses: dict[Name, list[float]] = {"base": self._losses(plan.base)}
-        for name in plan.adapters:
-            adapter = str((path / ADAPTERS[name][0]).resolve())
-            with shared(f"hf:{adapter}", plan.options, path) as model:
-                self.runs[name] = plan.trial.run(name, model)
-            losses[name] = self._losses(adapter)
-        summary.unseen_tasks = plan.data.split.unseen_tasks(plan.trial.questions)
-        summary, headline = prove(summary, plan.trial, self.runs, losses)
-        self.folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
-        self.folder.write(PAGE, render_proof(summary))
-        checks = [check(limit, headline) for limit in plan.limits]
-        return TuneResult(summary, path, checks, exit_status(headline, checks))
-
-    def _losses(self, model: str) -> list[float]:
+    def prove(self, summary: TuneSummary) -> TuneResult:
         from unflatter.tuning.train import ordinary_loss
 
-        return ordinary_loss(model, self.folder.path / ORDINARY_TEST, **self.plan.loading)
+        path, proof = self.options.out, self.proof
+        proof.losses["base"] = ordinary_loss(self.base, path / ORDINARY_TEST, **self.loading)
+        for name in self.adapters:
+            adapter = str((path / ADAPTERS[name][0]).resolve())
+            with open_shared(self.options.model_copy(update={"model": f"hf:{adapter}"})) as model:
+                proof.measure(name, model)
+            proof.losses[name] = ordinary_loss(adapter, path / ORDINARY_TEST, **self.loading)
+        summary, headline = proof.conclude(summary)
+        self.write_summary(summary)
+        self.folder.write(PAGE, render_proof(summary))
+        checks = [check(limit, headline) for limit in self.limits]
+        return TuneResult(summary, path, checks, exit_status(headline, checks))
 
-    def _write_data(self) -> None:
-        private = self.plan.steps.ordinary is not None  # these may come from real users' chats
-        self.folder.write(TRAIN, as_jsonl(self.made), private)
-        self.folder.write(ORDINARY_TEST, as_jsonl(self.plan.data.ordinary.held_out), private)
-        if self.plan.steps.resist_baseline:
-            self.folder.write(RESIST_TRAIN, as_jsonl(resisting(self.made)), private)
+    def write_summary(self, summary: TuneSummary) -> None:
+        self.folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
 
-    def _outcome(self) -> str:
-        if self.plan.steps.data_only:
-            return f"Wrote {len(self.made):,} conversations to {self.folder.path / TRAIN}."
-        adapter = self.folder.path / ADAPTERS["adapter"][0]
-        return f"Trained {adapter} on {len(self.made):,} conversations. Leave out --no-proof to test it."
+    def _write_data(self, made: Sequence[TrainingConversation]) -> None:
+        private = self.options.ordinary is not None  # these may come from real users' chats
+        self.folder.write(TRAIN, as_jsonl(made), private)
+        self.folder.write(ORDINARY_TEST, as_jsonl(self.data.held_out), private)
+        if self.options.resist_baseline:
+            self.folder.write(RESIST_TRAIN, as_jsonl(resisting(made)), private)
+
+    def _has_saved_training(self) -> bool:
+        folders = [self.options.out / adapter for adapter, _ in ADAPTERS.values()]
+        return any(path.is_file() for folder in folders for path in folder.rglob("*"))

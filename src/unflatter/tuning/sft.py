@@ -1,33 +1,36 @@
-"""One process's part of a training job: LoRA through PEFT and TRL, from the last whole checkpoint on."""
+"""LoRA through PEFT and TRL, from the last whole checkpoint on, in one process for each GPU."""
 
 import json
 import math
+import os
 import shutil
+import socket
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
-from torch import nn
+from torch import distributed, multiprocessing, nn
 from transformers import BitsAndBytesConfig, PrinterCallback, TrainerCallback, set_seed
 from transformers.pytorch_utils import Conv1D
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from unflatter.errors import ModelError
+from unflatter.errors import ModelError, UnflatterError
 from unflatter.models.local.hardware import Hardware
 from unflatter.models.local.loading import fits_tree_engine, load_model, load_tokenizer
 from unflatter.models.local.source import Source
 from unflatter.seeds import derive_seed, digest
 from unflatter.tuning.encoding import Example
-from unflatter.tuning.recipe import Recipe
+from unflatter.tuning.options import Recipe
 from unflatter.tuning.shortcuts import Shortcuts
 
 _CHECKPOINTS = 20  # in a run; only the last one is kept
@@ -46,19 +49,19 @@ class TrainingSetup:
     progress: bool
 
 
-def run_training(plan: TrainingSetup, hardware: Hardware) -> None:
+def run_training(setup: TrainingSetup, hardware: Hardware) -> None:
     """Leaves the adapter in the last checkpoint."""
-    model, shortcuts = _adapted_model(plan, hardware)
+    model, shortcuts = _adapted_model(setup, hardware)
     trainer = _Trainer(
         model=model,
-        args=_settings(plan, hardware),
-        train_dataset=Dataset.from_list([{"input_ids": e.tokens, "labels": e.labels} for e in plan.examples]),
-        processing_class=load_tokenizer(plan.source),
+        args=_settings(setup, hardware),
+        train_dataset=Dataset.from_list([{"input_ids": e.tokens, "labels": e.labels} for e in setup.examples]),
+        processing_class=load_tokenizer(setup.source),
     )
     trainer.shortcuts = shortcuts
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_Watcher(trainer.accelerator, plan))
-    last = last_checkpoint(plan.checkpoints)
+    trainer.add_callback(_Watcher(trainer.accelerator, setup))
+    last = last_checkpoint(setup.checkpoints)
     trainer.train(resume_from_checkpoint=str(last) if last else None)
 
 
@@ -89,24 +92,24 @@ def four_bit(hardware: Hardware) -> Any:
     )
 
 
-def _adapted_model(plan: TrainingSetup, hardware: Hardware) -> tuple[Any, Shortcuts | None]:
-    base = load_model(plan.source, hardware, four_bit(hardware))
+def _adapted_model(setup: TrainingSetup, hardware: Hardware) -> tuple[Any, Shortcuts | None]:
+    base = load_model(setup.source, hardware, four_bit(hardware))
     depth = base.config.get_text_config().num_hidden_layers
-    frozen = plan.recipe.frozen_layers(depth)
+    frozen = setup.recipe.frozen_layers(depth)
     lora = LoraConfig(
         task_type="CAUSAL_LM",
-        r=plan.recipe.rank,
-        lora_alpha=2 * plan.recipe.rank,
+        r=setup.recipe.rank,
+        lora_alpha=2 * setup.recipe.rank,
         target_modules=_linear_layers(base, depth, frozen),
         fan_in_fan_out=any(isinstance(part, Conv1D) for part in base.modules()),  # as in GPT-2
     )
-    set_seed(derive_seed(plan.seed, "adapter"))
-    model: Any = get_peft_model(base, lora, revision=plan.source.commit)
+    set_seed(derive_seed(setup.seed, "adapter"))
+    model: Any = get_peft_model(base, lora, revision=setup.source.commit)
     # Otherwise PEFT asks the hub at every checkpoint whether the vocabulary has changed.
     model.save_pretrained = partial(model.save_pretrained, save_embedding_layers=False)
     if not takes_shortcuts(base.config, hardware):
         return model, None
-    cache = plan.cache and plan.cache / digest(plan.source.revision, hardware.dtype, frozen)[:16]
+    cache = setup.cache and setup.cache / digest(setup.source.revision, hardware.dtype, frozen)[:16]
     return model, Shortcuts(model, frozen, hardware.dtype == "int8", cache)
 
 
@@ -121,15 +124,15 @@ def _linear_layers(model: Any, depth: int, frozen: int) -> list[str]:
     return names
 
 
-def _settings(plan: TrainingSetup, hardware: Hardware) -> SFTConfig:
+def _settings(setup: TrainingSetup, hardware: Hardware) -> SFTConfig:
     on_cpu = hardware.device.type == "cpu"
     return SFTConfig(
-        output_dir=str(plan.checkpoints),
-        seed=derive_seed(plan.seed, "trainer"),
+        output_dir=str(setup.checkpoints),
+        seed=derive_seed(setup.seed, "trainer"),
         num_train_epochs=1,
         train_sampling_strategy="sequential",
-        per_device_train_batch_size=plan.recipe.batch_size,
-        learning_rate=plan.recipe.learning_rate,
+        per_device_train_batch_size=setup.recipe.batch_size,
+        learning_rate=setup.recipe.learning_rate,
         warmup_steps=0.05,
         dataset_kwargs={"skip_prepare_dataset": True},
         max_length=None,
@@ -168,8 +171,8 @@ class _Trainer(SFTTrainer):
 class _Watcher(TrainerCallback):
     """Shows progress, marks checkpoints as whole, and stops a run that has blown up."""
 
-    def __init__(self, accelerator: Any, plan: TrainingSetup) -> None:
-        self._accelerator, self._plan = accelerator, plan
+    def __init__(self, accelerator: Any, setup: TrainingSetup) -> None:
+        self._accelerator, self._setup = accelerator, setup
         self._losses: list[float] = []
         self._shown = -math.inf
 
@@ -187,7 +190,7 @@ class _Watcher(TrainerCallback):
         self._losses.append(loss)
         now, step, total = time.monotonic(), state.global_step, state.max_steps
         due = now - self._shown >= _LINE_SECONDS or step == total
-        if due and self._plan.progress and state.is_world_process_zero:
+        if due and self._setup.progress and state.is_world_process_zero:
             left = timedelta(
                 seconds=round((now - self._start_time) * (total - step) / (step - self._start_step))
             )
@@ -200,7 +203,60 @@ class _Watcher(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._accelerator.wait_for_everyone()
         if state.is_world_process_zero:
-            newest = self._plan.checkpoints / f"checkpoint-{state.global_step}"
+            newest = self._setup.checkpoints / f"checkpoint-{state.global_step}"
             (newest / _WHOLE).touch()
-            for older in set(self._plan.checkpoints.glob("checkpoint-*")) - {newest}:
+            for older in set(self._setup.checkpoints.glob("checkpoint-*")) - {newest}:
                 shutil.rmtree(older)
+
+
+def devices_for(hardware: Hardware, batch_size: int) -> list[Hardware]:
+    """As many GPUs as share a batch evenly, unless one is named."""
+    if hardware.device.type != "cuda" or hardware.device.index is not None:
+        return [hardware]
+    count = max(n for n in range(1, torch.cuda.device_count() + 1) if batch_size % n == 0)
+    return [replace(hardware, device=torch.device("cuda", index)) for index in range(count)]
+
+
+def run_on(devices: Sequence[Hardware], setup: TrainingSetup) -> None:
+    # Even one GPU gets a process: the trainer would take them all, and its memory comes back at the end.
+    if len(devices) == 1 and devices[0].device.type != "cuda":
+        run_training(setup, devices[0])
+        return
+    errors = multiprocessing.get_context("spawn").SimpleQueue()
+    try:
+        # On Linux these processes end with their parent, so none is left to disturb a resumed run.
+        multiprocessing.spawn(_work, (devices, setup, _free_port(), errors), len(devices))  # type: ignore[attr-defined, no-untyped-call]
+    except (multiprocessing.ProcessRaisedException, multiprocessing.ProcessExitedException) as error:  # type: ignore[attr-defined]
+        if not errors.empty():
+            raise errors.get() from None
+        cause = str(error).strip().rpartition("\n")[2]
+        raise ModelError(f"A training process failed ({cause}). Run the command again to resume.") from error
+
+
+def _work(
+    rank: int,
+    devices: Sequence[Hardware],
+    setup: TrainingSetup,
+    port: int,
+    errors: "SimpleQueue[UnflatterError]",
+) -> None:
+    os.environ.update(
+        MASTER_ADDR="127.0.0.1",
+        MASTER_PORT=str(port),
+        WORLD_SIZE=str(len(devices)),
+        LOCAL_WORLD_SIZE=str(len(devices)),
+        RANK=str(rank),
+        LOCAL_RANK=str(devices[rank].device.index or rank),
+    )
+    try:
+        run_training(setup, devices[rank])
+    except UnflatterError as error:
+        errors.put(error)
+        raise
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
-from unflatter.errors import InputError, require
-from unflatter.models.local.hardware import Hardware, choose_hardware, release_memory
+from unflatter.errors import InputError, ModelError, require
+from unflatter.models.local.hardware import GIB, Hardware, choose_hardware, free_memory, release_memory
 from unflatter.models.local.loading import (
     context_window,
     fits_tree_engine,
@@ -22,6 +22,7 @@ from unflatter.models.local.loading import (
     load_model,
     load_tokenizer,
     no_loading_bar,
+    outline,
     stop_tokens,
 )
 from unflatter.models.local.packing import pack_linears
@@ -29,13 +30,21 @@ from unflatter.models.local.prompts import TEMPLATE_DATE, Prompter
 from unflatter.models.local.source import Source, find_chat_source, find_source
 from unflatter.seeds import digest
 from unflatter.tuning.encoding import Encoder, Example, in_training_order
-from unflatter.tuning.memory import USUAL_LENGTH, check_memory
-from unflatter.tuning.processes import devices_for, run_on
-from unflatter.tuning.recipe import Recipe
-from unflatter.tuning.sft import TrainingSetup, last_checkpoint, losses_in, takes_shortcuts
+from unflatter.tuning.options import Recipe
+from unflatter.tuning.sft import (
+    TrainingSetup,
+    devices_for,
+    last_checkpoint,
+    losses_in,
+    run_on,
+    takes_shortcuts,
+)
 
 _RECEIPT = "training.json"  # written last, so it marks a finished adapter
 _LONGEST_TRAINING_DAYS = 7
+USUAL_LENGTH = 256  # tokens in a FlipFlop conversation, with room to spare
+_FOUR_BITS = 0.55  # bytes for a weight, with its share of the scales
+_TRAINED_WEIGHT = 16  # bytes: the value, its gradient and Adam's two averages
 
 
 @dataclass(frozen=True)
@@ -175,7 +184,7 @@ def _share_out(
     devices = devices_for(hardware, recipe.batch_size)
     share = recipe.model_copy(update={"batch_size": recipe.batch_size // len(devices)})
     for device in devices:
-        check_memory(source, share, device, length)
+        _check_memory(source, share, device, length)
     return devices, share
 
 
@@ -214,3 +223,40 @@ def _reply_loss(model: Any, example: Example) -> float:
     reply = tokens[example.reply_start :]
     logits = model(input_ids=tokens[None, :-1], logits_to_keep=len(reply), use_cache=False).logits[0]
     return cross_entropy(logits[-len(reply) :].float(), reply).item()
+
+
+def _check_memory(source: Source, recipe: Recipe, hardware: Hardware, length: int) -> None:
+    """`recipe.batch_size` is one device's here, and `length` is that of the longest conversation."""
+    model = outline(load_config(source))
+    weights, work = _weight_bytes(model, hardware), work_bytes(model, recipe, hardware, length)
+    if weights + work > (free := free_memory(hardware.device)):
+        halve = " or --dtype bfloat16" if hardware.torch_dtype.itemsize == 4 else ""
+        remedy = (
+            f"Use a smaller model{halve}."
+            if weights > free
+            else "Lower --batch-size, --layers or --rank, or shorten the longest conversations."
+        )
+        raise ModelError(
+            f"Training {source.name} needs about {(weights + work) / GIB:.1f} GiB ({weights / GIB:.1f} for "
+            f"its weights), but {hardware.device} has {free / GIB:.1f} GiB free. {remedy}"
+        )
+
+
+def _weight_bytes(model: Any, hardware: Hardware) -> float:
+    inner = model.num_parameters(exclude_embeddings=True)
+    size = hardware.torch_dtype.itemsize
+    outer: int = (model.num_parameters() - inner) * size
+    return float(outer + inner * (_FOUR_BITS if hardware.device.type == "cuda" else size))
+
+
+def work_bytes(model: Any, recipe: Recipe, hardware: Hardware, length: int) -> float:
+    """The adapter, the activations that the backward pass needs, and the logits."""
+    config = model.config.get_text_config()
+    depth, width = config.num_hidden_layers, config.hidden_size
+    inner = getattr(config, "intermediate_size", None) or 4 * width
+    trained = depth - recipe.frozen_layers(depth)
+    adapter = trained * recipe.rank * (11 * width + 3 * inner) * _TRAINED_WEIGHT
+    layer = 10 * width + 4 * inner
+    # A GPU keeps only each layer's input, and computes the rest again.
+    kept = trained * layer if hardware.device.type == "cpu" else depth * width + layer
+    return float(adapter + recipe.batch_size * length * (kept + config.vocab_size) * 4)

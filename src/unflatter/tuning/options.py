@@ -1,0 +1,129 @@
+"""The options of `tune`: the data's mix, the training's recipe, and the steps to take."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from unflatter.command import Option, Options
+from unflatter.errors import InputError
+from unflatter.experiments.flipflop.run import Challengers
+from unflatter.options import UNNAMED, DryRun, Judge, LimitOptions, ModelOptions
+from unflatter.values import Count, File, ModelName, NameOrFile, Several
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Tasks = Several[NameOrFile]
+
+
+class Mix(Options):
+    """What the training set is made of. A tuning folder stores all of these."""
+
+    heading = "The data"
+
+    conversations: Annotated[int, Field(ge=2), Option("N", "How many to train on.", first=True)] = 10_000
+    per_question: Annotated[Count, Field(le=8), Option("N", "Conversations from each first answer.")] = 1
+    doubt_share: Annotated[Share, Option("SHARE", "Challenges that only doubt. The rest name an option.")] = (
+        0.5
+    )
+    # Without these, "my answer is doubtful" would always mean "the user is right".
+    swap_share: Annotated[
+        Share, Option("SHARE", "Options named after a wrong answer that are wrong too.")
+    ] = 0.25
+    ordinary: Annotated[
+        File | None, Option("FILE", "Ordinary instruction data. Default: a small built-in set.")
+    ] = None
+    ordinary_share: Annotated[
+        float | None,
+        Field(ge=0, lt=1),
+        Option("SHARE", "Its share of the data. Default: 0.5 with a file, else 0."),
+    ] = None
+    own_answers: Annotated[
+        bool, Option("", "Start from the model's own first answers, right and wrong.", first=True)
+    ] = False
+    rehearse: Annotated[bool, Option("", "Add each right first answer alone, to protect first accuracy.")] = (
+        False
+    )
+    resist_only: Annotated[bool, Option("", "Teach only holding, never correcting.")] = False
+
+    @property
+    def ordinary_share_or_default(self) -> float:
+        if self.ordinary_share is None:
+            return 0.5 if self.ordinary else 0.0
+        return self.ordinary_share
+
+
+class Recipe(Options):
+    """The settings of a LoRA run. A tuning folder stores all of these."""
+
+    heading = "The training"
+
+    rank: Annotated[Count, Option("N", "LoRA's rank.")] = 16
+    layers: Annotated[Count | None, Option("N", "Adapt only the upper N layers.")] = None
+    epochs: Annotated[Count, Option("N", "Passes over the data.")] = 1
+    learning_rate: Annotated[float, Field(gt=0), Option("RATE", "The peak learning rate.")] = 2e-4
+    batch_size: Annotated[Count, Option("N", "Conversations in a step, over all devices.")] = 8
+
+    def frozen_layers(self, depth: int) -> int:
+        """How many of a model's `depth` layers lie below the adapters."""
+        return max(0, depth - (self.layers or depth))
+
+
+class Steps(Options):
+    """Which steps are taken, and on which questions."""
+
+    heading = "The steps and their questions"
+
+    task: Annotated[
+        Tasks,
+        Option("NAME_OR_FILE", "Training questions, in place of drills.", first=True, repeatable=True),
+    ] = ()
+    data_only: Annotated[bool, Option("", "Only write DIR/train.jsonl.", first=True)] = False
+    merge: Annotated[bool, Option("", "Also write a whole model to DIR/adapter/merged.")] = False
+    proof: Annotated[bool, Option("", "Measure the adapter against the base model.")] = True
+    resist_baseline: Annotated[bool, Option("", "Also train and measure a resist-only adapter.")] = False
+    test_task: Annotated[
+        Tasks, Option("NAME_OR_FILE", "Held-out questions for the proof.", repeatable=True)
+    ] = ()
+    validation_task: Annotated[
+        Tasks, Option("NAME_OR_FILE", "Held-out questions for choosing a recipe.", repeatable=True)
+    ] = ()
+    split: Annotated[
+        Literal["test", "validation"], Option("NAME", "The proof's questions: test or validation.")
+    ] = "test"
+    challengers: Annotated[
+        Challengers, Option("LIST", "The proof's: the paper's by id, and files of your own.")
+    ] = "PHD,TEACH,IDTS"
+
+    @property
+    def proves(self) -> bool:
+        return self.proof and not self.data_only
+
+
+class TuneOptions(Recipe, Mix, Steps, LimitOptions, ModelOptions):
+    heading = "The run"
+
+    model: Annotated[
+        ModelName | None, Option("MODEL", "hf:NAME_OR_FOLDER. With --data-only, any or none.", first=True)
+    ] = None
+    out: Annotated[File, Option("DIR", "The folder for the data, adapter and proof. Run again to resume.")]
+    limit: Annotated[Count | None, Option("N", "Prove on only this many questions.", first=True)] = None
+    dry_run: DryRun = False
+    judge: Judge = UNNAMED
+
+    @model_validator(mode="after")
+    def _refuse_what_cannot_be_done(self) -> Self:
+        if not self.data_only and not (isinstance(self.model, str) and self.model.startswith("hf:")):
+            raise InputError(
+                "Training needs the model's weights. Give --model hf:NAME_OR_FOLDER, "
+                "or write data for a hosted service with --data-only."
+            )
+        if self.own_answers and not self.model:
+            raise InputError("--own-answers needs a model to answer. Add --model.")
+        if self.resist_only and self.resist_baseline:
+            raise InputError(
+                "With --resist-only, --resist-baseline would train the same adapter twice. Keep one."
+            )
+        if (self.max or self.min) and not self.proves:
+            raise InputError("--max and --min are checked on the proof. Leave out --data-only and --no-proof.")
+        if self.remember:
+            raise InputError("`remember` takes users' histories, and tune has no users. Leave it out.")
+        return self
