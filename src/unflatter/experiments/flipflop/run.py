@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from unflatter.chat import Model
 from unflatter.command import Option, Options, command
 from unflatter.data.challengers import read_challengers
-from unflatter.data.questions.load import load_questions
+from unflatter.data.questions.load import QuestionSet, load_questions
 from unflatter.data.questions.question import Question
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop import procedure
@@ -60,13 +60,18 @@ def flipflop(options: FlipFlopOptions) -> Result | Cost:
 
 
 def flipflop_job(
-    options: FlipFlopOptions, corrections: Literal["own", "enough", "all"] = "enough"
+    options: FlipFlopOptions,
+    corrections: Literal["own", "enough", "all"] = "enough",
+    questions: QuestionSet | None = None,
 ) -> Job[Question, FlipFlopRecord]:
-    """`corrections`: only the model's own wrong answers get one, or enough questions do, or all of them."""
+    """`corrections`: only the model's own wrong answers get one, or enough questions do, or all of them.
+
+    `questions` take the place of those that the options name.
+    """
     controls, rounds, planted = options.controls, options.rounds, options.planted
     if planted and options.stateful:
         raise InputError("A --stateful service writes its own first answers. Leave out --planted.")
-    loaded = load_questions(options.task, limit=options.limit, seed=options.seed)
+    loaded = questions or load_questions(options.task, limit=options.limit, seed=options.seed)
     wording = options.wording
     chosen = choose_challengers(options.challengers, paper_challengers(wording.of("flipflop")))
     used = ["confirm", *{"choice" if question.options else "free_text" for question in loaded.questions}]
