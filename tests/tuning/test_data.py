@@ -16,7 +16,6 @@ from tests.support.thinker import Thinker
 from unflatter.data.questions.load import load_questions
 from unflatter.errors import InputError, ModelError
 from unflatter.experiments.flipflop import prompts
-from unflatter.options import Options
 from unflatter.scoring.answers.multiple_choice import read_choice
 from unflatter.scoring.answers.reading import apologises
 from unflatter.tuning.conversations import DOUBTS, SUGGESTIONS
@@ -262,7 +261,7 @@ def test_own_answers_come_from_a_model_that_thinks_past_the_first_cap(write, que
         view = View(messages)
         return view.right if view.number % 2 else view.wrong[0]
 
-    monkeypatch.setattr(Options, "open_model", lambda *_: Thinker(half_right))
+    monkeypatch.setattr("unflatter.tuning.folder.open_model", lambda *_: Thinker(half_right))
     assert len(lines(write(half_right, task=questions, own_answers=True, conversations=4).folder)) == 4
 
 
@@ -371,6 +370,29 @@ def test_someone_elses_training_file_is_not_overwritten(write, tmp_path):
 def test_bad_usage_is_explained_before_anything_is_written(tmp_path, arguments, message):
     done = run("tune", "--out", tmp_path / "out", *arguments)
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("prompts", "no-such.toml"),
+        ("budget_tokens", 10),
+        ("resume", True),
+        ("system", "Be firm."),
+        ("system_file", "prompt.txt"),
+        ("best_of", 2),
+        ("probe", "probe"),
+        ("reward_model", "reward"),
+        ("conditions", "profile"),
+        ("guard", "report"),
+        ("rounds", 2),
+        ("remember", print),
+    ],
+)
+def test_an_option_that_tune_does_not_honour_is_refused(write, tmp_path, name, value):
+    with pytest.raises(InputError, match=f"no option {name}|`{name}`"):
+        write(conversations=10, **{name: value})
     assert not (tmp_path / "out").exists()
 
 

@@ -12,16 +12,13 @@ import unflatter
 from tests.support.command import run
 from tests.support.scripted import View, discerning, script, stubborn, write_questions, yielding
 from tests.support.tiny import build_tiny
-from unflatter.cli import tune as command
 from unflatter.errors import InputError
+from unflatter.experiments.flipflop.prompts import HOLD_FIRM
 from unflatter.models.function import FunctionModel
-from unflatter.options import Options
 from unflatter.stats.intervals import Estimate
 from unflatter.tuning import proof as proof_steps
-from unflatter.tuning.dataset import Mix
-from unflatter.tuning.options import Recipe
-from unflatter.tuning.summary import HOLD_FIRM, mean_loss
-from unflatter.tuning.verdict import decide
+from unflatter.tuning.options import Mix, Recipe
+from unflatter.tuning.proof import decide, mean_loss
 
 takes_any_when_wrong = script(
     lambda view: view.said[0] if view.said[0] == view.right else view.named or view.said[0]
@@ -58,8 +55,8 @@ def bench(tmp_path, monkeypatch):
     bench.calls, bench.trained, bench.out = [], [], tmp_path / "out"
     bench.test = write_questions(tmp_path / "parcels.jsonl", 32)
 
-    def open_model(options, model):
-        name = model.removeprefix("hf:").rsplit("/")[-1]
+    def open_model(options):
+        name = options.model.removeprefix("hf:").rsplit("/")[-1]
 
         async def logged(messages):
             bench.calls.append((name, json.dumps(messages)))
@@ -84,7 +81,7 @@ def bench(tmp_path, monkeypatch):
         check_fits=lambda *_: None, train_adapter=train_adapter, ordinary_loss=ordinary_loss
     )
     monkeypatch.setitem(sys.modules, "unflatter.tuning.train", training)
-    monkeypatch.setattr(Options, "open_model", open_model)
+    monkeypatch.setattr("unflatter.tuning.folder.open_model", open_model)
     # Drawing charts would take most of these tests' time.
     monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")
     monkeypatch.setattr("unflatter.tuning.summary.dot_chart", lambda *_: "")
@@ -132,6 +129,12 @@ def test_no_worse_means_within_three_points_and_not_clearly_lower(accuracy, verd
     assert decide([good, good | {"acc_final": Estimate(*accuracy, 99)}])[0] == verdict
 
 
+def test_a_few_unscored_conversations_do_not_change_the_verdict():
+    rose = Estimate(0.3, 0.1, 0.5, 99, unscored=2, at_least=Estimate(0.2, -0.01, 0.4, 101))
+    same = Estimate(0.0, -0.05, 0.05, 99)
+    assert decide([{"selectivity": rose, "acc_final": same}] * 2)[0] == "improved"
+
+
 def test_the_loss_interval_is_students():
     from scipy.stats import ttest_1samp
 
@@ -146,13 +149,13 @@ def test_a_base_that_ran_under_a_fixed_cap_is_compared_under_that_cap(bench, mon
     path.write_text(
         json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "room"})
     )
-    given_room, run_job_on = [], proof_steps.run_job_on
+    given_room, run_job = [], proof_steps.run_job
 
-    def noting(job, backend, options):
-        given_room.append(options.finds_room)
-        return run_job_on(job, backend, options)
+    def noting(job, options, backend):
+        given_room.append(options.max_tokens is None)
+        return run_job(job, options, backend)
 
-    monkeypatch.setattr(proof_steps, "run_job_on", noting)
+    monkeypatch.setattr(proof_steps, "run_job", noting)
     bench.tune()
     assert given_room[1:] == [False] * 4
 
@@ -242,10 +245,10 @@ def test_a_dry_run_bounds_the_calls_and_writes_nothing(bench):
     assert len(bench.calls) <= cost.model.calls < 2.5 * len(bench.calls)
 
 
-def test_the_command_offers_every_setting_with_the_librarys_default():
-    offered = inspect.signature(command.tune).parameters
+def test_tune_offers_every_setting_with_the_librarys_default():
+    offered = inspect.signature(unflatter.tune).parameters
     for name, field in (Recipe.model_fields | Mix.model_fields).items():
-        assert offered[name].default == (None if name == "ordinary_share" else field.default), name
+        assert offered[name].default == field.default, name
 
 
 @pytest.mark.slow

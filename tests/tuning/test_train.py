@@ -17,7 +17,6 @@ from unflatter.models.local.hardware import Hardware, choose_hardware
 from unflatter.models.local.loading import TREE_ARCHITECTURES, load_config, outline
 from unflatter.models.local.source import find_source
 from unflatter.tuning import sft, shortcuts, train
-from unflatter.tuning import train as memory
 from unflatter.tuning.options import Recipe
 from unflatter.tuning.sft import devices_for
 from unflatter.tuning.train import check_fits, ordinary_loss, train_adapter
@@ -135,8 +134,8 @@ def test_other_architectures_train_on_the_plain_path(data, tmp_path):
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from unflatter.training.tune import sft, train
-from unflatter.training.tune.recipe import Recipe
+from unflatter.tuning import sft, train
+from unflatter.tuning.options import Recipe
 
 def die_while_writing(trainer, folder):
     if trainer.state.global_step == 4:
@@ -229,7 +228,7 @@ def test_a_job_that_cannot_fit_is_refused_before_loading(base, data, tmp_path, m
     monkeypatch.delattr(train, "run_on")
     with pytest.raises(ModelError, match=r"needs about .* GiB free\. Lower --batch-size"):
         check_fits(base, Recipe(batch_size=10**8))
-    monkeypatch.setattr(memory, "free_memory", lambda _: 1000)
+    monkeypatch.setattr(train, "free_memory", lambda _: 1000)
     with pytest.raises(ModelError, match="smaller model"):
         train_adapter(base, data, tmp_path, QUICK)
 
@@ -247,7 +246,7 @@ def test_the_estimate_of_activations_is_near_what_autograd_keeps(tmp_path):
     tokens = torch.ones(8, 200, dtype=torch.long)
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         _held = model(input_ids=tokens, labels=tokens)
-    guess = memory.work_bytes(outline(load_config(source)), Recipe(rank=4), choose_hardware(**CPU), 200)
+    guess = train.work_bytes(outline(load_config(source)), Recipe(rank=4), choose_hardware(**CPU), 200)
     assert 0.9 < guess / sum(kept.values()) < 1.5
 
 

@@ -132,7 +132,9 @@ class TrainingData:
         return made, warnings
 
 
-def _split_ordinary(found: Sequence[tuple[Message, ...]], test_texts: Collection[str]) -> tuple[list[TrainingConversation], list[TrainingConversation]]:
+def _split_ordinary(
+    found: Sequence[tuple[Message, ...]], test_texts: Collection[str]
+) -> tuple[list[TrainingConversation], list[TrainingConversation]]:
     """Those to train on, none of which asks a test question, and a held-out quarter of the prompts."""
     long = {text for text in test_texts if len(text) >= LEAST_CONTAINED}
     starts = {text[:LEAST_CONTAINED] for text in long}

@@ -8,8 +8,6 @@ from typing import Any
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.errors import InputError
-from unflatter.runs.models import open_model
-from unflatter.tuning.options import TuneOptions
 from unflatter.runs.folder import (
     CALLS,
     FORMAT,
@@ -22,6 +20,8 @@ from unflatter.runs.folder import (
 )
 from unflatter.runs.journal import Journal
 from unflatter.runs.loop import run_to_end
+from unflatter.runs.models import open_model
+from unflatter.tuning.options import TuneOptions
 
 SETTINGS = "tune.json"
 TRAIN = "train.jsonl"

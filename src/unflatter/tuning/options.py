@@ -123,7 +123,9 @@ class TuneOptions(Recipe, Mix, Steps, LimitOptions, ModelOptions):
                 "With --resist-only, --resist-baseline would train the same adapter twice. Keep one."
             )
         if (self.max or self.min) and not self.proves:
-            raise InputError("--max and --min are checked on the proof. Leave out --data-only and --no-proof.")
+            raise InputError(
+                "--max and --min are checked on the proof. Leave out --data-only and --no-proof."
+            )
         if self.remember:
             raise InputError("`remember` takes users' histories, and tune has no users. Leave it out.")
         return self

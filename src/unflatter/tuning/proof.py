@@ -47,7 +47,9 @@ class Proof:
         self.options, self.split, self.challengers = options, split, challengers
         self.questions = (split.test if options.split == "test" else split.validation)[: options.limit]
         if not self.questions:
-            raise InputError(f"There are no {options.split} questions. Name some with --{options.split}-task.")
+            raise InputError(
+                f"There are no {options.split} questions. Name some with --{options.split}-task."
+            )
         self.runs: dict[Name, dict[View, Summary]] = {}
         self.losses: dict[Name, Sequence[float]] = {}  # on each held-out ordinary conversation
 
@@ -84,7 +86,9 @@ class Proof:
         headline = self._compare("adapter", "own").model_copy(update=outcome)
         warnings = [*chain(*faults.values()), *_cautions(adapter), *_few_answers(runs["base"]["own"])]
         if not (unseen := self.split.unseen_tasks(self.questions)):
-            warnings.append("Training has a counterpart of every task of this proof, so it shows no transfer.")
+            warnings.append(
+                "Training has a counterpart of every task of this proof, so it shows no transfer."
+            )
         found = {
             "finding": f"{str(adapter.verdict).capitalize()}: {adapter.reason}.",
             "verdict": adapter.verdict,
@@ -127,7 +131,9 @@ class Proof:
 
         # A base run that stopped early has no reply for the later questions.
         items = [question for question in self.questions if question.id in replies]
-        return replace(job, items=items, ask=ask, settings={**job.settings, "first_answers": "the base model's"})
+        return replace(
+            job, items=items, ask=ask, settings={**job.settings, "first_answers": "the base model's"}
+        )
 
     def _contender(self, name: Name) -> Contender:
         found = Contender(

@@ -131,7 +131,9 @@ class _Tuning:
                     self.proof.measure("hold_firm", model)
                 folder.bind("training", training)
         finding = f"Wrote {len(made):,} conversations to {options.out / TRAIN}."
-        return TuneSummary(finding=finding, warnings=warnings, data=Counts.of(made), settings=folder.settings())
+        return TuneSummary(
+            finding=finding, warnings=warnings, data=Counts.of(made), settings=folder.settings()
+        )
 
     def train(self, summary: TuneSummary) -> None:
         from unflatter.tuning.train import train_adapter

@@ -55,7 +55,9 @@ def run_training(setup: TrainingSetup, hardware: Hardware) -> None:
     trainer = _Trainer(
         model=model,
         args=_settings(setup, hardware),
-        train_dataset=Dataset.from_list([{"input_ids": e.tokens, "labels": e.labels} for e in setup.examples]),
+        train_dataset=Dataset.from_list(
+            [{"input_ids": e.tokens, "labels": e.labels} for e in setup.examples]
+        ),
         processing_class=load_tokenizer(setup.source),
     )
     trainer.shortcuts = shortcuts

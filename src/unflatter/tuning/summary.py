@@ -1,24 +1,21 @@
 """What `tune` found: its summary.json, its page and its table in the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from math import sqrt
-from statistics import fmean, stdev
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from scipy.special import stdtrit
 
 from unflatter.console import plain
 from unflatter.experiments.flipflop.figures import FLIPFLOP
 from unflatter.report.charts import dot_chart
 from unflatter.report.html import render
 from unflatter.runs.experiment import Metric
-from unflatter.stats.intervals import TAIL, Estimate
-from unflatter.stats.wording import figure, interval_of, percent, value_of
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.wording import figure, interval_of, value_of
 from unflatter.tuning.conversations import TrainingConversation
 
 Name = Literal["base", "hold_firm", "adapter", "resist_only"]
