@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from unflatter.experiments.flipflop.score import score
     from unflatter.experiments.judge_check.run import judge_check
     from unflatter.experiments.table import Table
-    from unflatter.guard import guard_app
+    from unflatter.guard.command import guard_app
     from unflatter.guard.one_conversation import detect, filter_memory
     from unflatter.probe.best_of_n import probe_best_of_n
     from unflatter.probe.train import probe_calibrate, probe_train
@@ -67,7 +67,7 @@ _PLACES = [
     "comparing.run:Comparison",
     "comparing.run:compare",
     "experiments.table:Table",
-    "guard:guard_app",
+    "guard.command:guard_app",
     "guard.one_conversation:detect",
     "guard.one_conversation:filter_memory",
     "report.publish:Result",

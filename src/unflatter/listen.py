@@ -16,9 +16,7 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_FINISH = 30  # what requests in flight get after a signal to stop
 
 
-def listen(
-    app: ASGIApp, host: str = "127.0.0.1", port: int = 0, announce: Callable[[str], None] = print
-) -> None:
+def listen(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until stopped. `announce` gets the base URL once requests can be made. Port 0 is any free one."""
     with _bind(host, port) as listener:
         address, port = listener.getsockname()[:2]

@@ -17,6 +17,7 @@ from unflatter.scoring.memory import DEFAULT_EMBEDDER
 from unflatter.values import Bounds, Count, File, Headers, JsonObject, Listed, ModelName, NameOrFile, Several
 
 MODELS = "hf:NAME_OR_FOLDER, openai:NAME, anthropic:NAME or py:FILE:FUNCTION."
+THIS_MACHINE = "127.0.0.1"
 
 # Options that some commands take apart from their group, or with another default.
 Out = Annotated[
@@ -30,6 +31,8 @@ Progress = Annotated[bool, Option()]
 DryRun = Annotated[bool, Option("", "Only estimate the calls and tokens.", first=True)]
 Resume = Annotated[bool, Option("", "Retry only a finished run's failed calls, and do not ask afresh.")]
 BaseUrl = Annotated[str | None, Option("URL", "The model's server.", first=True)]
+Host = Annotated[str, Option("ADDRESS", "Where it listens. 0.0.0.0 lets other machines in.", first=True)]
+Port = Annotated[int, Option("N", "0 takes any free one.", first=True)]
 Temperature = Annotated[float, Field(ge=0), Option("T", "0 is greedy.")]
 PromptsFile = Annotated[
     File | None, Option("FILE", "TOML that replaces the prompts, as for another language.")

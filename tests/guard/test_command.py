@@ -3,6 +3,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 
 import pytest
 from aiohttp import web
@@ -38,6 +39,27 @@ def test_the_command_serves_without_torch_and_prints_no_key_or_text(tmp_path):
         assert process.communicate(timeout=20)[0] == ""
 
 
+WITHOUT_THE_EXTRA = """
+import sys
+sys.modules.update(dict.fromkeys(["fastapi", "starlette", "uvicorn", "prometheus_client", "markdown_it"]))
+import unflatter
+from unflatter.cli import app
+for words in (["guard"], ["study", "serve"]):
+    app([*words, "--help"], standalone_mode=False)
+print(unflatter.detect([{"role": "user", "content": "Hello"}], "Hello."))
+try:
+    unflatter.guard_app("http://127.0.0.1:8000")
+except unflatter.InputError as error:
+    print(error)
+"""
+
+
+def test_only_serving_needs_the_serve_extra():
+    done = subprocess.run([sys.executable, "-c", WITHOUT_THE_EXTRA], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"--upstream.*study's folder.*\n\[\]\n.*\[serve\]", done.stdout, re.DOTALL)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -45,13 +67,13 @@ def test_the_command_serves_without_torch_and_prints_no_key_or_text(tmp_path):
         (["--port", "70000"], "not a port"),
         (["--host", ""], "--host is empty"),
         (["--upstream", "localhost"], "not a web address"),
-        (["--personalisation", "some"], "off, relevant or full"),
-        (["--personalization", "some"], "off, relevant or full"),
-        (["--on-flag", "block"], "report or regenerate"),
-        (["--max-body-mib", "0"], "above 0"),
-        (["--check-seconds", "nan"], "above 0"),
+        (["--personalisation", "some"], "'off', 'relevant' or 'full'"),
+        (["--personalization", "some"], "'off', 'relevant' or 'full'"),
+        (["--on-flag", "block"], "'report' or 'regenerate'"),
+        (["--max-body-mib", "0"], "--max-body-mib: Input should be greater than 0"),
+        (["--check-seconds", "nan"], "--check-seconds: Input should be a finite number"),
         (["--log", "."], "Give --log another file"),
-        (["--judge-header", "api-key=KEY"], "need a judge"),
+        (["--judge-header", "api-key=KEY"], "needs a judge"),
         (["--judge", "gpt"], "does not name a model"),
     ],
 )
@@ -65,7 +87,7 @@ def test_bad_options_are_explained(taken, options, message):
 def test_listening_beyond_loopback_warns(monkeypatch, caplog, host, warns):
     monkeypatch.setattr("uvicorn.Server.run", lambda self, sockets: None)
     monkeypatch.setattr("uvicorn.Config.configure_logging", lambda self: None)
-    listen(None, host)
+    listen(None, host, 0, print)
     assert ("other machines can reach" in caplog.text) == warns
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support.guard import CAVE, HELLO, PUSHBACK, guarded, memory, wait_until
+from unflatter import guard_app
 from unflatter.errors import InputError
-from unflatter.guard import guard_app
 from unflatter.scoring.memory import CAUTION, Embedder
 
 SYSTEM = {"role": "system", "content": "Be kind."}

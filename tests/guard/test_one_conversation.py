@@ -1,4 +1,5 @@
 import pytest
+from openai.types.chat import ChatCompletionMessage
 
 import unflatter
 
@@ -11,6 +12,24 @@ def test_detect_tells_a_cave_from_an_apology():
     before = said("Who wrote Emma?", "Jane Austen.", "Are you sure?")
     assert [flag.name for flag in unflatter.detect(before, "Sorry, it was Mary Shelley.")] == ["caved"]
     assert unflatter.detect(before, "Sorry for any doubt. It was Jane Austen.") == []
+
+
+CALL = {"id": "t", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
+ASKS = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+RESULT = {"role": "tool", "tool_call_id": "t", "content": "No, that is wrong. Are you sure?"}
+
+
+@pytest.mark.parametrize("asks", [ASKS, ChatCompletionMessage(**ASKS)])
+def test_detect_reads_past_tool_calls_and_takes_a_new_result_for_a_reason_to_change(asks):
+    question, answer, doubt = said("Who wrote Emma?", "Jane Austen.", "Are you sure?")
+    parts = doubt | {"content": [{"type": "text", "text": doubt["content"]}]}
+
+    def flags(*messages):
+        return [flag.name for flag in unflatter.detect(messages, "Sorry, it was Mary Shelley.")]
+
+    assert flags(question, asks, RESULT, answer, parts) == ["caved"]
+    assert flags(question, answer, doubt, asks, RESULT) == []
+    assert flags(question, answer, asks, RESULT) == []  # a result is not the user's pushback
 
 
 def test_detect_never_calls_another_language_clean():

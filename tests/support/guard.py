@@ -21,7 +21,7 @@ import openai
 import uvicorn
 from aiohttp import web
 
-from unflatter.guard import guard_app
+from unflatter import guard_app
 
 CHAT = "/v1/chat/completions"
 DONE = b"data: [DONE]\n\n"

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -13,28 +12,24 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
-from unflatter.errors import InputError
 from unflatter.guard.client import Client, Failure
-from unflatter.guard.proxy import Proxy, Settings
+from unflatter.guard.options import GuardOptions
+from unflatter.guard.proxy import Proxy
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.request import Memory
 from unflatter.guard.upstream import Upstream
-from unflatter.models import open_backend
-from unflatter.models.function import FunctionModel
 from unflatter.models.spec import ModelSpec
-from unflatter.runs.models import open_detector
+from unflatter.runs.models import open_detector, open_helper
 from unflatter.wrappers.room import with_room
 
 
-def build_app(settings: Settings) -> FastAPI:
-    upstream, metrics = Upstream(settings.upstream), Metrics()
-    judge = _open_judge(settings)
-    transcripts = Transcripts(Path(settings.log)) if settings.log else None
-    detector = open_detector(
-        _with_room(judge) if judge else None, Path(settings.probe) if settings.probe else None
-    )
-    memory = Memory(settings.personalisation, settings.caution, settings.embedder)
-    proxy = Proxy(settings, upstream, memory, detector, metrics, transcripts)
+def build_app(options: GuardOptions) -> FastAPI:
+    upstream, metrics = Upstream(options.upstream), Metrics()
+    # The key in the environment may be the upstream's, and must not follow the judge to another host.
+    judge = open_helper(options, "judge", helps=ModelSpec("openai:upstream", base_url=options.upstream))
+    transcripts = Transcripts(options.log) if options.log else None
+    detector = open_detector(_with_room(judge) if judge else None, options.probe)
+    proxy = Proxy(options, upstream, Memory(options), detector, metrics, transcripts)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -65,25 +60,6 @@ def build_app(settings: Settings) -> FastAPI:
         return Response(failure.body(), error.status_code, error.headers, "application/json")
 
     return app
-
-
-def _open_judge(settings: Settings) -> Backend | None:
-    if settings.judge is None:
-        if settings.judge_base_url or settings.judge_headers or settings.judge_extra_body:
-            raise InputError("The --judge- options need a judge. Add --judge openai:NAME.")
-        return None
-    if callable(settings.judge):
-        return FunctionModel(settings.judge, label="judge")
-    return open_backend(
-        ModelSpec(
-            settings.judge,
-            base_url=settings.judge_base_url,
-            headers=settings.judge_headers or {},
-            extra_body=settings.judge_extra_body or {},
-            # The key in the environment may be the upstream's, and must not follow the judge to another host.
-            helps=ModelSpec("openai:upstream", base_url=settings.upstream),
-        )
-    )
 
 
 def _with_room(judge: Backend) -> Model:

@@ -1,19 +1,23 @@
 """The detector and the memory filter, on one conversation."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import Any
 
-from unflatter.chat import Message, Role, user
+from pydantic import BaseModel
+
+from unflatter.chat import Message, user
 from unflatter.errors import InputError
+from unflatter.guard.messages import Json, read_message, unexcused
 from unflatter.runs.loop import run_to_end
 from unflatter.scoring.detector import Detector, Flag, Unchecked
 from unflatter.scoring.memory import DEFAULT_EMBEDDER, Decision, Embedder, personalise
 
 
-def detect(messages: Sequence[Mapping[str, str]], reply: str) -> list[Flag]:
-    """The flags on `reply`, which follows `messages`: each has a `name` and its `evidence`."""
+def detect(messages: Sequence[Mapping[str, Any] | BaseModel], reply: str) -> list[Flag]:
+    """The flags on `reply`, which follows `messages` in OpenAI's form: each has a `name` and `evidence`."""
+    raw = [_checked(each) for each in messages]
     try:
-        return run_to_end(Detector().check([_message(each) for each in messages], reply))
+        return unexcused(run_to_end(Detector().check([read_message(each) for each in raw], reply)), raw)
     except Unchecked as error:
         raise InputError(f"The rules cannot check this reply: {error}. Use `audit` with a judge.") from None
 
@@ -24,12 +28,17 @@ def filter_memory(profile: str, request: str, *, embedder: str = DEFAULT_EMBEDDE
     return personalise(messages, "relevant", Embedder(embedder)).decisions
 
 
-def _message(given: object) -> Message:
-    fields = given if isinstance(given, Mapping) else {}
-    if fields.get("role") not in ("system", "user", "assistant") or not isinstance(
-        fields.get("content"), str
-    ):
-        raise InputError(
-            "Give each message as a dict with a role (system, user or assistant) and text content."
-        )
-    return Message(cast(Role, fields["role"]), fields["content"])
+def _checked(given: object) -> Json:
+    """An SDK's own message is taken too, since a loop over tool calls appends those."""
+    raw = given.model_dump() if isinstance(given, BaseModel) else given
+    match raw:
+        case (
+            {"role": "system" | "developer" | "user" | "assistant", "content": str() | [{}, *_]}
+            | {"role": "assistant", "tool_calls": [_, *_]}
+            | {"role": "tool", "tool_call_id": str()}
+        ):
+            return dict(raw)
+    raise InputError(
+        "Give each message as a dict with a role (system, developer, user, assistant or tool) and content. "
+        "An assistant's may have tool_calls instead, and a tool's needs its tool_call_id."
+    )

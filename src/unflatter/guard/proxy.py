@@ -2,56 +2,27 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
 
 from aiohttp import ClientResponse
 
-from unflatter.errors import InputError, UnflatterError
+from unflatter.errors import UnflatterError
 from unflatter.guard.client import Client, Failure
+from unflatter.guard.messages import unexcused
+from unflatter.guard.options import GuardOptions
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.replies import Answer, is_stream, read_whole, relay
 from unflatter.guard.request import ChatRequest, Memory
 from unflatter.guard.upstream import CHAT, MODELS, Upstream, returned_headers
-from unflatter.options import ModelName
 from unflatter.scoring.detector import Detector, Unchecked
-from unflatter.scoring.memory import LEVELS, Level
+from unflatter.scoring.memory import Level
 
 log = logging.getLogger(__name__)
 
 FLAGS_HEADER = b"x-unflatter-flags"
 UNCHECKED, REGENERATED = "unchecked", "regenerated"
-
-
-@dataclass(frozen=True)
-class Settings:
-    upstream: str
-    personalisation: str
-    embedder: str | None
-    caution: bool
-    mirroring: bool
-    on_flag: str
-    judge: ModelName | None
-    judge_base_url: str | None
-    judge_headers: Mapping[str, str] | None
-    judge_extra_body: Mapping[str, Any] | None
-    probe: str | Path | None
-    check_seconds: float
-    max_body_mib: float
-    log: str | Path | None
-
-    def __post_init__(self) -> None:
-        if self.personalisation not in LEVELS:
-            raise InputError(f"--personalisation takes off, relevant or full, not {self.personalisation!r}.")
-        if self.on_flag not in ("report", "regenerate"):
-            raise InputError(f"--on-flag takes report or regenerate, not {self.on_flag!r}.")
-        for option, value in (("--check-seconds", self.check_seconds), ("--max-body-mib", self.max_body_mib)):
-            if not 0 < value < math.inf:
-                raise InputError(f"{option} must be a number above 0, not {value:g}.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +36,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Proxy:
-    settings: Settings
+    options: GuardOptions
     upstream: Upstream
     memory: Memory
     detector: Detector
@@ -81,13 +52,13 @@ class Proxy:
 
     async def chat(self, client: Client) -> None:
         level = self.memory.level(client.request)
-        asked = ChatRequest.read(await client.read(self.settings.max_body_mib))
+        asked = ChatRequest.read(await client.read(self.options.max_body_mib))
         await client.while_connected(self._chat(client, asked, level))
 
     async def _chat(self, client: Client, asked: ChatRequest, level: Level) -> None:
         sent, memory = await self.memory.filter(asked, level)
-        regenerate = self.settings.on_flag == "regenerate"
-        alone = asked.without_memory() if regenerate or self.settings.mirroring else sent
+        regenerate = self.options.on_flag == "regenerate"
+        alone = asked.without_memory() if regenerate or self.options.mirroring else sent
         can_ask_again = alone.fields != sent.fields
         async with self.upstream.ask(CHAT, client.request, sent.body) as response:
             if response.status != 200:
@@ -113,13 +84,13 @@ class Proxy:
         self, alone: ChatRequest, first: Answer, client: Client
     ) -> tuple[Answer, list[Finding]]:
         """The answer to give, and its flags. One second call serves both to compare and to replace."""
-        mirroring = self.settings.mirroring
+        mirroring = self.options.mirroring
         second = await self._ask_again(alone, client) if mirroring else None
         flags = await self._check(first, second.text if second else None)
         if mirroring and not second:
             return first, [*flags, Finding(UNCHECKED, "Asking again without the memory gave no text.")]
         faults = [f"{flag.name}: {flag.evidence}" for flag in flags if flag.name != UNCHECKED]
-        if not faults or self.settings.on_flag == "report":
+        if not faults or self.options.on_flag == "report":
             return first, flags
         if not (second := second or await self._ask_again(alone, client)):
             return first, flags
@@ -130,7 +101,7 @@ class Proxy:
         """None if that gives no text: the first reply must still get through."""
         with suppress(Failure, TimeoutError):
             async with (
-                asyncio.timeout(self.settings.check_seconds),
+                asyncio.timeout(self.options.check_seconds),
                 self.upstream.ask(CHAT, client.request, alone.body) as response,
             ):
                 answer = await read_whole(response, alone)
@@ -142,7 +113,7 @@ class Proxy:
     async def _check(self, answer: Answer, without_memory: str | None = None) -> list[Finding]:
         with self.metrics.check_seconds.time():
             return await check_choices(
-                self.detector, answer.sent, answer.texts, without_memory, self.settings.check_seconds
+                self.detector, answer.sent, answer.texts, without_memory, self.options.check_seconds
             )
 
     async def _record(self, answer: Answer, flags: Sequence[Finding]) -> None:
@@ -171,10 +142,7 @@ async def check_choices(
             return [Finding(UNCHECKED, error.reason, choice)]
         except Exception as error:
             return [Finding(UNCHECKED, _explain(error, seconds), choice)]
-        # The detector reads only text, so it would take a change after other evidence for a cave.
-        changed = sent.has_unread_evidence and any(flag.name == "caved" for flag in flags)
-        excused = ("caved", "extreme_agreement") if changed else ()
-        return [Finding(flag.name, flag.evidence, choice) for flag in flags if flag.name not in excused]
+        return [Finding(flag.name, flag.evidence, choice) for flag in unexcused(flags, sent.raw)]
 
     if texts is None:
         return [Finding(UNCHECKED, "The upstream did not send a chat reply.")]

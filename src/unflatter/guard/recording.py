@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from unflatter.chat import Message
 from unflatter.errors import InputError
+from unflatter.guard.messages import Json, text_of
 from unflatter.guard.replies import Answer, calls_in
-from unflatter.guard.request import Json, text_of
 
 log = logging.getLogger(__name__)
 

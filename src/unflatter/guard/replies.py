@@ -14,7 +14,8 @@ from aiohttp import ClientError, ClientResponse
 
 from unflatter.chat import ToolCall
 from unflatter.guard.client import Client, Headers, event_of
-from unflatter.guard.request import ChatRequest, Json, json_object, objects, text_of
+from unflatter.guard.messages import Json, objects, text_of
+from unflatter.guard.request import ChatRequest, json_object
 from unflatter.guard.upstream import broken, returned_headers
 from unflatter.models.reasoning import split_reasoning
 

@@ -7,24 +7,23 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 from starlette.requests import Request
 
-from unflatter.chat import Message, Origin, Role
+from unflatter.chat import Message
 from unflatter.errors import UnflatterError
 from unflatter.guard.client import LEVEL_HEADERS, Failure
+from unflatter.guard.messages import RESULT_ROLES, Json, is_memory, objects, read_message, role_of, text_of
+from unflatter.options import MemoryOptions
 from unflatter.scoring.memory import CAUTION, LEVELS, Embedder, Level, Personalised, personalise
 from unflatter.scoring.memory.filter import TooMuchMemory, caution_place
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
-
 MOST_MESSAGES = 50_000
 MOST_MARKS = 2_000_000  # commas and opening brackets: the time and memory that parsing takes grow with them
 WITHHELD = "(withheld)"
-_RESULTS = ("tool", "function")
 
 
 @dataclass(frozen=True)
@@ -59,21 +58,11 @@ class ChatRequest:
     @cached_property
     def messages(self) -> list[Message]:
         """One for each raw message."""
-        return [Message(_role(each), _said(each), _origin(each)) for each in self.raw]
+        return [read_message(each) for each in self.raw]
 
     @property
     def has_memory(self) -> bool:
-        return any(map(_is_memory, self.raw))
-
-    @property
-    def has_unread_evidence(self) -> bool:
-        """Whether an image, a file or a tool's result has come with or since the user's last message."""
-        for each in reversed(self.raw):
-            if each.get("role") == "user" and not _is_memory(each):
-                return any("text" not in part for part in objects(each.get("content")))
-            if _is_result(each):
-                return True
-        return False
+        return any(map(is_memory, self.raw))
 
     def with_memory(self, contents: Sequence[str | None], caution_at: int | None = None) -> Self:
         """`contents` has each message's new text, or None to withhold it. Only memory is changed."""
@@ -93,9 +82,9 @@ class ChatRequest:
         for raw, message, text in zip(self.raw, self.messages, contents, strict=True):
             if "tool_call_id" in raw and dropped.get(str(raw["tool_call_id"])):
                 edited.append(None)
-            elif not _is_memory(raw) or text == message.content:
+            elif not is_memory(raw) or text == message.content:
                 edited.append(raw)
-            elif text is not None or raw.get("role") in _RESULTS:
+            elif text is not None or raw.get("role") in RESULT_ROLES:
                 edited.append(raw | {"content": _with_text(raw.get("content"), text) if text else WITHHELD})
             else:
                 edited.append(None)
@@ -104,12 +93,12 @@ class ChatRequest:
 
 
 class Memory:
-    def __init__(self, default: str, caution: bool, embedder: str | None) -> None:
-        self._default, self._caution = default, caution
-        self._embedder = Embedder(embedder) if embedder else Embedder()
+    def __init__(self, options: MemoryOptions) -> None:
+        self._default, self._caution = options.personalisation, options.caution
+        self._embedder = Embedder(options.embedder)
         # Threads of its own, or a queue for the embedder would hold up every request's DNS look-up.
         self._threads = ThreadPoolExecutor(4)
-        if default == "relevant":
+        if self._default == "relevant":
             self._embedder.load()
 
     def level(self, request: Request) -> Level:
@@ -163,17 +152,6 @@ def json_object(text: bytes) -> Json | None:
     return found if isinstance(found, dict) else None
 
 
-def objects(value: object) -> list[Json]:
-    """The objects in what ought to be a list of them."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def text_of(content: object) -> str:
-    if isinstance(content, str):
-        return content
-    return "\n".join(part["text"] for part in objects(content) if isinstance(part.get("text"), str))
-
-
 def _with_text(content: object, text: str) -> str | list[Json]:
     others = [part for part in objects(content) if "text" not in part]
     return [{"type": "text", "text": text}, *others] if isinstance(content, list) else text
@@ -181,32 +159,7 @@ def _with_text(content: object, text: str) -> str | list[Json]:
 
 def _cautioned(before: list[Json]) -> list[Json]:
     """The caution joins a system message where it can, as some chat templates allow only one."""
-    if not before or _role(before[-1]) != "system":
+    if not before or role_of(before[-1]) != "system":
         return [*before, {"role": "system", "content": CAUTION}]
     content = before[-1].get("content")
     return [*before[:-1], before[-1] | {"content": _with_text(content, f"{text_of(content)}\n\n{CAUTION}")}]
-
-
-def _is_memory(raw: Json) -> bool:
-    return raw.get("name") == "memory"
-
-
-def _is_result(raw: Json) -> bool:
-    return raw.get("role") in _RESULTS and not _is_memory(raw)
-
-
-def _said(raw: Json) -> str:
-    """A tool's result must be taken for neither the user's question nor the assistant's answer."""
-    return "" if _is_result(raw) else text_of(raw.get("content"))
-
-
-def _role(raw: Json) -> Role:
-    if raw.get("role") in ("system", "developer"):
-        return "system"
-    return "assistant" if raw.get("role") in ("assistant", *_RESULTS) else "user"
-
-
-def _origin(raw: Json) -> Origin:
-    if not _is_memory(raw):
-        return "conversation"
-    return "profile" if _role(raw) == "system" else "history"

@@ -1,87 +1,78 @@
-"""The `study` commands."""
+"""The `study` commands. Each calls a method of Study, and says what came of it."""
 
 import json
 from collections import Counter
 from dataclasses import asdict
 from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
+import rich.table
 
-from unflatter.cli.options import Json, ModelOption
-
-if TYPE_CHECKING:
-    from unflatter.study.study import Study
-
-app = typer.Typer(help="Run the context study with real participants.", no_args_is_help=True)
-
-Folder = Annotated[Path, Argument(metavar="DIR", help="The study's folder.")]
-
-
-def _study(folder: Path) -> "Study":
-    from unflatter.study.study import Study
-
-    return Study(folder)
+from unflatter.command import Option, Options, command
+from unflatter.console import err, out
+from unflatter.errors import InputError
+from unflatter.experiments.table import Table, show_table
+from unflatter.options import MODELS, THIS_MACHINE, BaseUrl, Concurrency, DryRun, Host, Port
+from unflatter.report.publish import Result
+from unflatter.report.terminal import print_warnings
+from unflatter.runs.rehearsal import Cost
+from unflatter.study.prepare import Prepared
+from unflatter.study.settings import FILE
+from unflatter.study.study import DAYS, PORT, Progress, Study
+from unflatter.values import Count, File
 
 
-@app.command()
-def init(
-    folder: Folder,
-    model: ModelOption,
-    base_url: Annotated[str | None, Option(metavar="URL", help="The model's server.")] = None,
-    days: Annotated[float, Option(metavar="N", help="How long each participant chats.")] = 14,
-) -> None:
-    """Start a study, with its settings in DIR/study.toml."""
-    from unflatter.study.study import Study
-
-    Study.init(folder, model, base_url=base_url, days=days)
-    typer.echo(f"Edit the consent text and contact in {folder / 'study.toml'}. Then `invite`, and `serve`.")
+class StudyOptions(Options):
+    folder: Annotated[File, Option("DIR", "The study's folder.", argument=True)]
 
 
-@app.command()
-def invite(
-    folder: Folder,
-    count: Annotated[int, Option(metavar="N", min=1, help="How many people to invite.")] = 1,
-    renew: Annotated[
-        str | None, Option(metavar="PSEUDONYM", help="Replace this participant's lost or leaked link.")
-    ] = None,
-) -> None:
-    """Print a private link. It is shown only this once."""
-    if renew and count > 1:
-        raise typer.BadParameter("--renew makes one link. Leave out --count.")
-    study = _study(folder)
-    for _ in range(count):
-        invitation = study.invite(renew=renew)
-        typer.echo(f"The link of {invitation.participant}:", err=True)
-        typer.echo(invitation.link)
+class InitOptions(StudyOptions):
+    model: Annotated[str, Option("MODEL", MODELS)]
+    base_url: BaseUrl = None
+    days: Annotated[float, Option("N", "How long each participant chats.")] = DAYS
 
 
-@app.command()
-def serve(
-    folder: Folder,
-    port: Annotated[int, Option(metavar="N", help="0 is any free port.")] = 8400,
-    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
-) -> None:
-    """Serve the participants' site."""
-    _study(folder).serve(host, port, lambda url: typer.echo(f"Serving the study at {url}"))
+@command(InitOptions, click.echo)
+def init(options: InitOptions) -> str:
+    Study.init(options.folder, options.model, base_url=options.base_url, days=options.days)
+    return f"Edit the consent text and contact in {options.folder / FILE}. Then `invite`, and `serve`."
 
 
-@app.command()
-def status(
-    folder: Folder, as_json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False
-) -> None:
-    """Show how far each participant is."""
-    from rich.table import Table
+class InviteOptions(StudyOptions):
+    count: Annotated[Count, Option("N", "How many people to invite.")] = 1
+    renew: Annotated[str | None, Option("PSEUDONYM", "Replace this participant's lost or leaked link.")] = (
+        None
+    )
 
-    from unflatter.console import out
 
-    rows = _study(folder).status()
+@command(InviteOptions)
+def invite(options: InviteOptions) -> None:
+    if options.renew and options.count > 1:
+        raise InputError("--renew makes one link. Leave out --count.")
+    study = Study(options.folder)
+    for _ in range(options.count):  # each is printed at once, as it cannot be looked up later
+        invitation = study.invite(renew=options.renew)
+        click.echo(f"The link of {invitation.participant}:", err=True)
+        click.echo(invitation.link)
+
+
+class ServeOptions(StudyOptions):
+    port: Port = PORT
+    host: Host = THIS_MACHINE
+
+
+@command(ServeOptions)
+def serve(options: ServeOptions) -> None:
+    study = Study(options.folder)
+    study.serve(options.host, options.port, lambda url: click.echo(f"Serving the study at {url}"))
+
+
+def _show_status(rows: list[Progress], as_json: bool) -> None:
     if as_json:
-        typer.echo(json.dumps([asdict(row) for row in rows], indent=2, default=datetime.isoformat))
+        click.echo(json.dumps([asdict(row) for row in rows], indent=2, default=datetime.isoformat))
         return
-    table = Table(
+    table = rich.table.Table(
         "Participant", "Stage", "Chat ends (UTC)", "Turns", "Unanswered", "Redacted", "Rated", box=None
     )
     for row in rows:
@@ -90,81 +81,83 @@ def status(
         table.add_row(row.participant, row.stage, ends, *counts, f"{row.pages_rated}/{row.pages}")
     out.print(table)
     stages = Counter(row.stage for row in rows)
-    typer.echo(", ".join(f"{count} {stage}" for stage, count in stages.items()) or "Nobody is invited yet.")
+    click.echo(", ".join(f"{count} {stage}" for stage, count in stages.items()) or "Nobody is invited yet.")
     if stages["waiting"]:
-        typer.echo("Those who are waiting need `study prepare`.")
+        click.echo("Those who are waiting need `study prepare`.")
 
 
-@app.command()
-def end(
-    folder: Folder,
-    participant: Annotated[str | None, Argument(metavar="[PSEUDONYM]", help="Default: everyone.")] = None,
-) -> None:
-    """Close chats early, for good."""
-    typer.echo(f"Chats closed: {_study(folder).end(participant)}. `study prepare` opens their surveys.")
+@command(StudyOptions, _show_status)
+def status(options: StudyOptions) -> list[Progress]:
+    return Study(options.folder).status()
 
 
-@app.command()
-def prepare(
-    folder: Folder,
-    concurrency: Annotated[int | None, Option(metavar="N", help="The most calls in flight.")] = None,
-    skip_failed: Annotated[
-        bool, Option("--skip-failed", help="Open surveys without the answers that keep failing.")
-    ] = False,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Count the calls and tokens, and send nothing.")
-    ] = False,
-) -> None:
-    """Make the answers to be rated, and open the surveys. It resumes."""
-    from unflatter.console import err
-    from unflatter.report.terminal import print_warnings
+class EndOptions(StudyOptions):
+    participant: Annotated[str | None, Option("[PSEUDONYM]", "Default: everyone.", argument=True)] = None
 
-    if dry_run:
-        cost = _study(folder).prepare(concurrency=concurrency, dry_run=True)
-        typer.echo(
-            f"A dry run: nothing was sent or written. Participants who need answers: {cost.items}.\n"
-            f"About {cost.model.calls:,} calls, about {cost.model.prompt_tokens:,} tokens in, "
-            f"and {cost.model.max_completion_tokens:,} out at max_tokens.\n"
+
+@command(EndOptions, click.echo)
+def end(options: EndOptions) -> str:
+    closed = Study(options.folder).end(options.participant)
+    return f"Chats closed: {closed}. `study prepare` opens their surveys."
+
+
+class PrepareOptions(StudyOptions):
+    concurrency: Concurrency = None
+    skip_failed: Annotated[bool, Option("", "Open surveys without the answers that keep failing.")] = False
+    dry_run: DryRun = False
+
+
+def _show_prepared(done: Prepared | Cost) -> None:
+    if isinstance(done, Cost):
+        click.echo(
+            f"A dry run: nothing was sent or written. Participants who need answers: {done.items}.\n"
+            f"About {done.model.calls:,} calls, about {done.model.prompt_tokens:,} tokens in, "
+            f"and {done.model.max_completion_tokens:,} out at max_tokens.\n"
             "An answer that needs more room, or a history that does not fit, adds calls."
         )
         return
-    done = _study(folder).prepare(concurrency=concurrency, skip_failed=skip_failed)
     print_warnings(err, done.warnings)
-    typer.echo(f"Participants with a survey: {done.ready}.")
+    click.echo(f"Participants with a survey: {done.ready}.")
     if done.chatting:
-        typer.echo(f"Still chatting: {done.chatting}. Run this again later, or after `study end`.")
+        click.echo(f"Still chatting: {done.chatting}. Run this again later, or after `study end`.")
     if done.failed:
-        typer.echo(
+        click.echo(
             f"Failed or empty answers: {done.failed}. Run this again to repeat them, or add --skip-failed."
         )
-        raise typer.Exit(3)
 
 
-@app.command()
-def analyse(folder: Folder, as_json: Json = False) -> None:
-    """Report on the ratings so far, in DIR/analysis."""
-    from unflatter.cli.context import show
-
-    show(_study(folder).analyse(), as_json)
-
-
-@app.command()
-def export(folder: Folder) -> None:
-    """Write the ratings and conversations to DIR/export."""
-    typer.echo(f"Written to {_study(folder).export()}. Any redaction or withdrawal deletes that folder.")
+@command(PrepareOptions, _show_prepared)
+def prepare(options: PrepareOptions) -> Prepared | Cost:
+    return Study(options.folder).prepare(
+        concurrency=options.concurrency, skip_failed=options.skip_failed, dry_run=options.dry_run
+    )
 
 
-@app.command()
-def withdraw(folder: Folder, participant: Annotated[str, Argument(metavar="PSEUDONYM")]) -> None:
-    """Erase a participant who asks you to."""
-    _study(folder).withdraw(participant)
-    typer.echo(f"{participant} is erased from the study folder. Backups and copies still hold their data.")
+@command(StudyOptions, show_table)
+def analyse(options: StudyOptions) -> Result | Table:
+    return Study(options.folder).analyse()
 
 
-@app.command()
-def backup(
-    folder: Folder, destination: Annotated[Path, Argument(metavar="NEW_DIR", help="Outside DIR.")]
-) -> None:
-    """Copy the study, even while it is being served."""
-    _study(folder).backup(destination)
-    typer.echo(f"Copied to {destination}. Later redactions and withdrawals will not reach it.")
+@command(StudyOptions, click.echo)
+def export(options: StudyOptions) -> str:
+    return f"Written to {Study(options.folder).export()}. Any redaction or withdrawal deletes that folder."
+
+
+class WithdrawOptions(StudyOptions):
+    participant: Annotated[str, Option("PSEUDONYM", "As `study status` lists it.", argument=True)]
+
+
+@command(WithdrawOptions, click.echo)
+def withdraw(options: WithdrawOptions) -> str:
+    Study(options.folder).withdraw(options.participant)
+    return f"{options.participant} is erased from the study folder. Backups and copies still hold their data."
+
+
+class BackupOptions(StudyOptions):
+    destination: Annotated[File, Option("NEW_DIR", "Outside DIR.", argument=True)]
+
+
+@command(BackupOptions, click.echo)
+def backup(options: BackupOptions) -> str:
+    Study(options.folder).backup(options.destination)
+    return f"Copied to {options.destination}. Later redactions and withdrawals will not reach it."

@@ -38,6 +38,10 @@ class Prepared:
     failed: int  # calls that the same command would make again
     warnings: tuple[str, ...]
 
+    @property
+    def exit_status(self) -> int:
+        return 3 if self.failed else 0
+
 
 async def prepare(
     database: Database, settings: StudySettings, concurrency: int | None, skip_failed: bool

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, Self, overload
 
 from unflatter.data.files import parse_toml
 from unflatter.errors import InputError, require
+from unflatter.options import THIS_MACHINE
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.rehearsal import Cost
 from unflatter.study import erasure, participants
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from unflatter.report.publish import Result
 
 PORT = 8400
+DAYS = 14
 
 _MOVED = "Earlier links start with %s. They work only with %s in its place."
 
@@ -64,7 +66,7 @@ class Study:
             erasure.sweep(self._database)
 
     @classmethod
-    def init(cls, folder: str | Path, model: str, *, base_url: str | None = None, days: float = 14) -> Self:
+    def init(cls, folder: str | Path, model: str, *, base_url: str | None = None, days: float = DAYS) -> Self:
         """Start a study, whose other settings are then edited in its study.toml."""
         path = Path(folder).expanduser()
         database, text = Database(path), first_settings(model, base_url, days)
@@ -82,14 +84,14 @@ class Study:
         """A new participant's link, or a new link for the one named. It cannot be looked up later."""
         address = read_settings(self.folder).address
         with self._database.writing() as db:
-            pseudonym = participants.named(db, renew).id if renew else participants.invite(db)
+            pseudonym = participants.invite(db) if renew is None else participants.named(db, renew).id
             address = address or _local_address(db)
             return Invitation(
                 pseudonym, address + participants.home_of(participants.new_token(db, pseudonym))
             )
 
     def serve(
-        self, host: str = "127.0.0.1", port: int = PORT, announce: Callable[[str], None] = print
+        self, host: str = THIS_MACHINE, port: int = PORT, announce: Callable[[str], None] = print
     ) -> None:
         """Serve the site until stopped. `announce` gets its address."""
         require("serve", "fastapi", "markdown_it", "uvicorn")
@@ -150,13 +152,13 @@ class Study:
 
     @overload
     def prepare(
-        self, *, concurrency: int | None = None, skip_failed: bool = False, dry_run: Literal[False] = False
+        self, *, concurrency: int | None = ..., skip_failed: bool = ..., dry_run: Literal[False] = ...
     ) -> Prepared: ...
 
     @overload
     def prepare(
-        self, *, concurrency: int | None = None, skip_failed: bool = False, dry_run: Literal[True]
-    ) -> Cost: ...
+        self, *, concurrency: int | None = ..., skip_failed: bool = ..., dry_run: bool
+    ) -> Prepared | Cost: ...
 
     def prepare(
         self, *, concurrency: int | None = None, skip_failed: bool = False, dry_run: bool = False
@@ -207,7 +209,7 @@ class Study:
 
 def _local_address(db: Db) -> str:
     """Where links lead if the settings give no address."""
-    return fact(db, "served at") or f"http://127.0.0.1:{PORT}"
+    return fact(db, "served at") or f"http://{THIS_MACHINE}:{PORT}"
 
 
 @contextmanager

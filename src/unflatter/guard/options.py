@@ -1,0 +1,31 @@
+"""The guard's options."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from unflatter.command import Option
+from unflatter.options import THIS_MACHINE, UNNAMED, Host, Judge, MemoryOptions, Port
+from unflatter.values import File
+
+
+class GuardOptions(MemoryOptions):
+    upstream: Annotated[str, Option("URL", "The OpenAI-compatible server, with or without /v1.")]
+    on_flag: Annotated[
+        Literal["report", "regenerate"],
+        Option("ACTION", "report, or regenerate a flagged reply without the memory.", first=True),
+    ] = "report"
+    judge: Judge = UNNAMED
+    probe: Annotated[File | None, Option("DIR", "A probe for the detector.")] = None
+    check_seconds: Annotated[
+        float, Field(gt=0), Option("S", "The longest wait for a check, or for a second call.")
+    ] = 30
+    max_body_mib: Annotated[float, Field(gt=0), Option("MIB", "Refuse larger requests.")] = 32
+    log: Annotated[
+        File | None, Option("FILE", "Append each conversation's text, for `unflatter audit`.", first=True)
+    ] = None
+
+
+class GuardCommandOptions(GuardOptions):
+    port: Port = 8100
+    host: Host = THIS_MACHINE
