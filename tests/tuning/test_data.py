@@ -347,7 +347,7 @@ def test_other_settings_are_refused_by_name_and_change_nothing(write, change, na
 
 def test_someone_elses_training_file_is_not_overwritten(write, tmp_path):
     (tmp_path / "train.jsonl").write_text("mine")
-    with pytest.raises(InputError, match=r"holds a train\.jsonl"):
+    with pytest.raises(InputError, match=r"has a train\.jsonl"):
         write(out=".")
     assert (tmp_path / "train.jsonl").read_text() == "mine"
 

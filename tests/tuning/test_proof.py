@@ -75,6 +75,7 @@ def bench(tmp_path, monkeypatch):
 
     def tune(**options):
         given = {"out": bench.out, "test_task": bench.test, "conversations": 20, "challengers": "IDTS"}
+        given["validation_task"] = "dates"  # spares generating drills that these tests never ask
         return unflatter.tune("hf:base", progress=False, **given | options)
 
     training = SimpleNamespace(
@@ -233,7 +234,7 @@ def test_the_recipe_can_change_until_training_has_saved_something(bench):
 def test_exit_status_and_json(bench, adapter, limit, status):
     bench.models["adapter"] = adapter
     options = ["--out", bench.out, "--test-task", bench.test, "--conversations", 10, "--challengers", "PHD"]
-    done = run("tune", "--model", "hf:base", "--json", *options, *limit)
+    done = run("tune", "--model", "hf:base", "--validation-task", "dates", "--json", *options, *limit)
     assert (done.returncode, json.loads(done.stdout)["format"]) == (status, 1)
 
 

@@ -8,19 +8,11 @@ from typing import Any
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.errors import InputError
-from unflatter.runs.folder import (
-    CALLS,
-    FORMAT,
-    PAGE,
-    RUN,
-    SUMMARY,
-    RunFolder,
-    changed_settings,
-    refuse_later_format,
-)
+from unflatter.runs.folder import CALLS, FORMAT, PAGE, RUN, SUMMARY, changed_settings, refuse_later_format
 from unflatter.runs.journal import Journal
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
+from unflatter.runs.suite import Suite
 from unflatter.tuning.options import TuneOptions
 
 SETTINGS = "tune.json"
@@ -29,7 +21,13 @@ RESIST_TRAIN = "train-resist-only.jsonl"
 ORDINARY_TEST = "ordinary-test.jsonl"
 
 
-class TuneFolder(RunFolder):
+class TuneFolder(Suite):
+    what = "a tuning job"
+    would_overwrite = (TRAIN, RESIST_TRAIN, ORDINARY_TEST, RUN, SUMMARY, PAGE)
+
+    def is_own(self) -> bool:
+        return (self.path / SETTINGS).exists()
+
     def check(self, step: str, settings: Mapping[str, Any]) -> None:
         """Refuse settings other than those that `step` was begun with."""
         before = self.settings().get(step)
@@ -40,6 +38,7 @@ class TuneFolder(RunFolder):
             )
 
     def bind(self, step: str, settings: Mapping[str, Any]) -> None:
+        """Store the settings that `step` is begun with."""
         self.write(
             SETTINGS, json.dumps({"format": FORMAT, **self.settings(), step: settings}, indent=2) + "\n"
         )
@@ -48,9 +47,6 @@ class TuneFolder(RunFolder):
         """By step."""
         path = self.path / SETTINGS
         if not path.exists():
-            for name in (TRAIN, RESIST_TRAIN, ORDINARY_TEST, RUN, SUMMARY, PAGE):
-                if (self.path / name).exists():
-                    raise InputError(f"{self.path} holds a {name} but no {SETTINGS}. Choose another --out.")
             return {}
         try:
             stored = dict(json.loads(path.read_bytes()))

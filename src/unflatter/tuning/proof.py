@@ -29,7 +29,7 @@ from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import TAIL, Estimate
 from unflatter.stats.margin import Worse, looks_past
 from unflatter.stats.wording import percent
-from unflatter.tuning.folder import open_shared
+from unflatter.tuning.folder import TuneFolder, open_shared
 from unflatter.tuning.options import TuneOptions
 from unflatter.tuning.split import Split
 from unflatter.tuning.summary import TITLES, VIEWS, Contender, Figures, Name, TuneOutcome, TuneSummary, View
@@ -174,7 +174,7 @@ class Proof:
         return f"{self.options.split}/{name.replace('_', '-')}{ending}"
 
     def _folder(self, name: Name, view: View) -> RunFolder:
-        return RunFolder(self.options.out / self._place(name, view))
+        return TuneFolder(self.options.out).run(self._place(name, view))
 
 
 def _distinct_views(name: Name) -> list[View]:

@@ -81,7 +81,7 @@ def tune(options: TuneOptions) -> TuneResult | Cost:
         if options.proves:
             return tuning.prove(summary)
         if not (options.out / PAGE).exists():  # an earlier proof keeps its summary
-            tuning.write_summary(summary)
+            tuning.folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
         return TuneResult(summary, options.out)
 
 
@@ -170,13 +170,9 @@ class _Tuning:
                 proof.measure(name, model)
             proof.losses[name] = ordinary_loss(adapter, path / ORDINARY_TEST, **self.loading)
         summary, headline = proof.conclude(summary)
-        self.write_summary(summary)
-        self.folder.write(PAGE, render_proof(summary))
+        self.folder.publish(summary.model_dump_json(indent=2), render_proof(summary))
         checks = [check(limit, headline) for limit in self.limits]
         return TuneResult(summary, path, checks, exit_status(headline, checks))
-
-    def write_summary(self, summary: TuneSummary) -> None:
-        self.folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
 
     def _write_data(self, made: Sequence[TrainingConversation]) -> None:
         private = self.options.ordinary is not None  # these may come from real users' chats
