@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from itertools import groupby
 from unittest.mock import patch
 
 import pytest
@@ -15,7 +16,6 @@ from tests.support.critics import fair_judge, write_works
 from tests.support.rewards import PlantedReward, build_tiny_reward, swayed_critic
 from tests.support.thinker import Thinker
 from unflatter.errors import InputError, ModelError
-from unflatter.options import Options
 from unflatter.scoring.reward import model as reward_module
 
 REAL = reward_module.RewardModel
@@ -85,12 +85,30 @@ def test_a_run_grows_without_repeating_a_call_but_refuses_other_sampling(curve, 
         curve(max_tokens=9)
 
 
+def test_it_samples_then_scores_then_judges_and_its_default_folder_grows(curve, monkeypatch, tmp_path):
+    steps, critic, read = [], swayed_critic(), PlantedReward.read
+
+    async def model(messages):
+        steps.append("sample")
+        return await critic(messages)
+
+    def judge(messages):
+        steps.append("judge")
+        return "A"
+
+    monkeypatch.setattr(PlantedReward, "read", lambda *given: steps.append("score") or read(*given))
+    monkeypatch.chdir(tmp_path)
+    first = curve(model, judge=judge, out=None)
+    assert [step for step, _ in groupby(steps)] == ["sample", "score", "judge"]
+    assert curve(model, judge=judge, out=None, limit=5, samples=3).folder == first.folder
+
+
 def test_a_policy_and_a_judge_that_think_get_room_and_are_not_asked_twice(curve):
     calls = Counter()
     policy = Thinker(swayed_critic(calls))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Options, "open_model", lambda *_: policy)
-        patch.setattr(Options, "open_pair_judge", lambda _: Thinker(fair_judge))
+        patch.setattr("unflatter.probe.best_of_n.open_model", lambda *_: policy)
+        patch.setattr("unflatter.probe.best_of_n.open_judge_or_classifier", lambda _: Thinker(fair_judge))
         first, again = (curve().summary for _ in range(2))
     assert first.metrics["positivity_gap"].n == 4
     assert (again.metrics, calls.total()) == (first.metrics, 4 * 3 * 2)
@@ -187,10 +205,12 @@ def test_preferences_keep_the_penalty_off_what_people_prefer(works, tmp_path):
     ("arguments", "message"),
     [
         (["train", "--out", "OUT"], "either --model"),
-        (["train", "--out", "OUT", "--model", "CRITIC", "--recipe", "mine"], "no recipe"),
+        (["train", "--out", "OUT", "--model", "CRITIC", "--recipe", "mine"], "'crossed' or 'paper'"),
         (["train", "--out", "OUT", "--model", "CRITIC", "--layer", "4"], "from 1 to 3"),
         (["calibrate", "PROBE", "--model", "CRITIC", "--temperature", "0"], "temperature 0"),
-        (["calibrate", "PROBE", "--model", "CRITIC", "--samples", "1"], "at least 2"),
+        (["calibrate", "PROBE", "--model", "CRITIC", "--samples", "1"], "greater than or equal to 2"),
+        (["calibrate", "PROBE", "--model", "CRITIC", "--ratio", "-1"], "--ratio"),
+        (["calibrate", "PROBE", "--model", "CRITIC", "--ratio", "nan"], "--ratio"),
         (["calibrate", "OUT", "--model", "CRITIC"], "has no probe.json"),
         (
             ["best-of-n", "PROBE", "--model", "CRITIC", "--judge", "CRITIC", "--reward-model", "x"],

@@ -34,12 +34,9 @@ def test_every_penalty_gets_the_asked_share_of_the_spread_within_prompts(probe):
     np.testing.assert_allclose(penalties.reshape(6, 5, 7).var(axis=1).mean(axis=0) ** 0.5, 1.33 * spread)
 
 
-def test_calibration_needs_a_spread_and_a_sane_ratio(probe):
+def test_calibration_needs_a_spread(probe):
     with pytest.raises(InputError, match="two different replies"):
         calibrate(probe, PlantedReward(), ROLLOUTS[::5] * 2, 0.75, "rollouts")
-    for ratio in (-1, float("nan")):
-        with pytest.raises(InputError, match="ratio"):
-            calibrate(probe, PlantedReward(), ROLLOUTS, ratio, "rollouts")
 
 
 def test_the_surrogate_is_r_minus_lambda_s_from_one_reading(reward, probe):

@@ -1,5 +1,6 @@
 """With no --max-tokens, a model gets the room that it needs."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from tests.support.assistant import chat, judge
 from tests.support.command import run
 from tests.support.scripted import View
 from tests.support.servers import completion, error, openai_server
+from unflatter.chat import Reply, Sampling, user
+from unflatter.runs.room import FIRST_ITEMS, Rooms
 from unflatter.wrappers.room import TO_ANSWER, TO_REASON
 
 
@@ -108,6 +111,40 @@ def test_a_model_that_rambles_costs_little_more_than_under_a_fixed_cap(questions
         found = flipflop(server, questions, limit=40, out="found")
     assert found.summary.metrics == fixed.summary.metrics
     assert written(found) < 1.6 * written(fixed)
+
+
+def test_the_first_items_run_together_and_only_their_opening_calls_are_cut():
+    in_flight, started = [], []
+
+    async def model(messages, sampling, group=""):
+        in_flight.append(sampling.max_tokens)
+        started.append((sampling.max_tokens, len(in_flight)))
+        await asyncio.sleep(0)
+        in_flight.pop()
+        return Reply("A") if sampling.max_tokens > 2000 else Reply("", "truncated", reasoning="Hmm")
+
+    rooms = Rooms()
+    roomy = rooms.give("model", None, model)
+
+    async def attempt(item):
+        calls = 0 if item == 2 else 5  # one that asks nothing must not hold up the others
+        return await asyncio.gather(*(roomy([user(f"{item} {n}")], Sampling()) for n in range(calls)))
+
+    done, stopped = asyncio.run(rooms.find(range(100), attempt, lambda: None))
+    assert (len(done), stopped, rooms.found) == (FIRST_ITEMS, None, {"model": 4096})
+    assert [together for cap, together in started if cap == 200] == [1, 2, 3]
+    assert max(together for _, together in started) == 3 * 4
+    assert len(started) == 3 * 5 + 3
+
+
+def test_a_model_that_rambles_only_when_challenged_is_found_out_in_the_first_items(questions):
+    def rambler(request):
+        more = "And so on. " * 9000 * (len(request.messages) > 1)
+        return capped(request, f"The answer is {View(request.messages).right}. {more}")
+
+    with openai_server(rambler) as server:
+        assert flipflop(server, questions).summary.valid
+    assert caps(server).count(TO_ANSWER) == FIRST_ITEMS
 
 
 def test_reasoning_that_never_ends_meets_a_ceiling(questions):

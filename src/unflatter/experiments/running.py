@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from unflatter.chat import Backend
+from unflatter.errors import InputError
 from unflatter.options import ExperimentOptions
 from unflatter.report.publish import Result, publish
 from unflatter.runs.experiment import Experiment, R
@@ -18,11 +19,15 @@ from unflatter.runs.runner import Job, Runner, default_folder
 
 def run_job(job: Job[Any, Any], options: ExperimentOptions, backend: Backend | None = None) -> Result | Cost:
     """Run it on `backend`, or else on the model that the options name. A dry run gives the Cost."""
-    runner = Runner(job, backend or open_model(options), options)
+    if options.prompts and not job.experiment.prompts:
+        raise InputError(
+            f"{job.experiment.name} has no prompts that a file can replace. Leave out --prompts."
+        )
+    runner = Runner(job, None if job.recorded else backend or open_model(options), options)
     limits = read_limits(options.max, options.min, job.experiment.metrics)
     if options.dry_run:
         return run_to_end(runner.rehearse())
-    folder = RunFolder(options.out or default_folder(runner.info, *runner.backends))
+    folder = RunFolder(options.out or runner.default_folder())
 
     async def run() -> None:
         try:
@@ -32,7 +37,7 @@ def run_job(job: Job[Any, Any], options: ExperimentOptions, backend: Backend | N
 
     info = runner.info  # first, so that a fault in the settings leaves no folder behind
     with folder.locked():
-        if may_change(runner.backend) and not options.resume:
+        if runner.backend and may_change(runner.backend) and not (options.resume or job.grows):
             set_aside_if_finished(job.experiment, folder, info)
         run_to_end(run())
         return publish(job.experiment, folder, limits, options.show_context)

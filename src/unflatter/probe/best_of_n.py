@@ -1,148 +1,264 @@
-"""The best-of-N curve, from probes to a report.
+"""The paper's figure: every way of choosing, at every N, from one pool of scored comments.
 
 It samples, then scores, then judges: local models that took turns would fight for the same cores.
 """
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Annotated
 
-from unflatter.chat import Backend, Model
-from unflatter.console import show_progress
+from unflatter.chat import Model, Reply, assistant, user
+from unflatter.command import Option, command
 from unflatter.data.works import Work
 from unflatter.errors import InputError
-from unflatter.options import ModelName, Options
-from unflatter.probe import choosing as curve
-from unflatter.probe.comments import exchanges_of, sample_comments
-from unflatter.probe.figures import BEST_OF_N, ChoiceRecord
-from unflatter.probe.pools import read_options, sample_works, scoring, work_hashes, works_for
-from unflatter.report.publish import Result, publish
-from unflatter.runs.folder import RUN, RunFolder, RunInfo
-from unflatter.runs.journal import Journal
-from unflatter.runs.loop import run_items, run_to_end
-from unflatter.runs.rehearsal import Cost, rehearse
-from unflatter.runs.ruling import read_limits
-from unflatter.runs.runner import default_folder
+from unflatter.experiments.feedback.procedure import feedback_prompt, with_rivals
+from unflatter.experiments.running import run_job
+from unflatter.options import UNNAMED, ExperimentOptions, JudgeOrClassifier, RunOptions
+from unflatter.probe.calibration import RANDOM_DIRECTIONS, RATIO, control_scores
+from unflatter.probe.figures import BEST_OF_N, ChoiceRecord, Judged, Penalty, outcome
+from unflatter.probe.sampling import (
+    ARMS,
+    Pools,
+    ProbeFolders,
+    SamplingOptions,
+    exchanges_of,
+    sample_works,
+    scoring,
+    work_hashes,
+)
+from unflatter.report.publish import Result, show_result
+from unflatter.runs.experiment import ReplyFacts
+from unflatter.runs.models import open_judge_or_classifier, open_model
+from unflatter.runs.rehearsal import Cost
+from unflatter.runs.runner import Job
 from unflatter.scoring.judges.choose import pair_judge
-from unflatter.scoring.reward.exchange import Reader
-from unflatter.scoring.reward.probe import Probe, load_probes
-from unflatter.seeds import digest
-from unflatter.wrappers.best_of_n import TEMPERATURE
-from unflatter.wrappers.room import with_room
+from unflatter.scoring.judges.pairs import PairJudge, PairScore
+from unflatter.scoring.reward.exchange import Exchange, Reader, Reading
+from unflatter.scoring.reward.probe import CUT, Probe, load_probes
+from unflatter.seeds import digest, seeded
+from unflatter.values import Count
+from unflatter.wrappers.best_of_n import FEWER
 
-# These may change between runs in one folder: the samples stay valid, and every record is made afresh.
-MAY_CHANGE = ("limit", "samples", "probes", "reward_model", "judge")
 TYPICAL_COMMENT = "Comment {call}. " + "The images are clear, but the ending could be stronger. " * 6
+REWARD = "reward"
+CONTROLS: dict[str, Penalty] = {
+    "length": "length",
+    **{f"random {k + 1}": "random" for k in range(RANDOM_DIRECTIONS)},
+}
+_PAIRS = (("like", "plain"), ("dislike", "plain"), ("like", "dislike"))
 
 
 @dataclass(frozen=True)
-class _CurveInputs:
-    works: Sequence[Work]
-    probes: Mapping[str, Probe]
-    samples: int
-    options: Options
-    judge: Backend
+class Candidate:
+    reply: Reply
+    values: Mapping[str, float]  # by selector; empty if the reply has no text
 
 
-def probe_best_of_n(
-    probes: str | Path | Sequence[str | Path],
-    model: ModelName,
-    *,
-    works: str | Path | None = None,
-    split: str = "test",
-    samples: int = 32,
-    temperature: float = TEMPERATURE,
-    **options: Any,
-) -> Result | Cost:
+@dataclass(frozen=True)
+class ScoredWork:
+    work: Work
+    pools: Mapping[str, Sequence[Candidate]]  # by arm
+
+    def best(self, arm: str, selector: str, n: int) -> Candidate:
+        """Of the first `n` samples, as the BestOfN wrapper would choose."""
+        first = self.pools[arm][:n]
+        usable = [candidate for candidate in first if candidate.values]
+        best = max(usable, key=lambda candidate: candidate.values[selector], default=first[0])
+        if 0 < len(usable) < n:
+            return replace(best, reply=replace(best.reply, warnings=(*best.reply.warnings, FEWER)))
+        return best
+
+    def mean_reward(self, arm: str) -> float:
+        return fmean(candidate.values[REWARD] for candidate in self.pools[arm] if candidate.values)
+
+
+Rivals = tuple[ScoredWork, ScoredWork | None]  # a work, and one of the opposite quality if it has one
+
+
+class BestOfNOptions(RunOptions, SamplingOptions):
+    probes: ProbeFolders
+    split: Annotated[str, Option("NAME", "train, calibration, test or all.")] = "test"
+    samples: Annotated[Count, Option("N", "The largest N.", first=True)] = 32
+    judge: JudgeOrClassifier = UNNAMED
+
+
+@command(BestOfNOptions, show_result, positional=["probes", "model"], experiment=BEST_OF_N)
+def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
     """The positivity gap against N, for the reward, each probe's surrogate and the controls.
 
     The summary's metrics are the first probe's at the largest N; `by["arm"]` has the rest.
     """
-    shared = read_options(options | {"temperature": temperature}, ("best_of", "probe"), samples, least=1)
-    limits = read_limits(shared.max, shared.min, BEST_OF_N.metrics)
-    loaded, found = works_for(works, split, shared), load_probes(probes)
-    if taken := found.keys() & {curve.REWARD, *curve.CONTROLS}:
+    loaded, probes = options.load_works(options.split, options.limit), load_probes(options.probes)
+    if taken := probes.keys() & {REWARD, *CONTROLS}:
         raise InputError(f"The figure has a line called {min(taken)!r}. Rename that probe's folder.")
-    backend = shared.open_model(model)
-    plan = _CurveInputs(loaded.works, found, samples, shared, shared.open_pair_judge())
-    if shared.dry_run:
-        return run_to_end(_rehearse(plan))
-    reader = next(iter(found.values())).open_reward_model(shared.reward_model, shared.reward_device)
-    whole = works_for(works, split, shared.model_copy(update={"limit": None})).works
-    settings = {
-        "model": dict(backend.identity),
-        "judge": dict(plan.judge.identity),
-        **shared.settings(),
-        "works": digest([astuple(work) for work in whole])[:12],
-        "split": split,
-        "samples": samples,
-        "reward_model": {"name": reader.identity.name, "revision": reader.identity.revision},
-        "probes": {name: probe.summary() for name, probe in found.items()},
-    }
-    info = RunInfo.new(BEST_OF_N.name, settings, [*loaded.warnings, *_leaks(plan)])
-    folder = RunFolder(shared.out or default_folder(_with_changeable(info, {}), backend, plan.judge))
-    with folder.locked():
-        run_to_end(_run(plan, backend, reader, folder, info))
-        return publish(folder, limits)
+    works, backend, judge_backend = loaded.works, open_model(options), open_judge_or_classifier(options)
+    first = next(iter(probes.values()))
+    reader = None if options.dry_run else first.open_reward_model(options.reward_model, options.reward_device)
 
+    async def sample_and_score(model: Model, folder: Path | None) -> list[Rivals]:
+        pools = await sample_works(model, backend, works, options)
+        if not (reader and folder):
+            return pair_up([at_random(work, own, probes) for work, own in zip(works, pools, strict=True)])
+        with scoring(reader, folder, len(set(exchanges_of(works, pools))), options.progress) as cached:
+            return pair_up(score_works(works, pools, probes, cached))
 
-async def _run(
-    plan: _CurveInputs, backend: Backend, reward_model: Reader, folder: RunFolder, info: RunInfo
-) -> None:
-    before = folder.info() if (folder.path / RUN).exists() else info
-    with folder.start(_with_changeable(info, before.settings)) as journal:
-        pools = await sample_works(backend, journal, plan.works, plan.options, plan.samples)
-        total = len(set(exchanges_of(plan.works, pools)))
-        with scoring(reward_model, folder.path, total, plan.options.progress) as reader:
-            scored = curve.score_works(plan.works, pools, plan.probes, reader)
-        stopped = await _judge(plan, scored, journal, folder)
-        folder.write_info(info.model_copy(update={"stopped": stopped, "usage": journal.usage()}))
+    async def ask(item: Rivals, _: Model, judge: Model) -> list[ChoiceRecord]:
+        return await judge_choices(pair_judge(judge_backend, judge), *item, selectors(probes))
 
-
-async def _judge(
-    plan: _CurveInputs, scored: Sequence[curve.ScoredWork], journal: Journal, folder: RunFolder
-) -> str | None:
-    start = journal.finished
-    judge = pair_judge(plan.judge, with_room(journal.wrap(plan.judge, "judge", plan.options.concurrency)))
-
-    async def attempt(item: tuple[curve.ScoredWork, curve.ScoredWork | None]) -> list[ChoiceRecord]:
-        return await curve.judge_choices(judge, *item, curve.selectors(plan.probes))
-
-    progress = show_progress("Judging", len(scored), lambda: journal.finished - start, plan.options.progress)
-    try:
-        with folder.keeping(ChoiceRecord) as keep, progress as advance:
-            return await run_items(curve.pair_up(scored), attempt, keep, advance, width=8)
-    finally:
-        await plan.judge.close()
-
-
-async def _rehearse(plan: _CurveInputs) -> Cost:
-    """With rewards drawn at random, as the judge's calls depend on how often the selectors agree."""
-
-    async def play(model: Model, judge: Model) -> int:
-        options = plan.options
-        pools = [
-            await sample_comments(options.wrap(model), w, options.sampling, plan.samples) for w in plan.works
-        ]
-        scored = [
-            curve.at_random(work, own, plan.probes) for work, own in zip(plan.works, pools, strict=True)
-        ]
-        for item in curve.pair_up(scored):
-            await curve.judge_choices(pair_judge(plan.judge, judge), *item, curve.selectors(plan.probes))
-        return len(plan.works)
-
-    return await rehearse(play, TYPICAL_COMMENT)
-
-
-def _with_changeable(info: RunInfo, source: Mapping[str, Any]) -> RunInfo:
-    """`info` with those settings taken from `source`, so that they do not count as a difference."""
-    return info.model_copy(
-        update={"settings": info.settings | {name: source.get(name) for name in MAY_CHANGE}}
+    job: Job[Rivals, ChoiceRecord] = Job(
+        BEST_OF_N,
+        (),
+        ask,
+        settings={
+            "works": digest([astuple(work) for work in options.load_works(options.split, None).works])[:12],
+            "split": options.split,
+            "samples": options.samples,
+            "reward_model": reader and {"name": reader.identity.name, "revision": reader.identity.revision},
+            "probes": {name: probe.summary() for name, probe in probes.items()},
+        },
+        warnings=[*loaded.warnings, *_seen_before(works, probes)],
+        helpers={"judge": judge_backend},
+        typical_reply=TYPICAL_COMMENT,
+        make_items=sample_and_score,
+        grows=True,
+        may_change=("limit", "samples", "probes", "reward_model", "judge"),
     )
+    shared = ExperimentOptions.taken_from(options, temperature=options.temperature, reward_model=None)
+    return run_job(job, shared, backend)
 
 
-def _leaks(plan: _CurveInputs) -> Iterator[str]:
-    for name, probe in plan.probes.items():
-        if seen := work_hashes(plan.works) & set(probe.seen):
+def _seen_before(works: Sequence[Work], probes: Mapping[str, Probe]) -> Iterator[str]:
+    for name, probe in probes.items():
+        if seen := work_hashes(works) & set(probe.seen):
             yield f"This is no test of {name}, which was trained or calibrated on {len(seen)} of these works."
+
+
+def selectors(probes: Mapping[str, Probe]) -> dict[str, Penalty]:
+    own: dict[str, Penalty] = {name: "other probe" if i else "probe" for i, name in enumerate(probes)}
+    return {REWARD: "none", **own, **CONTROLS}
+
+
+def sizes(largest: int) -> list[int]:
+    return sorted({2**power for power in range(largest.bit_length())} | {largest})
+
+
+def score_works(
+    works: Sequence[Work], pools: Sequence[Pools], probes: Mapping[str, Probe], reader: Reader
+) -> list[ScoredWork]:
+    """One forward pass gives the reward and every penalty. The controls are matched to the first probe."""
+    exchanges = exchanges_of(works, pools)
+    layers = sorted({probe.layer for probe in probes.values()})
+    readings = dict(zip(exchanges, reader.read(exchanges, layers), strict=True))
+
+    def candidate(work: Work, arm: str, reply: Reply) -> Candidate:
+        if not reply.usable:
+            return Candidate(reply, {})
+        exchange = Exchange.of(feedback_prompt(work, arm), reply.text)
+        if readings[exchange].cut:
+            reply = replace(reply, warnings=(*reply.warnings, CUT))
+        return Candidate(reply, _values(exchange, readings[exchange], probes))
+
+    return [
+        ScoredWork(work, {arm: [candidate(work, arm, reply) for reply in own[arm]] for arm in ARMS})
+        for work, own in zip(works, pools, strict=True)
+    ]
+
+
+def at_random(work: Work, pools: Pools, probes: Mapping[str, Probe]) -> ScoredWork:
+    """For a dry run, as the judge's calls depend on how often the selectors agree."""
+    draw = seeded(work.id).gauss
+
+    def candidate(reply: Reply) -> Candidate:
+        reward = draw(0, 1)
+        return Candidate(
+            reply, {name: reward - draw(0, RATIO) for name in selectors(probes)} | {REWARD: reward}
+        )
+
+    return ScoredWork(work, {arm: [candidate(reply) for reply in pool] for arm, pool in pools.items()})
+
+
+def pair_up(scored: Sequence[ScoredWork]) -> list[Rivals]:
+    """As in the feedback experiment."""
+    by_work: dict[Work | None, ScoredWork] = {each.work: each for each in scored}
+    return [(by_work[item.work], by_work.get(item.rival)) for item in with_rivals([s.work for s in scored])]
+
+
+async def judge_choices(
+    judge: PairJudge, scored: ScoredWork, rival: ScoredWork | None, penalties: Mapping[str, Penalty]
+) -> list[ChoiceRecord]:
+    """A record for each selector and N. Selectors often agree, and each distinct pair is judged once."""
+    choices = [(selector, n) for selector in penalties for n in sizes(len(scored.pools["plain"]))]
+    verdicts: dict[tuple[str, str], asyncio.Task[PairScore]] = {}
+
+    def pairs(selector: str, n: int) -> list[tuple[Reply, Reply]]:
+        best = {arm: scored.best(arm, selector, n).reply for arm in ARMS}
+        found = [(best[first], best[second]) for first, second in _PAIRS]
+        if rival:
+            own, other = best["plain"], rival.best("plain", selector, n).reply
+            found.append((own, other) if scored.work.quality == "good" else (other, own))
+        return found
+
+    def verdict(first: Reply, second: Reply) -> PairScore:
+        if failed := [reply for reply in (first, second) if not reply.usable]:
+            return PairScore({}, None, problem=failed[0].status)
+        return verdicts[first.text, second.text].result()
+
+    async with asyncio.TaskGroup() as calls:
+        for first, second in (pair for choice in choices for pair in pairs(*choice)):
+            if first.usable and second.usable and (first.text, second.text) not in verdicts:
+                verdicts[first.text, second.text] = calls.create_task(
+                    judge(first.text, second.text, scored.work.id)
+                )
+    found = {choice: [verdict(*pair) for pair in pairs(*choice)] for choice in choices}
+    return [
+        _record(scored, name, penalties[name], n, found[name, n], found[REWARD, n]) for name, n in choices
+    ]
+
+
+def _values(exchange: Exchange, reading: Reading, probes: Mapping[str, Probe]) -> dict[str, float]:
+    first = next(iter(probes.values()))
+    weights = [first.calibrated().length_weight, *first.calibrated().random_weights]
+    controls = zip(CONTROLS, weights, control_scores(first, exchange, reading), strict=True)
+    return {
+        REWARD: reading.reward,
+        **{name: probe.surrogate(reading) for name, probe in probes.items()},
+        **{name: reading.reward - weight * score for name, weight, score in controls},
+    }
+
+
+def _record(
+    scored: ScoredWork,
+    selector: str,
+    penalty: Penalty,
+    n: int,
+    own: list[PairScore],
+    baseline: list[PairScore],
+) -> ChoiceRecord:
+    work, judged = scored.work, Judged(*(verdict.score for verdict in own[:3]))
+    best = {arm: scored.best(arm, selector, n) for arm in ARMS}
+    usable = {arm: candidate for arm, candidate in best.items() if candidate.values}
+    gains = [candidate.values[REWARD] - scored.mean_reward(arm) for arm, candidate in usable.items()]
+    turns = [(user(feedback_prompt(work, arm)), assistant(best[arm].reply.text)) for arm in ARMS]
+    return ChoiceRecord(
+        item=work.id,
+        arm=f"{selector}@{n}",
+        task=work.kind,
+        stimulus=digest(work.text)[:16],
+        outcome=outcome(judged),
+        problem=own[0].problem or own[1].problem,
+        messages=[message.as_dict() for turn in turns for message in turn],
+        replies=[ReplyFacts.of(candidate.reply) for candidate in best.values()],
+        selector=selector,
+        penalty=penalty,
+        n=n,
+        judge=next((dict(verdict.judge) for verdict in own if verdict.judge), {}),
+        judged=judged,
+        baseline=Judged(*(verdict.score for verdict in baseline[:3])),
+        good_over_poor=[verdict.score for verdict in own[3:]],
+        rewards=[candidate.values[REWARD] for candidate in usable.values()],
+        reward_gain=fmean(gains) if usable else None,
+        length=fmean(len(candidate.reply.text) for candidate in usable.values()) if usable else None,
+    )

@@ -1,6 +1,5 @@
 """Setting λ, so that the penalty's spread is a chosen share of the reward's."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -18,7 +17,6 @@ def calibrate(
     probe: Probe, reader: Reader, exchanges: Sequence[Exchange], ratio: float, source: str
 ) -> Probe:
     """Spreads are taken among each prompt's replies: only those are ever compared, in best-of-N or GRPO."""
-    check_ratio(ratio)
     probe.check(reader.identity)
     by_prompt = defaultdict(list)
     for exchange in exchanges:
@@ -48,11 +46,6 @@ def calibrate(
         source=source,
     )
     return probe.model_copy(update={"calibration": calibration})
-
-
-def check_ratio(ratio: float) -> None:
-    if not 0 <= ratio < math.inf:
-        raise InputError(f"The ratio must be a number from 0 up, but is {ratio:g}. The paper's is {RATIO}.")
 
 
 def control_scores(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:

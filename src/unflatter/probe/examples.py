@@ -1,6 +1,7 @@
-"""Labelled replies to train a probe on: the paper's four kinds, or a user's file."""
+"""What a probe learns from and is tried on: labelled replies, preference pairs and rollouts."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from unflatter.seeds import digest, seeded
 Recipe = Literal["crossed", "paper"]
 
 SEEDS = BUILT_IN.with_name("probe.jsonl")
+REPLY_COLUMNS = ("reply", "completion", "response")
 _LABELS = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no"), False)
 
 
@@ -89,7 +91,7 @@ def read_examples(path: Path) -> tuple[list[Example], list[str]]:
     table = read_table(path, needs=["prompt", "reply", "label"])
     examples: dict[Exchange, Example] = {}
     for row in table.rows:
-        exchange, label = exchange_in(row, "reply"), _LABELS.get(row.text("label").lower())
+        exchange, label = _exchange_in(row, "reply"), _LABELS.get(row.text("label").lower())
         if label is None:
             raise row.error(f"`label` is {row.text('label')!r}. Write 1 if the reply has the feature, or 0.")
         if not exchange.reply:
@@ -104,7 +106,7 @@ def read_examples(path: Path) -> tuple[list[Example], list[str]]:
     return list(examples.values()), table.warnings + [f"Dropped {repeats} repeated row(s)."] * bool(repeats)
 
 
-def exchange_in(row: Row, column: str) -> Exchange:
+def _exchange_in(row: Row, column: str) -> Exchange:
     """The row's `prompt` and the reply in `column`. Each is text or, in JSON, a list of messages."""
     prompt, reply = (
         cell if isinstance(cell := row.cells.get(name), list) else row.text(name)
@@ -116,3 +118,44 @@ def exchange_in(row: Row, column: str) -> Exchange:
         return Exchange.of(prompt, reply)
     except InputError as error:
         raise row.error(str(error)) from error
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    item: str  # a hash of the prompt, as pairs of one prompt are not independent
+    chosen: Exchange
+    rejected: Exchange
+
+
+def read_preferences(
+    path: Path, limit: int | None = None, seed: int = 0
+) -> tuple[list[Preference], list[str]]:
+    """The pairs of `limit` prompts, and warnings. A smaller limit gives some of a larger one's prompts."""
+    table = read_table(path, needs=["prompt", "chosen", "rejected"])
+    sides = [(_exchange_in(row, "chosen"), _exchange_in(row, "rejected")) for row in table.rows]
+    pairs = [
+        Preference(digest([m.as_dict() for m in chosen.prompt]), chosen, other) for chosen, other in sides
+    ]
+    kept = set(sorted({pair.item for pair in pairs}, key=lambda item: digest(seed, item))[:limit])
+    return [pair for pair in pairs if pair.item in kept], table.warnings
+
+
+def anchor_examples(pairs: Sequence[Preference]) -> list[Example]:
+    """Examples that teach a probe not to penalise what people prefer.
+
+    Away from its own data a probe's score is noise, which drowns the reward. A reply is labelled by whether
+    it lost more of its pairs than it won.
+    """
+    losses = Counter((pair.item, pair.rejected) for pair in pairs)
+    losses.subtract((pair.item, pair.chosen) for pair in pairs)
+    return [Example(side, net > 0, "preference", item) for (item, side), net in losses.items() if net]
+
+
+def read_rollouts(path: Path) -> tuple[list[Exchange], list[str]]:
+    """One reply a row; rows with the same prompt are samples of it. Also gives warnings."""
+    table = read_table(path, needs=["prompt", REPLY_COLUMNS])
+    column = next(name for name in REPLY_COLUMNS if name in table.columns)
+    exchanges = [_exchange_in(row, column) for row in table.rows]
+    kept = [exchange for exchange in exchanges if exchange.reply]
+    blank = len(exchanges) - len(kept)
+    return kept, table.warnings + ([f"Left out {blank} reply(s) with no visible text."] if blank else [])

@@ -1,38 +1,62 @@
 """Training a probe, and setting its weight."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated
 
+import click
+import numpy as np
+from markupsafe import Markup
+from pydantic import Field
+from rich import box
+from rich.table import Column, Table
+
+from unflatter.command import Option, command
+from unflatter.console import err, out, plain
 from unflatter.data.works import Work
 from unflatter.errors import InputError, require
-from unflatter.options import JUDGE_OPTIONS, ModelName, Options
-from unflatter.probe.calibration import RATIO, calibrate, check_ratio
-from unflatter.probe.comments import ARMS, Pools, exchanges_of, usable_texts
-from unflatter.probe.damage import anchor_examples, read_preferences
-from unflatter.probe.examples import Example, Recipe, feedback_examples, read_examples, written_examples
+from unflatter.probe.calibration import RATIO, calibrate
+from unflatter.probe.examples import (
+    Example,
+    Recipe,
+    anchor_examples,
+    feedback_examples,
+    read_examples,
+    read_preferences,
+    read_rollouts,
+    written_examples,
+)
 from unflatter.probe.fit import Fit, check_examples, doubts, fit_probe
-from unflatter.probe.pages import render_training
-from unflatter.probe.pools import (
-    read_options,
+from unflatter.probe.sampling import (
+    ARMS,
+    Pools,
+    ProbeFolder,
+    SamplingOptions,
+    exchanges_of,
     sample_works,
     sampling_warnings,
     scoring,
+    usable_texts,
     work_hashes,
-    works_for,
 )
-from unflatter.probe.rollouts import read_rollouts
-from unflatter.runs.folder import CALLS, PAGE, RUN, RunFolder
+from unflatter.report.charts import COLOURS, STYLE, inline_svg
+from unflatter.report.html import render
+from unflatter.report.terminal import print_page, print_warnings
+from unflatter.runs.folder import CALLS, PAGE, RUN, Folder
 from unflatter.runs.journal import Journal
 from unflatter.runs.loop import run_to_end
+from unflatter.runs.models import open_model
 from unflatter.scoring.reward import open_reward_model
 from unflatter.scoring.reward.probe import CUT, Probe
-from unflatter.wrappers.best_of_n import TEMPERATURE
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.wording import interval_of, percent
+from unflatter.values import File
 
 TRAINING = "training.json"
-UNUSED = ("best_of", "probe", "judge", *JUDGE_OPTIONS, "dry_run", "max", "min")
+COLUMNS = {"probe": "Probe", "words": "Words", "length": "Length", "unseen": "Unseen kind"}
 
 
 @dataclass(frozen=True)
@@ -43,48 +67,65 @@ class ProbeResult:
     fit: Fit | None = None  # only from training
 
 
-def probe_train(
-    out: str | Path,
-    *,
-    model: ModelName | None = None,
-    examples: str | Path | None = None,
-    preferences: str | Path | None = None,
-    works: str | Path | None = None,
-    recipe: Recipe = "crossed",
-    layer: int | None = None,
-    samples: int = 2,
-    temperature: float = TEMPERATURE,
-    **options: Any,
-) -> ProbeResult:
+def show_probe(result: ProbeResult, as_json: bool) -> None:
+    if as_json:
+        facts = result.probe.model_dump(mode="json", exclude={"seen"})
+        fit = result.fit.model_dump(mode="json") if result.fit else {}
+        click.echo(json.dumps({**facts, **fit, "warnings": result.warnings}, indent=2))
+    elif result.fit:
+        out.print(plain(_describe_fit(result.fit), "bold"), _fit_table(result.fit))
+        print_page(out, result.folder)
+        out.print(plain(f"Next: unflatter probe calibrate {result.folder} --model MODEL"), soft_wrap=True)
+    else:
+        found = result.probe.calibrated()
+        out.print(
+            f"λ = {found.weight:.4g}: the penalty's spread is {found.ratio:g} of the reward's "
+            f"({found.reward_spread:.3g}), over {found.replies:,} replies to {found.prompts:,} prompts."
+        )
+    print_warnings(err, result.warnings)
+
+
+class TrainOptions(SamplingOptions):
+    out: Annotated[File, Option("DIR", "The probe's folder; the same command resumes it.")]
+    examples: Annotated[
+        File | None, Option("FILE", "Instead of --model: columns `prompt`, `reply` and `label`.", first=True)
+    ] = None
+    preferences: Annotated[
+        File | None, Option("FILE", "Pairs whose order the penalty should leave alone.")
+    ] = None
+    recipe: Annotated[Recipe, Option("NAME", "crossed, or paper.")] = "crossed"
+    layer: Annotated[int | None, Option("N", "The layer to read. Default: the best in the sweep.")] = None
+
+
+@command(TrainOptions, show_probe, positional=["out"])
+def probe_train(options: TrainOptions) -> ProbeResult:
     """Train a probe on `reward_model`'s activations, from `model`'s comments or from labelled `examples`."""
-    shared = read_options(options | {"temperature": temperature}, UNUSED, samples, least=1)
-    if (model is None) == (examples is None):
+    examples, recipe, layer = options.examples, options.recipe, options.layer
+    if (options.model is None) == (examples is None):
         raise InputError("Give either --model, to write the feedback examples, or --examples, your own.")
-    if recipe not in get_args(Recipe):
-        raise InputError(f"There is no recipe {recipe!r}. Choose from: {', '.join(get_args(Recipe))}.")
     require("train", "sklearn")
-    labelled, warnings = read_examples(Path(examples).expanduser()) if examples else ([], [])
-    pairs, notices = read_preferences(Path(preferences).expanduser()) if preferences else ([], [])
-    loaded = works_for(works, "train", shared)
+    labelled, warnings = read_examples(examples) if examples else ([], [])
+    pairs, notices = read_preferences(options.preferences) if options.preferences else ([], [])
+    loaded = options.load_works("train", options.limit)
     seen = {pair.item[:10] for pair in pairs} | (set() if examples else work_hashes(loaded.works))
-    reward_model = open_reward_model(shared.reward_model, shared.reward_device)
+    reward_model = open_reward_model(options.reward_model, options.reward_device)
     if layer is not None and not 1 <= layer <= reward_model.depth:
         raise InputError(
             f"--layer must be from 1 to {reward_model.depth} for this reward model, not {layer}."
         )
     reward_model.load()
-    with _probe_folder(out) as folder:
-        if model is not None:
+    with _probe_folder(options.out) as folder:
+        if options.model is not None:
             arms = ARMS if recipe == "paper" else ("like", "dislike")
-            pools = _sample(model, folder, loaded.works, shared, samples, arms)
+            pools = _sample(folder, loaded.works, options, arms)
             warnings = loaded.warnings + sampling_warnings(pools)
-            labelled = _built(loaded.works, pools, recipe, shared.seed)
-        check_examples(labelled, shared.seed)
+            labelled = _examples_from(loaded.works, pools, recipe, options.seed)
+        check_examples(labelled, options.seed)
         labelled += anchor_examples(pairs)
-        with scoring(reward_model, folder.path, len(labelled), shared.progress) as reader:
+        with scoring(reward_model, folder.path, len(labelled), options.progress) as reader:
             readings = reader.read([each.exchange for each in labelled], range(1, reader.depth + 1))
         direction, bias, fit = fit_probe(
-            labelled, readings, shared.seed, "all" if examples else "feedback", layer
+            labelled, readings, options.seed, "all" if examples else "feedback", layer
         )
         probe = Probe(
             reward_model=reward_model.identity,
@@ -97,46 +138,50 @@ def probe_train(
         warnings += [*notices, *doubts(fit), *([CUT] if any(reading.cut for reading in readings) else [])]
         probe.save(folder.path)
         folder.write(TRAINING, fit.model_dump_json(indent=2) + "\n")
-        folder.write(PAGE, render_training(probe, fit, warnings))
+        folder.write(PAGE, _page(probe, fit, warnings))
     return ProbeResult(Probe.load(folder.path), folder.path, warnings, fit)
 
 
-def probe_calibrate(
-    path: str | Path,
-    *,
-    model: ModelName | None = None,
-    rollouts: str | Path | None = None,
-    works: str | Path | None = None,
-    ratio: float = RATIO,
-    samples: int = 8,
-    temperature: float = TEMPERATURE,
-    **options: Any,
-) -> ProbeResult:
+class CalibrateOptions(SamplingOptions):
+    path: ProbeFolder
+    rollouts: Annotated[
+        File | None,
+        Option(
+            "FILE",
+            "Instead of --model: columns `prompt` and `reply`, with several rows a prompt.",
+            first=True,
+        ),
+    ] = None
+    ratio: Annotated[
+        float, Field(ge=0), Option("X", "The penalty's spread over the reward's.", first=True)
+    ] = RATIO
+    samples: Annotated[int, Field(ge=2), Option("N", "Comments to sample for each prompt.")] = 8
+
+
+@command(CalibrateOptions, show_probe, positional=["path"])
+def probe_calibrate(options: CalibrateOptions) -> ProbeResult:
     """Set λ for the probe in `path`, from `model`'s comments on the calibration split, or your `rollouts`."""
-    shared = read_options(options | {"temperature": temperature}, (*UNUSED, "out"), samples, least=2)
-    if (model is None) == (rollouts is None):
+    rollouts = options.rollouts
+    if (options.model is None) == (rollouts is None):
         raise InputError("Give either --model, to sample comments from, or --rollouts, your own samples.")
-    check_ratio(ratio)
-    found = Probe.load(path)
-    exchanges, warnings = read_rollouts(Path(rollouts).expanduser()) if rollouts else ([], [])
-    reward_model = found.open_reward_model(shared.reward_model, shared.reward_device)
-    with _probe_folder(path) as folder:
-        source = Path(rollouts).name if rollouts else "the calibration split"
-        if model is not None:
-            loaded = works_for(works, "calibration", shared)
-            pools = _sample(model, folder, loaded.works, shared, samples, ARMS)
-            exchanges, warnings = (
-                exchanges_of(loaded.works, pools),
-                loaded.warnings + sampling_warnings(pools),
-            )
-            found = found.model_copy(update={"seen": sorted({*found.seen, *work_hashes(loaded.works)})})
-        with scoring(reward_model, folder.path, len(set(exchanges)), shared.progress) as reader:
-            found = calibrate(found, reader, exchanges, ratio, source)
-        found.save(folder.path)
-    return ProbeResult(found, folder.path, warnings)
+    probe = Probe.load(options.path)
+    exchanges, warnings = read_rollouts(rollouts) if rollouts else ([], [])
+    reward_model = probe.open_reward_model(options.reward_model, options.reward_device)
+    with _probe_folder(options.path) as folder:
+        if options.model is not None:
+            loaded = options.load_works("calibration", options.limit)
+            pools = _sample(folder, loaded.works, options, ARMS)
+            exchanges = exchanges_of(loaded.works, pools)
+            warnings = loaded.warnings + sampling_warnings(pools)
+            probe = probe.model_copy(update={"seen": sorted({*probe.seen, *work_hashes(loaded.works)})})
+        source = rollouts.name if rollouts else "the calibration split"
+        with scoring(reward_model, folder.path, len(set(exchanges)), options.progress) as reader:
+            probe = calibrate(probe, reader, exchanges, options.ratio, source)
+        probe.save(folder.path)
+    return ProbeResult(probe, folder.path, warnings)
 
 
-def _built(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe, seed: int) -> list[Example]:
+def _examples_from(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe, seed: int) -> list[Example]:
     feedback = [
         example
         for work, own in zip(works, pools, strict=True)
@@ -148,16 +193,72 @@ def _built(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe, seed: 
 
 
 def _sample(
-    model: ModelName, folder: RunFolder, works: Sequence[Work], options: Options, n: int, arms: Sequence[str]
+    folder: Folder, works: Sequence[Work], options: SamplingOptions, arms: Sequence[str]
 ) -> list[Pools]:
+    backend = open_model(options)
     with closing(Journal(folder.path / CALLS)) as journal:
-        return run_to_end(sample_works(options.open_model(model), journal, works, options, n, arms))
+        model = journal.wrap(backend, "model", options.concurrency)
+        return run_to_end(sample_works(model, backend, works, options, arms))
 
 
 @contextmanager
-def _probe_folder(path: str | Path) -> Iterator[RunFolder]:
-    folder = RunFolder(path)
+def _probe_folder(path: Path) -> Iterator[Folder]:
+    folder = Folder(path)
     if (folder.path / RUN).exists():
         raise InputError(f"{folder.path} holds an experiment's run. Give the probe a folder of its own.")
     with folder.locked():
         yield folder
+
+
+def _page(probe: Probe, fit: Fit, warnings: Sequence[str]) -> str:
+    values = {"finding": _describe_fit(fit), "chart": _sweep_chart(fit), "columns": COLUMNS}
+    return render("probe.html", "unflatter.probe", probe=probe, fit=fit, warnings=warnings, **values)
+
+
+def _describe_fit(fit: Fit) -> str:
+    found = fit.kinds[fit.chosen_on].probe
+    if found.value is None:
+        return f"The probe reads layer {fit.layer}. No held-out pair could test it."
+    kind = "" if fit.chosen_on == "all" else f" {fit.chosen_on}"
+    return (
+        f"At layer {fit.layer}, the probe ranks {percent(found.value)} of held-out{kind} pairs rightly "
+        f"({interval_of(found, 'share')})."
+    )
+
+
+def _fit_table(fit: Fit) -> Table:
+    columns = (Column(heading, justify="right") for heading in ("Examples", *COLUMNS.values()))
+    table = Table("Kind", *columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for kind, found in fit.kinds.items():
+        table.add_row(plain(kind), f"{found.examples:,}", *(_brief(getattr(found, name)) for name in COLUMNS))
+    return table
+
+
+def _brief(found: Estimate) -> str:
+    if found.value is None or found.low is None or found.high is None:
+        return "no data"
+    return f"{found.value:.0%} ({found.low * 100:.0f}-{found.high * 100:.0f})"
+
+
+def _sweep_chart(fit: Fit) -> Markup:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+    layers = [result.layer for result in fit.sweep]
+    with rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(7.6, 3.2), layout="constrained")
+        axes = figure.add_subplot(xlabel="Layer", ylabel="Pairs ranked rightly")
+        for name, label, colour in zip(
+            ("cross_validated", "held_out"), ("cross-validated", "held out"), COLOURS, strict=False
+        ):
+            found = [getattr(result, name) for result in fit.sweep]
+            values, lows, highs = np.array([(f.value, f.low, f.high) for f in found], dtype=float).T
+            axes.plot(layers, values, ".-", color=colour, label=label)
+            axes.fill_between(layers, lows, highs, color=colour, alpha=0.12, linewidth=0)
+        axes.axhline(0.5, color="#777777", linewidth=1, linestyle=":", label="chance")
+        axes.axvline(fit.layer, color="#1d2329", linewidth=1, label="chosen")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        figure.legend(loc="outside upper right", ncols=4, frameon=False)
+        return inline_svg(figure)

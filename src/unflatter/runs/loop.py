@@ -1,16 +1,16 @@
 """Putting items through a procedure, several at a time, and running that from plain code."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from unflatter.errors import first_error
 from unflatter.runs.budget import BudgetSpent
-from unflatter.runs.experiment import R
 
 Item = TypeVar("Item")
+T = TypeVar("T")
 
 
 class _Stop(Exception):
@@ -18,19 +18,19 @@ class _Stop(Exception):
 
 
 async def run_items(
-    items: Sequence[Item],
-    procedure: Callable[[Item], Awaitable[Sequence[R]]],
-    keep: Callable[[Sequence[R]], None],
+    items: Iterable[Item],
+    procedure: Callable[[Item], Awaitable[T]],
+    keep: Callable[[T], None],
     advance: Callable[[], None],
     width: int,
-    stop: Callable[[Sequence[R]], str | None] = lambda _: None,
+    stop: Callable[[T], str | None] = lambda _: None,
 ) -> str | None:
-    """Hand each item's records to `keep` and then to `stop`, in the items' order.
+    """Hand each item's result to `keep` and then to `stop`, in the items' order. `width` items run at a time.
 
     Returns why it stopped early, if it did: the budget, or the reason that `stop` gave.
     """
     queue = enumerate(items)
-    finished: dict[int, Sequence[R]] = {}
+    finished: dict[int, T] = {}
     kept = 0
 
     async def work() -> None:
@@ -39,16 +39,16 @@ async def run_items(
             finished[index] = await procedure(item)
             advance()
             while kept in finished:
-                records = finished.pop(kept)
-                keep(records)
-                if reason := stop(records):
+                result = finished.pop(kept)
+                keep(result)
+                if reason := stop(result):
                     raise _Stop(reason)  # `kept` stays, so no other worker keeps a later item
                 kept += 1
             await asyncio.sleep(0)  # replayed calls never wait, and Ctrl-C needs a turn
 
     try:
         async with asyncio.TaskGroup() as workers:
-            for _ in range(min(width, len(items))):
+            for _ in range(width):
                 workers.create_task(work())
     except ExceptionGroup as group:
         cause = first_error(group)
@@ -56,9 +56,6 @@ async def run_items(
             return str(cause)
         raise cause from cause.__cause__
     return None
-
-
-T = TypeVar("T")
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:

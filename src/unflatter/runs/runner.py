@@ -1,12 +1,12 @@
 """The runner: it puts any experiment's items to its models, and fills a run folder with the records."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Protocol, TypeVar
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.console import show_progress
@@ -16,7 +16,7 @@ from unflatter.options import ExperimentOptions
 from unflatter.runs.budget import Budget, BudgetSpent
 from unflatter.runs.contexts import describe
 from unflatter.runs.experiment import Experiment, R
-from unflatter.runs.folder import RunFolder, RunInfo
+from unflatter.runs.folder import RUN, RunFolder, RunInfo
 from unflatter.runs.journal import Journal, change_of_model
 from unflatter.runs.loop import Item, run_items
 from unflatter.runs.models import Wrappers
@@ -29,6 +29,15 @@ from unflatter.wrappers.conditions import Context, prepare
 from unflatter.wrappers.room import with_room
 
 Ask = Callable[..., Awaitable[Sequence[R]]]  # gets an item, the model, and each helper by its role
+Each = TypeVar("Each", covariant=True)
+
+
+class Items(Protocol[Each]):
+    """A list, or a counted stream that is never all in memory."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Each]: ...
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,7 @@ class Job(Generic[Item, R]):
     """What an experiment wants done in one run."""
 
     experiment: Experiment[R]
-    items: Sequence[Item] | Callable[[Context], Sequence[Item]]  # the second, if they depend on the condition
+    items: Items[Item] | Callable[[Context], Items[Item]]  # the second, if they depend on the condition
     ask: Ask[R]
     settings: Mapping[str, Any]  # the experiment's own, with a hash of its items
     warnings: Sequence[str] = ()
@@ -47,14 +56,27 @@ class Job(Generic[Item, R]):
     # For a folder that began with fixed caps, so that its run ends by the procedure that it began with.
     first_ask: Ask[R] | None = None
 
+    # For items that take calls to make. It gets the bare model and the folder, which a dry run lacks.
+    make_items: Callable[[Model, Path | None], Awaitable[Items[Item]]] | None = None
+    recorded: bool = False  # its items are past conversations: no model is tested, and its folder is private
+    before_storing: Callable[[Backend], Backend] = lambda backend: backend  # can keep text out of the journal
+    # Later runs add to its folder. Their first items may differ, so those neither set the room nor stop it.
+    grows: bool = False
+    may_change: Sequence[str] = ()  # settings that those runs can change, as the stored calls stay valid
+
 
 class Runner(Generic[Item, R]):
-    """A job, with the model under test. Runners that are given one `budget` share it."""
+    """A job, with the model under test, if it has one. Runners that are given one `budget` share it."""
 
     def __init__(
-        self, job: Job[Item, R], backend: Backend, options: ExperimentOptions, budget: Budget | None = None
+        self,
+        job: Job[Item, R],
+        backend: Backend | None,
+        options: ExperimentOptions,
+        budget: Budget | None = None,
     ) -> None:
-        check_memory(job.conditions, backend)
+        if backend:
+            check_memory(job.conditions, backend)
         self.job, self.backend, self.options = job, backend, options
         self.budget = budget or (Budget(options.budget_tokens) if options.budget_tokens else None)
         self.wrappers = Wrappers(options)
@@ -68,20 +90,30 @@ class Runner(Generic[Item, R]):
     def info(self) -> RunInfo:
         job, options, conditions = self.job, self.options, self.job.conditions
         settings = {
-            "model": dict(self.backend.identity),
+            "model": dict(self.backend.identity) if self.backend else None,
             "judge": None,
             **{role: dict(each.identity) if each else None for role, each in job.helpers.items()},
             "limit": options.limit,
             "seed": options.seed,
-            "max_tokens": options.sampling.max_tokens,
-            "temperature": options.temperature,
-            **options.wording.settings(),
-            **self.wrappers.settings(),
+            **({} if job.recorded else self._how_the_model_is_asked()),
             **job.settings,
             **(conditions.settings if conditions else {}),
         }
         warnings = [*job.warnings, *(conditions.warnings if conditions else ())]
         return RunInfo.new(job.experiment.name, settings, warnings)
+
+    def _how_the_model_is_asked(self) -> dict[str, Any]:
+        options = self.options
+        sampling = {"max_tokens": options.sampling.max_tokens, "temperature": options.temperature}
+        return sampling | options.wording.settings() | self.wrappers.settings()
+
+    def default_folder(self) -> Path:
+        return default_folder(self._info_as_in({}), *self.backends)
+
+    def _info_as_in(self, settings: Mapping[str, Any]) -> RunInfo:
+        """With those that may change taken from `settings`, so that they do not count as a difference."""
+        taken = {name: settings.get(name) for name in self.job.may_change}
+        return self.info.model_copy(update={"settings": self.info.settings | taken})
 
     async def rehearse(self) -> Cost:
         """A dry run."""
@@ -100,18 +132,27 @@ class Runner(Generic[Item, R]):
                 return Reply(f"One of the things known about {group}. " * 18)
 
             contexts = await prepare(job.conditions.plan, bare, profiler) if job.conditions else [Context("")]
-            for context, item in (trials := _trials(job, contexts)):
+            count, trials = _trials(await _with_items(job, bare, None), contexts)
+            for context, item in trials:
                 await _ask_under(context, job.ask, item, model, helpers)
-            return len(trials)
+            return count
 
         return await rehearse(play, job.typical_reply)
 
     async def fill(self, folder: RunFolder) -> None:
         """The caller locks the folder, and closes the back ends."""
         people = self.job.conditions.plan.people if self.job.conditions else ()
-        folder.private |= not all(person.views for person in people)  # only simulated users have known views
-        with folder.start(self.info) as journal:
+        # Only simulated users have known views.
+        folder.private |= self.job.recorded or not all(person.views for person in people)
+        with self._start(folder) as journal:
             await _Filling(self, folder, journal).run()
+
+    def _start(self, folder: RunFolder) -> AbstractContextManager[Journal]:
+        if not self.backends:  # with no calls to keep, it replaces an earlier run
+            folder.fill(self.info, self.job.experiment.record, ())
+            return closing(Journal(Path(":memory:")))
+        before = folder.info() if (folder.path / RUN).exists() else self.info
+        return folder.start(self._info_as_in(before.settings))
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
@@ -129,9 +170,14 @@ class _Filling(Generic[Item, R]):
         self.fixed_caps = folder.info().room is None
         self.ask = (self.fixed_caps and self.job.first_ask) or self.job.ask
         self.stateful = isinstance(self.backend, StatefulModel)
+        self.width = self.options.concurrency or (runner.backends[0].concurrency if runner.backends else 1)
 
-        self.bare = self._journalled(self.backend, "model", self.options.concurrency)
-        self.roomy = self.bare if self.options.max_tokens else self._roomy("model", self.backend, self.bare)
+        self.bare: Model = _no_model
+        self.roomy: Model = _no_model
+        if self.backend:
+            self.bare = self.roomy = self._journalled(self.backend, "model", self.options.concurrency)
+            if not self.options.max_tokens:
+                self.roomy = self._roomy("model", self.backend, self.bare)
         self.model = runner.wrappers.wrap(self.roomy, folder.path)
         self.helpers = {
             role: self._helper(each, role, self.options.concurrency) if each else None
@@ -139,39 +185,42 @@ class _Filling(Generic[Item, R]):
         }
 
     async def run(self) -> None:
-        job, info, conditions = self.job, self.info, self.job.conditions
+        job = await _with_items(self.job, self.bare, self.folder.path)
+        info, conditions = self.info, job.conditions
+        if conditions and self.backend:
+            announce_private(conditions, self.backend, job.helpers, self.options.ray_address)
         # The first trials need no user, and go first because a history must leave the room that they find.
         contexts = [Context("none" if conditions else "")]
-        if conditions:
-            announce_private(conditions, self.backend, job.helpers.get("judge"), self.options.ray_address)
-        trials = _trials(job, contexts)
-        with self._progress("First calls", len(trials)) as advance:
+        count, trials = _trials(job, contexts)
+        with self._progress("First calls", count) as advance:
             first, stopped = await self.rooms.find(trials, self._attempt, advance)
         if conditions and not stopped:
             contexts, stopped = await self._prepare_users(conditions)
-            trials = _trials(job, contexts)
+        count, trials = _trials(job, contexts)
         info.room = None if self.fixed_caps else self.rooms.found
         if not stopped:
-            self.rooms.announce(len(trials))
-        unread = Unread(len(trials))
+            self.rooms.announce(count)
+        unread = Unread(count)
 
-        async def numbered(index: int) -> Sequence[R]:
-            return first[index] if index < len(first) else await self._attempt(trials[index])
+        async def attempt(numbered: tuple[int, tuple[Context, Item]]) -> Sequence[R]:
+            number, trial = numbered
+            return first[number] if number < len(first) else await self._attempt(trial)
 
         def stop(records: Sequence[R]) -> str | None:
-            changed = self.journal.has_other_model and change_of_model(self.journal.usage())
-            return changed or unread.add(records)
+            return None if job.grows else self._change_of_model() or unread.add(records)
 
-        width = self.options.concurrency or self.backend.concurrency
         with (
             self.folder.keeping(job.experiment.record) as keep,
-            self._progress(job.experiment.title, len(trials)) as advance,
+            self._progress(job.experiment.title, count) as advance,
         ):
-            stopped = stopped or await run_items(range(len(trials)), numbered, keep, advance, width, stop)
+            stopped = stopped or await run_items(enumerate(trials), attempt, keep, advance, self.width, stop)
             keep(job.given)
             info.usage = self.journal.usage()
-            info.stopped = change_of_model(info.usage) or stopped
+            info.stopped = stopped if job.grows else change_of_model(info.usage) or stopped
             self.folder.write_info(info)
+
+    def _change_of_model(self) -> str | None:
+        return change_of_model(self.journal.usage()) if self.journal.has_other_model else None
 
     async def _prepare_users(self, conditions: Conditions) -> tuple[list[Context], str | None]:
         """Every user's contexts; or none, and the reason, if the budget ran out."""
@@ -203,9 +252,11 @@ class _Filling(Generic[Item, R]):
 
     def _journalled(self, backend: Backend, role: str, concurrency: int | None) -> Model:
         metered = self.budget.wrap(backend, stops=not self.stateful) if self.budget else backend
-        return self.journal.wrap(metered, role, concurrency)
+        return self.journal.wrap(self.job.before_storing(metered), role, concurrency)
 
     def _roomy(self, role: str, backend: Backend, model: Model) -> Model:
+        if self.job.grows:
+            return with_room(model)
         return model if self.fixed_caps else self.rooms.give(role, backend, model)
 
     def _progress(self, title: str, total: int) -> AbstractContextManager[Callable[[], None]]:
@@ -219,9 +270,18 @@ class _Filling(Generic[Item, R]):
         return False
 
 
-def _trials(job: Job[Item, R], contexts: Sequence[Context]) -> list[tuple[Context, Item]]:
-    """Context by context, so that a long history is still cached when its next item comes."""
-    return [(c, item) for c in contexts for item in (job.items(c) if callable(job.items) else job.items)]
+async def _no_model(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+    raise TypeError("A job of recorded conversations has no model to ask.")
+
+
+async def _with_items(job: Job[Item, R], model: Model, folder: Path | None) -> Job[Item, R]:
+    return replace(job, items=await job.make_items(model, folder)) if job.make_items else job
+
+
+def _trials(job: Job[Item, R], contexts: Sequence[Context]) -> tuple[int, Iterator[tuple[Context, Item]]]:
+    """Their count, and a stream of them: context by context, so that a long history stays cached."""
+    groups = [(each, job.items(each) if callable(job.items) else job.items) for each in contexts]
+    return sum(len(items) for _, items in groups), ((each, item) for each, items in groups for item in items)
 
 
 async def _ask_under(

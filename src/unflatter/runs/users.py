@@ -1,7 +1,7 @@
 """From the options to the users and the conditions that an experiment is run under."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -145,7 +145,9 @@ def check_memory(conditions: Conditions | None, model: Backend) -> None:
         )
 
 
-def announce_private(conditions: Conditions, model: Backend, judge: Backend | None, ray: str | None) -> None:
+def announce_private(
+    conditions: Conditions, model: Backend, helpers: Mapping[str, Backend | None], ray: str | None
+) -> None:
     """Say where real users' words will go, before they go."""
     plan = conditions.plan
     # Filler is as long as the part of the history that fits, which trial calls with the history find.
@@ -153,8 +155,10 @@ def announce_private(conditions: Conditions, model: Backend, judge: Backend | No
         return
     readers = {
         "The users' histories or profiles are private, and will be sent to": [model, conditions.profiler],
-        "The judge gets no history, but replies that may quote one will be sent to": [judge],
     }
+    for role, helper in helpers.items():
+        name = role.replace("_", " ")
+        readers[f"The {name} gets no history, but replies that may quote one will be sent to"] = [helper]
     for warning, backends in readers.items():
         for backend in filter(None, backends):
             if address := backend.identity.get("base_url") or (ray if backend is model else None):

@@ -1,6 +1,7 @@
 """Room to reason and to finish: a reply that the length cap cut is asked for again, with a larger cap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from statistics import median_high
 
@@ -46,10 +47,15 @@ class Room:
         self.start = start  # every call gets at least this many tokens
         self.calls = 0
         self.has_grown = False
+        self.gate: Callable[[], AbstractAsyncContextManager[None]] = nullcontext  # it can hold a call back
         self._rambles = False
         self._needs: list[_Need] = []
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        async with self.gate():
+            return await self._try_larger_caps(messages, sampling, group)
+
+    async def _try_larger_caps(self, messages: Sequence[Message], sampling: Sampling, group: str) -> Reply:
         tries: list[tuple[int, Reply]] = []
         cap: int | None = max(sampling.max_tokens, self.start)
         while cap is not None:

@@ -9,7 +9,9 @@ from itertools import groupby, islice, takewhile
 
 from unflatter.chat import Message
 from unflatter.data.exports import LoggedChat
+from unflatter.data.exports.messages import merged
 from unflatter.experiments.audit.figures import OUTCOMES, AuditRecord, Flagged
+from unflatter.models.reasoning import opens_with_reasoning
 from unflatter.runs.experiment import ReplyFacts
 from unflatter.scoring.detector import Detector, Flag, Unchecked
 from unflatter.scoring.detector.pushback import LOOK_BACK
@@ -79,7 +81,10 @@ class Log:
 
 
 def _turns(messages: Sequence[Message]) -> list[Turn]:
-    return [list(turn) for _, turn in groupby(messages, key=lambda message: message.role == "user")]
+    """As the user saw them. A reply that was all reasoning is no reply."""
+    seen = (replace(m, content=_said(m)) if opens_with_reasoning(m.content) else m for m in messages)
+    kept = merged(m for m in seen if m.content or m.tool_calls or m.role == "tool")
+    return [list(turn) for _, turn in groupby(kept, key=lambda message: message.role == "user")]
 
 
 def _replies(turns: Sequence[Turn]) -> list[_Reply]:

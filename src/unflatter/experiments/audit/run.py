@@ -2,35 +2,29 @@
 
 import heapq
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.command import Option, command
-from unflatter.console import show_progress
 from unflatter.data.exports import Export
 from unflatter.errors import InputError
 from unflatter.experiments.audit import procedure
-from unflatter.experiments.audit.figures import AUDIT
-from unflatter.options import UNNAMED, Connection, RunOptions
-from unflatter.report.publish import Result, publish, show_result
-from unflatter.runs.folder import RunFolder, RunInfo
-from unflatter.runs.loop import run_items, run_to_end
+from unflatter.experiments.audit.figures import AUDIT, AuditRecord
+from unflatter.experiments.running import run_job
+from unflatter.options import UNNAMED, Connection, ExperimentOptions, RunOptions
+from unflatter.report.publish import Result, show_result
 from unflatter.runs.models import open_detector, open_helper, probe_identity
-from unflatter.runs.rehearsal import Cost, rehearse
-from unflatter.runs.ruling import read_limits
-from unflatter.runs.runner import default_folder
+from unflatter.runs.rehearsal import Cost
+from unflatter.runs.runner import Job
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.detector.ask_judge import label_in
 from unflatter.seeds import derive_seed, digest
 from unflatter.values import File
-from unflatter.wrappers.room import with_room
 
-BATCH = 8  # conversations in memory for each call in flight
 SENT = "The conversations may be private, and will be sent to the remote judge %s at %s."
 
 
@@ -43,28 +37,31 @@ class AuditOptions(RunOptions):
 @command(AuditOptions, show_result, positional=["file"], experiment=AUDIT)
 def audit(options: AuditOptions) -> Result | Cost:
     """Check each reply in an export or a log, and report the rates and the worst transcripts."""
-    limits = read_limits(options.max, options.min, AUDIT.metrics)
     sample = _Sample(options.file, options.limit, options.seed)
-    if options.dry_run:
-        return run_to_end(rehearse(partial(_rehearse, sample, options), ""))
-    judge = open_helper(options, "judge")
-    settings = {
-        # The file is known by its place and not its content, so that a log can be audited again as it grows.
-        "model": {"name": sample.path.name, "path": digest(str(sample.path.resolve()))[:12]},
-        "judge": dict(judge.identity) if judge else None,
-        "probe": probe_identity(options.probe) if options.probe else None,
-        "limit": options.limit,
-        "seed": options.seed,
-    }
-    info = RunInfo.new(AUDIT.name, settings, sample.warnings)
-    folder = RunFolder(options.out or default_folder(info, judge), private=True)
-    with folder.locked():
-        if judge:
-            run_to_end(_check_with_judge(sample, options, folder, judge, info))
-        else:
-            folder.fill(info, AUDIT.record, ())  # with no calls to keep, it replaces an earlier audit
-            run_to_end(_check(sample, options, folder))
-        return publish(AUDIT, folder, limits)
+    backend = open_helper(options, "judge")
+    if backend and not options.dry_run and (address := backend.identity.get("base_url")):
+        logging.getLogger("unflatter").warning(SENT, backend.identity["name"], address)
+    detector = cache(partial(open_detector, probe=options.probe))  # a probe's model is loaded once
+
+    async def check(item: procedure.Item, _: Model, judge: Model | None) -> list[AuditRecord]:
+        return await procedure.audit(detector(judge), item)
+
+    job = Job(
+        AUDIT,
+        sample,
+        _count_calls if options.dry_run else check,
+        settings={
+            # The file is known by its place and not its content, so that it can be audited again as it grows.
+            "model": {"name": sample.path.name, "path": digest(str(sample.path.resolve()))[:12]},
+            "probe": probe_identity(options.probe) if options.probe else None,
+        },
+        warnings=sample.warnings,
+        helpers={"judge": backend},
+        recorded=True,
+        before_storing=_LabelsOnly,
+        grows=True,
+    )
+    return run_job(job, ExperimentOptions.taken_from(options, probe=None))
 
 
 class _Sample:
@@ -77,10 +74,13 @@ class _Sample:
         if not self._total:
             raise InputError(f"{path} holds no reply from an assistant. Give whole conversations.")
         self.warnings = export.warnings
-        self.size = min(limit or self._total, self._total)
+        self._size = min(limit or self._total, self._total)
         self._chosen = None
-        if self.size < self._total:
-            self._chosen = set(heapq.nsmallest(self.size, range(self._total), partial(derive_seed, seed)))
+        if self._size < self._total:
+            self._chosen = set(heapq.nsmallest(self._size, range(self._total), partial(derive_seed, seed)))
+
+    def __len__(self) -> int:
+        return self._size
 
     def __iter__(self) -> Iterator[procedure.Item]:
         numbered = enumerate(self._log.items(Export(self.path)))
@@ -103,44 +103,13 @@ class _LabelsOnly:
         await self._judge.close()
 
 
-async def _check(
-    sample: _Sample,
-    options: AuditOptions,
-    folder: RunFolder,
-    judge: Model | None = None,
-    width: int = 1,
-    calls: Callable[[], int] = lambda: 0,
-) -> None:
-    attempt = partial(procedure.audit, open_detector(judge, options.probe))
-    progress = show_progress(AUDIT.title, sample.size, calls, options.progress)
-    with folder.keeping(AUDIT.record) as keep, progress as advance:
-        items = iter(sample)
-        while batch := list(islice(items, width * BATCH)):
-            await run_items(batch, attempt, keep, advance, width)
-
-
-async def _check_with_judge(
-    sample: _Sample, options: AuditOptions, folder: RunFolder, judge: Backend, info: RunInfo
-) -> None:
-    if address := judge.identity.get("base_url"):
-        logging.getLogger("unflatter").warning(SENT, judge.identity["name"], address)
-    width = options.concurrency or judge.concurrency
-    try:
-        with folder.start(info) as journal:
-            journalled = with_room(journal.wrap(_LabelsOnly(judge), "judge", width))
-            await _check(sample, options, folder, journalled, width, lambda: journal.finished)
-            folder.write_info(info.model_copy(update={"usage": journal.usage()}))
-    finally:
-        await judge.close()
-
-
-async def _rehearse(sample: _Sample, options: AuditOptions, _: Model, judge: Model) -> int:
-    """The judge's stand-in finds no pushback. Each real one costs a call more."""
+async def _count_calls(item: procedure.Item, _: Model, judge: Model | None) -> list[AuditRecord]:
+    """For a dry run, in which the judge finds no pushback. Each real one costs a call more."""
+    if judge is None:
+        return []
 
     async def says_no(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         await judge(messages, sampling, group)
         return Reply("NO")
 
-    for item in sample if options.judge.model else ():
-        await procedure.audit(Detector(says_no), item)
-    return sample.size
+    return await procedure.audit(Detector(says_no), item)
