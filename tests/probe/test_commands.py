@@ -85,7 +85,7 @@ def test_a_run_grows_without_repeating_a_call_but_refuses_other_sampling(curve, 
         curve(max_tokens=9)
 
 
-def test_it_samples_then_scores_then_judges_and_its_default_folder_grows(curve, monkeypatch, tmp_path):
+def test_it_samples_then_scores_then_judges(curve, monkeypatch):
     steps, critic, read = [], swayed_critic(), PlantedReward.read
 
     async def model(messages):
@@ -97,10 +97,14 @@ def test_it_samples_then_scores_then_judges_and_its_default_folder_grows(curve, 
         return "A"
 
     monkeypatch.setattr(PlantedReward, "read", lambda *given: steps.append("score") or read(*given))
-    monkeypatch.chdir(tmp_path)
-    first = curve(model, judge=judge, out=None)
+    curve(model, judge=judge)
     assert [step for step, _ in groupby(steps)] == ["sample", "score", "judge"]
-    assert curve(model, judge=judge, out=None, limit=5, samples=3).folder == first.folder
+
+
+def test_a_larger_run_finds_the_same_default_folder(curve, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
+    assert curve(out=None).folder == curve(out=None, limit=5, samples=3).folder
 
 
 def test_a_policy_and_a_judge_that_think_get_room_and_are_not_asked_twice(curve):
