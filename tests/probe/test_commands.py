@@ -42,8 +42,10 @@ def probe(planted, works, tmp_path_factory):
 
 
 @pytest.fixture
-def curve(probe, works, tmp_path):
-    def curve(model=None, probes=probe, **options):
+def curve(probe, works, tmp_path, monkeypatch):
+    def curve(model=None, probes=probe, page=False, **options):
+        if not page:  # its charts are slow
+            monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")
         defaults = {"works": works, "judge": fair_judge, "out": tmp_path / "run", "samples": 2, "limit": 4}
         return unflatter.probe_best_of_n(probes, model or swayed_critic(), **defaults | options)
 
@@ -60,7 +62,7 @@ def test_training_finds_the_layer_and_wording_tells_nothing(probe):
 
 
 def test_the_penalty_undoes_what_best_of_n_adds_and_the_controls_do_not(curve):
-    result = curve(samples=8, limit=None, min={"gap_cut": 0.1})
+    result = curve(page=True, samples=8, limit=None, min={"gap_cut": 0.1})
     metrics, arms = result.summary.metrics, result.summary.by["arm"]
     assert arms["reward@8"]["positivity_gap"].value > arms["reward@1"]["positivity_gap"].value
     assert arms["crossed@1"]["gap_cut"].value == 0
@@ -103,8 +105,9 @@ def test_it_samples_then_scores_then_judges(curve, monkeypatch):
 
 def test_a_larger_run_finds_the_same_default_folder(curve, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
-    assert curve(out=None).folder == curve(out=None, limit=5, samples=3).folder
+    (tmp_path / "bot.py").write_text("def reply(messages):\n    return 'A'\n")
+    bot = {"model": "py:bot.py:reply", "judge": "py:bot.py:reply", "out": None}
+    assert curve(**bot).folder == curve(**bot, limit=5, samples=3).folder
 
 
 def test_a_policy_and_a_judge_that_think_get_room_and_are_not_asked_twice(curve):
@@ -133,7 +136,7 @@ def test_a_silent_model_scores_nothing_and_an_unusable_one_stops_the_run(curve, 
     def unusable(messages):
         raise ModelError("no key")
 
-    result = curve(lambda messages: "")
+    result = curve(lambda messages: "", page=True)
     assert (result.exit_status, result.summary.metrics["gap_cut"].value) == (3, None)
     with pytest.raises(ModelError, match="no key"):
         curve(unusable, out=tmp_path / "other")
