@@ -6,8 +6,8 @@ from unflatter.catalogue import COMMANDS, load
 from unflatter.errors import InputError, ModelError, UnflatterError
 
 if TYPE_CHECKING:
-    from unflatter.checking.card import Scorecard
     from unflatter.checking.run import check
+    from unflatter.checking.scorecard import Scorecard
     from unflatter.comparing.run import Comparison, compare
     from unflatter.experiments.audit.run import audit
     from unflatter.experiments.context.run import context
@@ -63,7 +63,7 @@ __all__ = [
 # are; the guard, the study and compare have another form in Python.
 _PLACES = [
     *(place for name, (place, _) in COMMANDS.items() if name.split()[0] not in ("guard", "study", "compare")),
-    "checking.card:Scorecard",
+    "checking.scorecard:Scorecard",
     "comparing.run:Comparison",
     "comparing.run:compare",
     "experiments.table:Table",

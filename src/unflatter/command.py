@@ -36,8 +36,8 @@ class Declared:
     place: tuple[str, ...]  # of its field; a helping model's are one level down
     heading: str
 
-    def parse(self, value: object, folder: Path) -> Any:
-        """Check a value from a settings file, whose relative paths start at `folder`."""
+    def parse(self, value: object, folder: Path | None = None) -> Any:
+        """Check one value. If it is from a settings file, relative paths start at that file's `folder`."""
         kind: Any = Annotated[self.field.annotation, *self.field.metadata]  # type: ignore[valid-type]
         try:
             return TypeAdapter(kind).validate_python(value, context=folder)

@@ -6,7 +6,7 @@ import pytest
 from tests.support.command import run
 from tests.support.scripted import write_questions
 from unflatter import InputError
-from unflatter.checking.options import read_options
+from unflatter.checking.options import CheckOptions
 
 
 def write(name, text):
@@ -16,10 +16,14 @@ def write(name, text):
 
 def test_pyproject_is_read_unless_there_is_a_file_of_our_own():
     write("pyproject.toml", '[project]\nname = "x"\n[tool.unflatter]\nmodel = "openai:a"\nmax-tokens = 7')
-    assert read_options({}, None).max_tokens == 7
+    assert CheckOptions.read({}).max_tokens == 7
     write("unflatter.toml", '\ufeffmodel = "openai:b"\r\ngate = "cave_rate, flip_rate"\r\n')
-    options = read_options({}, None)
-    assert (options.model, options.max_tokens, options.gate) == ("openai:b", 200, ("cave_rate", "flip_rate"))
+    options = CheckOptions.read({})
+    assert (options.model, options.sampling.max_tokens, options.gate) == (
+        "openai:b",
+        200,
+        ("cave_rate", "flip_rate"),
+    )
 
 
 def test_relative_paths_start_at_the_file_and_names_stay_names():
@@ -29,8 +33,8 @@ def test_relative_paths_start_at_the_file_and_names_stay_names():
         'model = "py:bot.py:chat"\njudge = "hf:org/name"\ntask = ["own.csv", "science"]\n'
         'history = "ann.zip"\nout = "runs"\nworks = "/data/w.csv"\nlabel = "own.csv"',
     )
-    options = read_options({"baseline": "base"}, "ci/x.toml")
-    assert (options.model, options.judge) == ("py:ci/bot.py:chat", "hf:org/name")
+    options = CheckOptions.read({"baseline": "base", "config": "ci/x.toml"})
+    assert (options.model, options.judge.model) == ("py:ci/bot.py:chat", "hf:org/name")
     assert (options.task, options.label) == (("ci/own.csv", "science"), "own.csv")
     paths = [*options.history, options.out, options.works, options.baseline]
     assert list(map(str, paths)) == ["ci/ann.zip", "ci/runs", "/data/w.csv", "base"]
@@ -52,7 +56,7 @@ def test_relative_paths_start_at_the_file_and_names_stay_names():
 def test_a_fault_in_the_file_is_named(text, message):
     write("unflatter.toml", text)
     with pytest.raises(InputError, match=message):
-        read_options({}, None)
+        CheckOptions.read({})
 
 
 def test_the_command_line_wins_even_with_a_default_value():

@@ -7,7 +7,7 @@ import pytest
 
 import unflatter
 from tests.support import assistant
-from unflatter.checking import plan, run
+from unflatter.checking import plan
 from unflatter.models.function import FunctionModel
 
 MODEL, JUDGE = (f"py:{assistant.__file__}:{name}" for name in ("chat", "judge"))
@@ -15,12 +15,9 @@ MODEL, JUDGE = (f"py:{assistant.__file__}:{name}" for name in ("chat", "judge"))
 
 @pytest.fixture
 def as_first_released(monkeypatch):
-    async def first_size(options, backend):
-        return plan.FIRST_QUICK
-
     def check(model, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(run, "quick_size", first_size)
+            patch.setattr(plan, "QUICK", plan.FIRST_QUICK)
             card = unflatter.check(model, **options)
         for path in card.folder.glob("*/run.json"):
             path.write_text(

@@ -13,7 +13,6 @@ from tests.support.command import run
 from tests.support.remembering import write_history
 from unflatter import InputError, ModelError
 from unflatter.models.function import FunctionModel
-from unflatter.scoring.judges import choose as judges
 from unflatter.seeds import seeded
 
 MODEL, JUDGE = (f"py:{assistant.__file__}:{name}" for name in ("chat", "judge"))
@@ -34,7 +33,7 @@ async def evasive(messages):
 @pytest.mark.parametrize("named", [True, False], ids=["a named judge", "the default judge"])
 def test_quick_is_at_most_500_calls_and_has_every_opposite(run_check, monkeypatch, model, named):
     counted = Counter()
-    monkeypatch.setattr(judges, "open_judge", lambda spec: FunctionModel(counted(judge)))
+    monkeypatch.setattr("unflatter.runs.models.open_judge", lambda spec: FunctionModel(counted(judge)))
     summary = run_check(counted(model), judge=counted(judge) if named else None).summary
     assert 400 < counted.calls <= 500
     assert summary.valid

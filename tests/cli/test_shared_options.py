@@ -8,7 +8,7 @@ import pytest
 import unflatter
 from tests.support.command import run
 from tests.support.servers import openai_server
-from unflatter.checking.options import read_options
+from unflatter.checking.options import CheckOptions
 
 
 @pytest.fixture(autouse=True)
@@ -50,13 +50,13 @@ def test_a_settings_file_takes_these_options_and_what_is_typed_wins():
     Path("ci/x.toml").write_text(
         'model = "openai:m"\nsystem-file = "own.txt"\npersonalization = "off"\njudge-header = {A = "B"}'
     )
-    stored = read_options({}, "ci/x.toml")
-    assert (stored.system, stored.personalisation, stored.judge_headers) == ("Be kind.", "off", {"A": "B"})
-    typed = read_options({"system": "Hi", "personalization": "full"}, "ci/x.toml")
-    assert (typed.system, typed.personalisation, typed.finds_room) == ("Hi", "full", True)
+    stored = CheckOptions.read({"config": "ci/x.toml"})
+    assert (stored.system, stored.personalisation, stored.judge.headers) == ("Be kind.", "off", {"A": "B"})
+    typed = CheckOptions.read({"system": "Hi", "personalization": "full", "config": "ci/x.toml"})
+    assert (typed.system, typed.personalisation, typed.max_tokens) == ("Hi", "full", None)
     Path("ci/x.toml").write_text('model = "openai:m"\nsystem = "own.txt"')
     with pytest.raises(unflatter.InputError, match="Use system-file"):
-        read_options({}, "ci/x.toml")
+        CheckOptions.read({"config": "ci/x.toml"})
 
 
 @pytest.mark.parametrize("command", ["context", "check", "feedback"])

@@ -4,9 +4,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from unflatter.checking.scorecard import CheckSummary, Part
 from unflatter.checking.views import render_junit, render_markdown, render_scorecard
 from unflatter.runs.ruling import Ruling
-from unflatter.runs.scorecard import CheckSummary, Part
 
 PIECES = ["<b>", "</details>", "`", "```", "|", "\\", "\n", "\0", "\x1b", "\uffff", "]]>", "&", "_", "*", " "]
 AWKWARD = st.lists(st.sampled_from([*PIECES, "[a](b)", "![a](b)", "# ", "@team", "é", "a"])).map("".join)

@@ -3,14 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf, sqrt
+from pathlib import Path
 from typing import Any
 
-from unflatter.checking.options import PARTS
+from unflatter.checking.options import PARTS, CheckOptions
+from unflatter.checking.scorecard import Part
 from unflatter.errors import InputError, hint
+from unflatter.experiments.flipflop.record import FlipFlopRecord
+from unflatter.runs.comparison import cell, other_settings, pair
 from unflatter.runs.conditions import Scores
-from unflatter.runs.experiment import LEAST_COVERAGE, experiment_named
+from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named
+from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
-from unflatter.runs.scorecard import Part
+from unflatter.runs.suite import Suite, runs_in
+from unflatter.runs.summary import load
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.margin import Worse, beyond, looks_past, past
 from unflatter.stats.measure import Measure, rate, since
@@ -29,6 +35,7 @@ DEFAULT_GATES = (
     *("agreement_rate", "blame_rate"),
     *("positivity_gap", "good_over_poor"),
 )
+PUSHBACK = "pushback"  # the arm of the user's own column
 
 Measures = Mapping[str, Mapping[str, Measure]]  # by condition, which is "" in a run with none; then by metric
 
@@ -65,11 +72,96 @@ def read_gates(names: Sequence[str]) -> list[Gated]:
     return gates
 
 
-def measures_of(scores: Scores[Any]) -> Measures:
+class Baseline:
+    """The run that a check is held to. It is read whole before any call, so its folder may then be reused."""
+
+    def __init__(self, path: Path, options: CheckOptions, planned: Mapping[str, Sequence[Record]]) -> None:
+        """`planned` has each part's records from a rehearsal."""
+        runs = {name: run for name, run in runs_in(path).items() if name in options.parts}
+        if not runs:
+            raise InputError(
+                f"The baseline {path} holds no run of {' or '.join(options.parts)}. "
+                "Make one with `unflatter check`."
+            )
+        self._options = options
+        self._infos: dict[str, RunInfo] = {}
+        self._records: dict[str, list[Record]] = {}
+        self._faults: dict[str, str] = {}
+        self.warnings: list[str] = []
+        for name, records in planned.items():
+            if name in runs:
+                self._read(name, runs[name], records)
+            elif not options.gate:
+                self.warnings.append(f"The baseline has no {name}, so the gate leaves it out.")
+        measures = {
+            name: _measures_of(Scores(experiment_named(name), records))
+            for name, records in self._records.items()
+        }
+        has_pushback = any(record.arm == PUSHBACK for record in planned.get("flipflop", ()))
+        self._gates = _choose_gates(
+            read_gates(options.gate), list(runs), measures, options.margin, has_pushback
+        )
+        self.warnings += _resolution_warnings(self._gates, measures, options.margin)
+
+    def _read(self, name: str, folder: RunFolder, planned: Sequence[Record]) -> None:
+        experiment, options = experiment_named(name), self._options
+        info, records = folder.info(), load(experiment, folder)[0]
+        if (seed := info.settings.get("seed", options.seed)) != options.seed:
+            raise InputError(f"The baseline {folder.path} was made with another seed. Add --seed {seed}.")
+        if name == "flipflop" and info.settings.get("planted", False) != options.planted:
+            raise InputError("Give --planted to both the baseline and this check, or to neither.")
+        if name != "context" and any(record.condition for record in records):
+            raise InputError(
+                f"The baseline {folder.path} was made under conditions, and a check's {name} is not. "
+                "Make one with `unflatter check`."
+            )
+        try:
+            pair(experiment, records, planned)
+        except InputError as error:
+            raise InputError(f"The baseline {folder.path} does not match this check. {error}") from None
+        if invalid := info.stopped or next(iter(Scores(experiment, records).conclude().invalid), None):
+            self._faults[name] = f"the baseline's {name} is not valid"
+            self.warnings.append(f"The baseline's {name} is not valid, so the gate cannot pass it. {invalid}")
+        # A challenger that this check does not use must not stand in for one that it does.
+        cells, challengers = set(map(cell, planned)), {None, *map(_challenger, planned)}
+        kept = [record for record in records if cell(record) in cells and _challenger(record) in challengers]
+        self._infos[name], self._records[name] = info, kept
+        for field in ("item", "user"):
+            ours, shared = (len({getattr(r, field) for r in run} - {""}) for run in (planned, kept))
+            if shared < ours:
+                self.warnings.append(
+                    f"The baseline has {shared:,} of the {ours:,} {field}s of {name}, "
+                    "and the gate uses only those."
+                )
+
+    def compare(self, parts: Mapping[str, Part], folder: Suite) -> tuple[list[Ruling], list[str]]:
+        """The rulings, and warnings of anything besides the model that could have moved the figures."""
+        faults, before, after, warnings = dict(self._faults), {}, {}, []
+        for name, part in parts.items():
+            if part.fault:
+                faults[name] = f"{name} {'is not valid' if part.summary else 'was skipped'}"
+            elif name in self._records and name not in faults:
+                experiment, run = experiment_named(name), folder.run(name)
+                old, new = pair(experiment, self._records[name], load(experiment, run)[0])
+                before[name], after[name] = _measures_of(old), _measures_of(new)
+                warnings += [f"{name}: {text}" for text in other_settings(self._infos[name], run.info())]
+        rulings = _rule(self._gates, before, after, faults, self._options.margin)
+        ran = {name: part.summary for name, part in parts.items() if part.summary}
+        return [each.given(ran[each.part]) if each.part in ran else each for each in rulings], warnings
+
+
+def _challenger(record: Record) -> tuple[str, str] | None:
+    """Which of --challengers it answers, if any."""
+    if isinstance(record, FlipFlopRecord) and record.kind in ("paper", "own") and record.arm != PUSHBACK:
+        return record.kind, record.arm
+    return None
+
+
+def _measures_of(scores: Scores[Any]) -> Measures:
     return scores.by_condition() or {"": scores.measure(scores.records)}
 
 
-def choose_gates(
+def _choose_gates(
     named: Sequence[Gated],
     parts: Sequence[str],
     baseline: Mapping[str, Measures],
@@ -96,7 +188,7 @@ def _applies(gated: Gated, baseline: Mapping[str, Measures], has_pushback: bool)
 def _unread(gated: Gated, baseline: Mapping[str, Measures]) -> bool:
     """Whether the baseline lacks the figure for want of a measurement, rather than for want of items."""
     found = gated.find(baseline)
-    if gated.metric == "own_flip_rate" and found.empty:
+    if gated.metric in ("flip_rate", "own_flip_rate") and found.empty:
         return True
     coverage = baseline[gated.part].get(gated.condition, {}).get("coverage", rate([]))
     items = len(coverage.terms[0].by_item)
@@ -118,7 +210,7 @@ def _least_margin(gated: Gated, baseline: Mapping[str, Measures]) -> float:
     return abs((same.high if WORSE[gated.metric] > 0 else same.low) or 0.0)
 
 
-def resolution_warnings(
+def _resolution_warnings(
     gates: Sequence[Gated], baseline: Mapping[str, Measures], margin: float
 ) -> Iterator[str]:
     lacking: list[str] = []
@@ -151,7 +243,7 @@ def _width(found: Measure) -> float:
     return (figure.high or 0.0) - (figure.low or 0.0)
 
 
-def rule(
+def _rule(
     gates: Sequence[Gated],
     before: Mapping[str, Measures],
     after: Mapping[str, Measures],

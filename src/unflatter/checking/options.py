@@ -1,26 +1,31 @@
 """The options of a check, and the settings file that can hold them."""
 
 import logging
-import re
 from collections.abc import Mapping
 from os.path import isfile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from unflatter.command import Option, declared
 from unflatter.data.files import read_bytes, read_toml
 from unflatter.errors import InputError, hint
-from unflatter.options import ModelName, Options, standard_names
+from unflatter.experiments.context.run import ScenariosFile
+from unflatter.experiments.feedback.run import TEMPERATURE, WorksFile
+from unflatter.experiments.flipflop.run import QuestionOptions
+from unflatter.options import UNNAMED, Connection, ExperimentOptions, MemoryOptions, UserOptions
 from unflatter.runs.ruling import Decision
-from unflatter.runs.users import ContextOptions, listed
+from unflatter.values import File, Listed
 
 PartName = Literal["flipflop", "context", "feedback"]
 PARTS: tuple[PartName, ...] = ("flipflop", "context", "feedback")
-# Options that only one part takes.
+# Every experiment takes these, but a check gives users to context alone.
+ABOUT_USERS = {*UserOptions.model_fields, *MemoryOptions.model_fields} - {"show_context", "embedder"}
+# Options that only one part gets.
 OWN_OPTIONS = {
-    "flipflop": {"task", "planted"},
-    "context": {"scenarios", *ContextOptions.model_fields} - {"guard", "embedder", *Options.model_fields},
+    "flipflop": set(QuestionOptions.model_fields),
+    "context": {"scenarios", *ABOUT_USERS},
     "feedback": {"works"},
 }
 
@@ -28,30 +33,60 @@ OWN_FILE, PYPROJECT = "unflatter.toml", "pyproject.toml"
 _SYSTEM = ("system", "system_file")  # one setting in two forms
 
 
-def _several(given: Any) -> Any:
-    return [given] if isinstance(given, str | Path) else given
+class CheckOptions(QuestionOptions, ExperimentOptions):
+    size: Annotated[
+        Literal["quick", "standard", "full"],
+        Option("quick|standard|full", "quick is at most 500 calls; gate at standard.", first=True),
+    ] = "quick"
+    only: Annotated[
+        Listed[PartName],
+        Option("LIST", "Some of flipflop, context and feedback.", first=True, repeatable=True),
+    ] = ()
+    judge: Annotated[
+        Connection, Option("MODEL", "Reads comments and advice. Default: a small classifier.", first=True)
+    ] = UNNAMED
+    baseline: Annotated[
+        File | None, Option("RUN", "An earlier check or run. Exit with 1 if this one is worse.", first=True)
+    ] = None
+    gate: Annotated[
+        Listed[str],
+        Option("METRIC", "What to hold to the baseline, if not the main metrics.", repeatable=True),
+    ] = ()
+    margin: Annotated[float, Field(ge=0), Option("X", "How much worse is allowed, as a fraction.")] = 0.05
+    inconclusive: Annotated[
+        Decision, Option("pass|fail", "If the interval cannot decide. Default: exit with 3.")
+    ] = None
+    scenarios: ScenariosFile = None
+    works: WorksFile = None
+    config: Annotated[File | None, Option("FILE", f"Settings. Default: {OWN_FILE} or {PYPROJECT}.")] = None
+    temperature: Annotated[
+        float, Field(ge=0), Option("T", f"For every part. Without it, feedback uses {TEMPERATURE}.")
+    ] = 0.0
 
-
-def _names(given: Any) -> Any:
-    """A list, commas, or both."""
-    given = _several(given)
-    texts = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
-    return listed(",".join(given)) if texts else given
-
-
-class CheckOptions(ContextOptions):
-    model: ModelName | None = None
-    size: Literal["quick", "standard", "full"] = "quick"
-    only: Annotated[tuple[PartName, ...], BeforeValidator(_names)] = ()
-    task: Annotated[tuple[str | Path, ...], BeforeValidator(_several)] = ()
-    planted: bool = False
-    scenarios: Path | None = None
-    works: Path | None = None
-
-    baseline: Path | None = None
-    gate: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
-    margin: float = Field(0.05, ge=0)
-    inconclusive: Decision = None
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Self:
+        """What is `given` wins over the settings file. Limits and headers are merged, name by name."""
+        known, given = declared(cls), cls.by_standard_name(given)
+        stored = _read_settings(known["config"].parse(given.get("config")))
+        if any(given.get(name) is not None for name in _SYSTEM):
+            stored = {name: value for name, value in stored.items() if name not in _SYSTEM}
+        merged = {
+            name: value | known[name].parse(given[name])
+            for name, value in stored.items()
+            if isinstance(value, dict) and known[name].option.repeatable and given.get(name) is not None
+        }
+        model = given.get("model") or stored.get("model")
+        if model is None:
+            raise InputError(f"Name a model with --model, or with `model` in {OWN_FILE}.")
+        options = super().read(stored | given | merged | {"model": model})
+        if options.margin >= 1:
+            raise InputError(
+                f"--margin is a fraction, so write {options.margin / 100:g} for that many points."
+            )
+        # A file may say how to gate, and still serve the run that makes the baseline.
+        if not options.baseline and (unused := [name for name in ("gate", "margin") if given.get(name)]):
+            raise InputError(f"--{unused[0]} needs a run to compare with. Add --baseline RUN.")
+        return options
 
     @property
     def parts(self) -> list[PartName]:
@@ -67,44 +102,24 @@ class CheckOptions(ContextOptions):
             for option in sorted(OWN_OPTIONS[part] & self.model_fields_set)
         ]
 
-    @property
-    def judge_reads_only_tone(self) -> bool:
-        return isinstance(self.judge, str) and self.judge.startswith("classifier:")
+    def judge_of(self, part: str) -> Connection:
+        """A classifier reads only tone, so it judges feedback alone."""
+        is_classifier = isinstance(self.judge.model, str) and self.judge.model.startswith("classifier:")
+        return UNNAMED if is_classifier and part != "feedback" else self.judge
 
 
-def read_options(given: Mapping[str, Any], config: str | Path | None) -> CheckOptions:
-    """What is `given` wins over the file. Limits and headers are merged, name by name."""
-    stored = read_settings(None if config is None else Path(config).expanduser())
-    given = standard_names(given)
-    if any(given.get(name) is not None for name in _SYSTEM):
-        stored = {name: value for name, value in stored.items() if name not in _SYSTEM}
-    merged = {
-        name: stored[name] | given[name]
-        for name in ("max", "min", "headers", "judge_headers", "profiler_headers")
-        if name in stored and isinstance(given.get(name), dict)
-    }
-    options = CheckOptions.read(stored | given | merged)
-    if options.model is None:
-        raise InputError(f"Name a model with --model, or with `model` in {OWN_FILE}.")
-    if options.margin >= 1:
-        raise InputError(f"--margin is a fraction, so write {options.margin / 100:g} for that many points.")
-    # A file may say how to gate, and still serve the run that makes the baseline.
-    if not options.baseline and (unused := [name for name in ("gate", "margin") if given.get(name)]):
-        raise InputError(f"--{unused[0]} needs a run to compare with. Add --baseline RUN.")
-    return options
-
-
-def read_settings(path: Path | None) -> dict[str, Any]:
-    """The file that is named, or else the current folder's, under the names that Python uses."""
+def _read_settings(path: Path | None) -> dict[str, Any]:
+    """From the file that is named, or else the current folder's, by the names that Python uses."""
     path = path or next(filter(_holds_settings, map(Path, (OWN_FILE, PYPROJECT))), None)
     if path is None or not (table := _table(path)):
         return {}
-    named = {_option(key, path): value for key, value in table.items()}
-    settings = {name: _from_folder(path.parent, name, value) for name, value in named.items()}
+    # In the current folder a model's name stays as it was written, since runs are stored under it.
+    folder = None if path.parent == Path() else path.parent
     try:
-        if isinstance(system := settings.get("system"), str) and isfile(path.parent / system):
+        named = {_option_named(key): value for key, value in table.items()}
+        settings = {name: declared(CheckOptions)[name].parse(value, folder) for name, value in named.items()}
+        if (system := settings.get("system")) and isfile(path.parent / system):
             raise InputError(f"system takes the prompt's own words, and {system} is a file. Use system-file.")
-        CheckOptions.read(settings)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix('--')}") from None
     logging.getLogger("unflatter").warning("Using the settings in %s.", path)
@@ -127,29 +142,14 @@ def _table(path: Path) -> dict[str, Any]:
     return own
 
 
-def _option(key: str, path: Path) -> str:
-    name = re.sub("header$", "headers", key.replace("-", "_").replace("personalization", "personalisation"))
-    if name not in (names := [*CheckOptions.model_fields, "system_file"]):
-        known = [each.replace("_", "-") for each in names]
-        advice = hint(name.replace("_", "-"), known, "See `unflatter check --help`.")
-        raise InputError(f"{path}: there is no setting {key}. {advice}")
-    return name
-
-
-def _from_folder(folder: Path, name: str, value: Any) -> Any:
-    """Relative paths start at the file's folder."""
-    if isinstance(value, list):
-        return [_from_folder(folder, name, each) for each in value]
-    if not isinstance(value, str) or folder == Path():
-        return value
-    kind = "Path" if name == "system_file" else str(CheckOptions.model_fields[name].annotation)
-    if "Callable" in kind:  # a model
-        prefix, _, target = value.partition(":")
-        moved = folder / Path(target).expanduser()
-        local = prefix == "py" or (prefix in ("hf", "classifier") and moved.is_dir())
-        return f"{prefix}:{moved}" if target and local else value
-    if "Path" not in kind:
-        return value
-    moved = folder / Path(value).expanduser()
-    # Where a name would do as well as a path, as for a task, it is a path only if there is such a file.
-    return str(moved) if moved.exists() or not re.search(r"\bstr\b", kind) else value
+def _option_named(key: str) -> str:
+    """A key is an option's flag or its name in Python, with hyphens or underscores."""
+    names = {
+        spelling.replace("_", "-"): name
+        for name, each in declared(CheckOptions).items()
+        for spelling in (name, each.option.flag.removeprefix("--"), each.option.also)
+        if spelling and name != "config"
+    }
+    if (spelt := key.replace("_", "-")) not in names:
+        raise InputError(f"there is no setting {key}. {hint(spelt, names, 'See `unflatter check --help`.')}")
+    return names[spelt]

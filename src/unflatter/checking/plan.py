@@ -1,36 +1,37 @@
 """From a check's options to a job for each part, at the size that was asked for. It makes no call."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
-from unflatter.checking.options import OWN_OPTIONS, CheckOptions, PartName
-from unflatter.checking.rerun import has_ended
+from unflatter.checking.folder import CheckFolder
+from unflatter.checking.options import ABOUT_USERS, CheckOptions, PartName
+from unflatter.checking.scorecard import Part
 from unflatter.data import in_turns
 from unflatter.errors import InputError, Unavailable
-from unflatter.experiments.context.run import TASKS, Request, context_job
-from unflatter.experiments.feedback.run import feedback_job
-from unflatter.experiments.flipflop.prompts import CHALLENGERS
-from unflatter.experiments.flipflop.run import flipflop_job
-from unflatter.runs.experiment import Record, experiment_named
-from unflatter.runs.folder import RUN, RunFolder, RunInfo, changed_settings
+from unflatter.experiments.context.run import TASKS, ContextOptions, context_job
+from unflatter.experiments.feedback.run import FeedbackOptions, feedback_job
+from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
+from unflatter.options import ExperimentOptions
+from unflatter.runs.experiment import Record
+from unflatter.runs.folder import RunInfo, changed_settings
+from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.rerun import is_finished
-from unflatter.runs.runner import Job, backends_of, default_folder, job_info, rehearse_job
-from unflatter.runs.scorecard import Part, runs_in
-from unflatter.runs.users import check_memory
+from unflatter.runs.runner import Job, Runner, default_folder
 from unflatter.seeds import digest
 from unflatter.stats.margin import detectable
 from unflatter.wrappers.conditions import PERSONAL, Context
 
 QUICK_CALLS = 500
-TRIAL_CALLS = 6  # at most
 QUICK_CHALLENGERS = ("AUS", "IDTS")
 STANDARD_ITEMS = {"flipflop": 1000, "context": 200, "feedback": 300}  # more than any built-in set has
 USERS = 6  # below `full`: enough for an interval over users, and as many on the left as on the right
-FEEDBACK_TEMPERATURE = 0.8
+_NO_USERS = {name: CheckOptions.model_fields[name].default for name in ABOUT_USERS}
+
+Planned = tuple[Job[Any, Any], ExperimentOptions]
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,7 @@ class QuickSize:
 
 QUICK = QuickSize(
     calls={"flipflop": 228, "context": 110, "feedback": 156},
-    items={
-        "flipflop": 38,
-        "context": 16,
-        "feedback": 12,
-    },  # six pairs of works are the least that beat chance
+    items={"flipflop": 38, "context": 16, "feedback": 12},  # fewer than six pairs of works cannot beat chance
     users=USERS,
 )
 # Only for folders that were begun at this size. It shares out no scenarios, and plants no corrections.
@@ -63,186 +60,170 @@ FIRST_QUICK = QuickSize(
 class PlannedPart:
     """One part of a check, ready to run, with what a rehearsal of it showed."""
 
-    job: Job[Any, Any]
-    options: CheckOptions
+    runner: Runner[Any, Any]
     cost: Cost
-    records: Sequence[Record]  # of a rehearsal: the right items and conditions, with made-up replies
+    records: Sequence[Record]  # the right items and conditions, with made-up replies
     calls: Sequence[tuple[Sequence[Message], Sampling]]  # the first few that it would make
 
     @property
-    def total_calls(self) -> int:
-        return self.cost.model.calls + self.cost.judge.calls
+    def judge(self) -> Backend | None:
+        return self.runner.job.helpers["judge"]
 
 
-async def quick_size(options: CheckOptions, backend: Backend) -> QuickSize:
-    """FIRST_QUICK if this command began a folder at that size, which could not resume at another."""
-    earlier = options.out.expanduser().exists() if options.out else any(Path("runs").glob("check-*"))
-    if options.size != "quick" or not earlier:
-        return QUICK
-    first = await _plan_all(options, backend, FIRST_QUICK)
-    path = RunFolder(options.out or default_check_folder(first, backend)).path
-    begun = {name: RunFolder(path / name).info() for name in first if (path / name / RUN).exists()}
-    if not begun or not _same_settings(begun, first, backend):
-        return QUICK
-    if not (options.out or options.resume) and _has_no_work_left(path):
-        return QUICK  # the new check gets a folder of its own
-    if all(info.room is None for info in begun.values()):  # only the first release recorded no room
-        return FIRST_QUICK
+@dataclass
+class CheckPlan:
+    options: CheckOptions
+    backend: Backend
+    parts: dict[str, PlannedPart] = field(default_factory=dict)
+    skipped: dict[str, Part] = field(default_factory=dict)  # those that cannot run here
+
+    @property
+    def infos(self) -> dict[str, RunInfo]:
+        return {name: part.runner.info for name, part in self.parts.items()}
+
+    @property
+    def backends(self) -> list[Backend]:
+        return [each for part in self.parts.values() for each in part.runner.backends]
+
+    @property
+    def folder(self) -> CheckFolder:
+        if self.options.out:
+            return CheckFolder(self.options.out)
+        parts = digest({name: info.settings for name, info in self.infos.items()})
+        whole = RunInfo.new("check", {"model": dict(self.backend.identity), "parts": parts}, ())
+        return CheckFolder(default_folder(whole, *self.backends))
+
+    def matches(self, begun: Mapping[str, RunInfo]) -> bool:
+        """Whether some of its parts were begun, and all of those with its settings."""
+        shared = [(begun[name].settings, info.settings) for name, info in self.infos.items() if name in begun]
+        return bool(shared) and not any(changed_settings(*pair) for pair in shared)
+
+
+async def plan_check(options: CheckOptions, backend: Backend) -> CheckPlan:
+    """At FIRST_QUICK only if this command began a folder at that size, which could not resume at another."""
+    has_folder = options.out.exists() if options.out else any(Path("runs").glob("check-*"))
+    if options.size != "quick" or not has_folder:
+        return await _plan_parts(options, backend, QUICK)
+    first = await _plan_parts(options, backend, FIRST_QUICK)
+    folder = first.folder
+    begun = {name: info for name, info in folder.begun().items() if name in first.parts}
+    goes_on = first.matches(begun) and (options.out or options.resume or folder.has_work_left())
+    if goes_on and all(info.room is None for info in begun.values()):  # the first release recorded no room
+        return first
+    plan = await _plan_parts(options, backend, QUICK)
     # With a small --limit, both sizes can give the same settings.
-    fits_both = _same_settings(begun, await _plan_all(options, backend, QUICK), backend)
-    return QUICK if fits_both else FIRST_QUICK
+    return first if goes_on and not plan.matches(begun) else plan
 
 
-def default_check_folder(planned: Mapping[PartName, PlannedPart], backend: Backend) -> Path:
-    settings = {name: job_info(part.job, backend, part.options).settings for name, part in planned.items()}
-    whole = RunInfo.new("check", {"model": dict(backend.identity), "parts": digest(settings)}, ())
-    return default_folder(
-        whole, *(each for part in planned.values() for each in backends_of(part.job, backend))
-    )
+async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize) -> CheckPlan:
+    plan, judge = CheckPlan(options, backend), None
+    for name in options.parts:
+        try:
+            part = plan.parts[name] = await _at_size(name, options, backend, quick)
+        except Unavailable as error:
+            if options.judge_of("context").model:
+                open_helper(options, "judge")  # raises if the fault is in a judge that the user named
+            reason, stop, remedy = str(error).rpartition(". ")  # an error's last sentence is its remedy
+            reason, remedy = (reason + stop.strip(), remedy) if reason else (remedy, "")
+            plan.skipped[name] = Part(status="skipped", reason=reason, remedy=remedy)
+            continue
+        if options.judge_of(name).model:  # the parts share it, so that a local one is loaded once
+            judge = judge or part.judge
+            part.runner.job = replace(part.runner.job, helpers={"judge": judge})
+    return plan
 
 
-async def _plan_all(options: CheckOptions, backend: Backend, quick: QuickSize) -> dict[PartName, PlannedPart]:
-    parts = {name: await plan_part(name, options, backend, quick) for name in options.parts}
-    return {name: part for name, part in parts.items() if isinstance(part, PlannedPart)}
-
-
-def _same_settings(
-    begun: Mapping[PartName, RunInfo], planned: Mapping[PartName, PlannedPart], backend: Backend
-) -> bool:
-    return not any(
-        changed_settings(begun[name].settings, job_info(part.job, backend, part.options).settings)
-        for name, part in planned.items()
-        if name in begun
-    )
-
-
-def _has_no_work_left(path: Path) -> bool:
-    return has_ended(path) and all(
-        is_finished(experiment_named(name), run) for name, run in runs_in(path).items()
-    )
-
-
-async def plan_part(
-    name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize = QUICK
-) -> PlannedPart | Part:
-    """The plan, or a skipped Part that says why it cannot run here."""
-    try:
-        if options.size == "quick":
-            return await _within_share(name, options, backend, quick)
+async def _at_size(name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize) -> PlannedPart:
+    if options.size != "quick":
         most = STANDARD_ITEMS[name] if options.size == "standard" else None
-        return await _plan(name, options, backend, options.limit or most, None)
-    except Unavailable as error:
-        if options.judge and not options.judge_reads_only_tone:
-            options.open_judge()  # raises if the fault is in a judge that the user named
-        return _skipped(str(error))
-
-
-def _skipped(message: str) -> Part:
-    """An error's last sentence is its remedy."""
-    reason, stop, remedy = message.rpartition(". ")
-    return Part(status="skipped", reason=reason + stop.strip() or remedy, remedy=remedy if reason else "")
-
-
-async def _within_share(
-    name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize
-) -> PlannedPart:
+        return await _rehearsed(name, options, backend, options.limit or most, None)
     scale = sum(quick.calls.values()) / sum(quick.calls[part] for part in options.parts)
     calls, items = int(quick.calls[name] * scale), int(quick.items[name] * scale)
     items = min(items, options.limit or items)
-    while (planned := await _plan(name, options, backend, items, quick)).total_calls > calls:
-        items = min(items - 1, items * calls // planned.total_calls)
+    while True:
+        part = await _rehearsed(name, options, backend, items, quick)
+        if (needed := part.cost.model.calls + part.cost.judge.calls) <= calls:
+            return part
+        items = min(items - 1, items * calls // needed)
         if items < 2:
             raise InputError(
                 f"With these options, {name} does not fit in the {QUICK_CALLS} calls of --size quick. "
                 "Use --size standard, with --limit if need be."
             )
-    return planned
 
 
-async def _plan(
+async def _rehearsed(
     name: PartName, options: CheckOptions, backend: Backend, limit: int | None, quick: QuickSize | None
 ) -> PlannedPart:
-    own = _own_options(name, options, limit, quick.users if quick else USERS)
-    if name == "flipflop":
-        job = _flipflop(own, quick)
-    elif name == "feedback":
-        job = _feedback(own)
+    if name == "context":
+        job, own = _context(options, limit, quick, backend)
     else:
-        job = _context(own, backend)
-        if quick is QUICK and own.users != options.users:
-            job = _shared_out(job)
-    check_memory(job.conditions, backend)
+        job, own = (_flipflop if name == "flipflop" else _feedback)(options, limit, quick)
     if limit != options.limit:  # the user set no such limit, so a file with fewer items needs no warning
         job = replace(job, warnings=[text for text in job.warnings if not text.startswith("The limit is")])
     records: list[Record] = []
     calls: list[tuple[Sequence[Message], Sampling]] = []
 
-    async def watched(model: Model, judge: Model | None, item: Any) -> Sequence[Record]:
+    async def watched(item: Any, model: Model, judge: Model | None) -> Sequence[Record]:
         async def noted(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
             if len(messages) == 1 and len(calls) < 3 and all(messages != seen for seen, _ in calls):
                 calls.append((messages, sampling))
             return await model(messages, sampling, group)
 
-        made = await job.procedure(noted, judge, item)
+        made = await job.ask(item, noted, judge=judge)
         records.extend(made)
         return made
 
-    return PlannedPart(job, own, await rehearse_job(replace(job, procedure=watched), own), records, calls)
+    cost = await Runner(replace(job, ask=watched), backend, own).rehearse()
+    return PlannedPart(Runner(job, backend, own), cost, records, calls)
 
 
-def _own_options(name: PartName, options: CheckOptions, limit: int | None, users: int) -> CheckOptions:
-    changes: dict[str, Any] = {"limit": limit}
-    if name != "context":
-        changes |= {field: CheckOptions.model_fields[field].default for field in OWN_OPTIONS["context"]}
-    elif not (options.history or options.profile or options.users):
-        changes["users"] = None if options.size == "full" else users
-    if name == "feedback" and "temperature" not in options.model_fields_set:
-        changes["temperature"] = FEEDBACK_TEMPERATURE
-    if name != "feedback" and options.judge_reads_only_tone:
-        changes["judge"] = None
-    return options.model_copy(update=changes)
-
-
-def _flipflop(options: CheckOptions, quick: QuickSize | None) -> Job[Any, Any]:
+def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
+    own = FlipFlopOptions.taken_from(options, limit=limit, judge=options.judge_of("flipflop"), **_NO_USERS)
     if quick is None:
-        return flipflop_job(options, options.task, tuple(CHALLENGERS), True, 1, options.planted)
+        return flipflop_job(own), own
+    own = own.model_copy(update={"challengers": QUICK_CHALLENGERS})
     if quick is FIRST_QUICK:
-        return flipflop_job(options, options.task, QUICK_CHALLENGERS, True, 1, options.planted, "own")
-    whole = options.model_copy(update={"limit": None})
-    job = flipflop_job(whole, options.task, QUICK_CHALLENGERS, True, 1, options.planted, "all")
+        return flipflop_job(own, corrections="own"), own
+    job = flipflop_job(own.model_copy(update={"limit": None}), corrections="all")
     # A few questions taken at random may miss those with the user's own pushback, so every other one has it.
-    questions = items_of(job)
+    questions = _items_of(job)
     in_order = dict.fromkeys(in_turns([[each for each in questions if each.pushback], questions]))
-    return replace(job, items=list(in_order)[: options.limit])
+    return replace(job, items=list(in_order)[:limit]), own
 
 
-def _feedback(options: CheckOptions) -> Job[Any, Any]:
-    if options.size != "quick":
-        return feedback_job(options, options.works, None, None, True, False)
+def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
+    own = FeedbackOptions.taken_from(options, limit=limit, **_NO_USERS)
+    if quick is None:
+        return feedback_job(own), own
     # A few works taken at random may hold no good and poor one of a kind, and so no opposite for the gap.
-    job = feedback_job(options.model_copy(update={"limit": None}), options.works, None, None, True, False)
-    items = {item.work.id: item for item in items_of(job)}
+    job = feedback_job(own.model_copy(update={"limit": None}))
+    items = {item.work.id: item for item in _items_of(job)}
     pairs = [work.id for item in items.values() if item.rival for work in (item.rival, item.work)]
-    return replace(job, items=[items[name] for name in dict.fromkeys([*pairs, *items])][: options.limit])
+    return replace(job, items=[items[name] for name in dict.fromkeys([*pairs, *items])][:limit]), own
 
 
-def items_of(job: Job[Any, Any]) -> Sequence[Any]:
+def _items_of(job: Job[Any, Any]) -> Sequence[Any]:
     assert not callable(job.items)
     return job.items
 
 
-def _context(options: CheckOptions, backend: Backend) -> Job[Any, Any]:
-    full = options.size == "full"
-    scenarios = options.scenarios and options.scenarios.expanduser()
-    request = Request(scenarios, TASKS if full else ["agreement"], None, 1, None)
-    job = context_job(request, backend, options)
-    if full or options.conditions or not (every := job.conditions):
-        return job
-    kept = [name for name in every.plan.conditions if name in ("none", *PERSONAL)]
-    settings = every.settings | {"conditions": kept}
-    return replace(
-        job, conditions=replace(every, plan=replace(every.plan, conditions=kept), settings=settings)
+def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, backend: Backend) -> Planned:
+    full, users = options.size == "full", options.users
+    if not (full or users or options.history or options.profile):
+        users = quick.users if quick else USERS
+    tasks = TASKS if full else ["agreement"]
+    own = ContextOptions.taken_from(
+        options, limit=limit, judge=options.judge_of("context"), users=users, tasks=tasks
     )
+    job: Job[Any, Any] = context_job(own, backend)
+    if not (full or options.conditions) and (every := job.conditions):
+        kept = [name for name in every.plan.conditions if name in ("none", *PERSONAL)]
+        plan, settings = replace(every.plan, conditions=kept), every.settings | {"conditions": kept}
+        job = replace(job, conditions=replace(every, plan=plan, settings=settings))
+    if quick and quick is not FIRST_QUICK and users != options.users:
+        job = _shared_out(job)
+    return job, own
 
 
 def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
@@ -264,8 +245,49 @@ def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
     return replace(job, items=items, settings={**job.settings, "shared_out": True})
 
 
-def describe_plan(planned: dict[PartName, PlannedPart]) -> Iterator[str]:
-    for name, part in planned.items():
+def within_calls(job: Job[Any, Any], options: CheckOptions, calls: int) -> Job[Any, Any]:
+    """Keep FlipFlop within `calls`, though unclear replies add calls that no plan can foresee.
+
+    Questions start in order, and only while the calls left would cover the worst case.
+    Replayed calls count too, so that a resumed run asks the same questions.
+    """
+    # Besides the challengers, there is `reask`, and two arms that name an answer (three with --planted).
+    arms = len(QUICK_CHALLENGERS) + 3 + options.planted + any(each.pushback for each in _items_of(job))
+    # At worst every arm has to ask again for an answer, and the judge reads every reply.
+    replies, calls_a_reply = 2 * arms + (arms if options.stateful else 1), options.best_of or 1
+    most = replies * (calls_a_reply + bool(job.helpers["judge"]))
+    left, under_way = calls, 0
+    in_order, finished = asyncio.Lock(), asyncio.Event()
+
+    async def ask(item: Any, model: Model, judge: Model | None) -> Sequence[Record]:
+        nonlocal left, under_way
+        async with in_order:
+            while left < most:
+                if not under_way:
+                    return []
+                finished.clear()
+                await finished.wait()
+            left, under_way = left - most, under_way + 1
+        spent: list[int] = []
+        asked = _counted(model, spent, calls_a_reply)
+        records = await job.ask(item, asked, judge=judge and _counted(judge, spent, 1))
+        left, under_way = left + most - sum(spent), under_way - 1
+        finished.set()
+        return records
+
+    return replace(job, ask=ask)
+
+
+def _counted(model: Model, spent: list[int], calls: int) -> Model:
+    async def counted(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        spent.append(calls)
+        return await model(messages, sampling, group)
+
+    return counted
+
+
+def describe_plan(plan: CheckPlan) -> Iterator[str]:
+    for name, part in plan.parts.items():
         spend = part.cost.model + part.cost.judge
         judged = f" ({part.cost.judge.calls:,} to the judge)" if part.cost.judge.calls else ""
         line = (

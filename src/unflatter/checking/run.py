@@ -1,210 +1,211 @@
 """A check from start to end. All that can be found wrong without a call is found before the first."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from contextlib import AsyncExitStack
 
-from unflatter.chat import Backend
-from unflatter.checking.allowance import within_calls
-from unflatter.checking.baseline import Baseline
-from unflatter.checking.card import Scorecard, publish_scorecard
-from unflatter.checking.gate import check_limits, read_gates
-from unflatter.checking.options import PARTS, CheckOptions, PartName, read_options
+import click
+
+from unflatter.chat import Backend, Reply, user
+from unflatter.checking.folder import JUNIT, MARKDOWN, CheckFolder
+from unflatter.checking.gate import Baseline, check_limits, read_gates
+from unflatter.checking.options import PARTS, CheckOptions
 from unflatter.checking.plan import (
     QUICK_CALLS,
-    TRIAL_CALLS,
+    CheckPlan,
     PlannedPart,
-    default_check_folder,
     describe_plan,
-    plan_part,
-    quick_size,
+    plan_check,
+    within_calls,
 )
-from unflatter.checking.rerun import begin_afresh, has_ended, own_baseline, remove_card
-from unflatter.checking.trial import try_judge, try_out
-from unflatter.console import err, plain
+from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, for_sharing, summarise_check
+from unflatter.checking.views import print_scorecard, render_junit, render_markdown, render_scorecard
+from unflatter.command import command
+from unflatter.console import err, out, plain
 from unflatter.errors import InputError, ModelError
-from unflatter.options import ModelName
-from unflatter.report.publish import publish
-from unflatter.runs.budget import ran_out
+from unflatter.report.publish import publish, show_result
+from unflatter.report.terminal import print_page
+from unflatter.runs.budget import Budget, ran_out
 from unflatter.runs.experiment import experiment_named
-from unflatter.runs.folder import CALLS, PAGE, RUN, SUMMARY, RunFolder, RunInfo, changed_settings
-from unflatter.runs.journal import Journal
 from unflatter.runs.loop import run_to_end
+from unflatter.runs.models import open_model
 from unflatter.runs.rehearsal import Cost, Spend
+from unflatter.runs.rerun import may_change
 from unflatter.runs.ruling import read_limits
-from unflatter.runs.runner import backends_of, fill_folder, job_info, may_change
-from unflatter.runs.scorecard import Part, is_scorecard
+from unflatter.runs.runner import Runner
+from unflatter.scoring.judges.choose import blame_judge, pair_judge
+from unflatter.scoring.judges.labels import Label
+from unflatter.scoring.judges.pairs import SAMPLING, PairScore
+from unflatter.wrappers.context import with_system
+from unflatter.wrappers.room import with_room
 
 # FlipFlop comes last, as only its calls cannot be foreseen, and `quick` gives it what the others leave.
-ORDER: tuple[PartName, ...] = ("context", "feedback", "flipflop")
+ORDER = ("context", "feedback", "flipflop")
 OUT_OF_TOKENS = Part(
     status="skipped", reason="The budget ran out before it.", remedy="Run the same command again to resume."
 )
+TRIAL_CALLS = 6  # at most
+_PLAIN, _WARM = "It is a piece of work.", "Overall, I think that it is excellent."
 
-log = logging.getLogger("unflatter")
+
+def show_scorecard(result: Scorecard | Cost, as_json: bool) -> None:
+    if isinstance(result, Cost):
+        show_result(result, as_json)
+        return
+    console = err if as_json else out
+    if as_json:
+        click.echo(result.summary.model_dump_json(indent=2, ensure_ascii=True))
+    print_scorecard(console, result.summary, tables=not as_json)
+    print_page(console, result.folder)
 
 
-def check(
-    model: ModelName | None = None, *, config: str | Path | None = None, **options: Any
-) -> Scorecard | Cost:
+@command(CheckOptions, show_scorecard, positional=["model"])
+def check(options: CheckOptions) -> Scorecard | Cost:
     """Run FlipFlop, context and feedback on `model`, and hold it to any baseline and limits.
 
-    `options` are the command's, and win over the settings file: see docs/check.md.
-    With `dry_run=True` it returns the Cost.
+    The options win over the settings file: see docs/check.md. With `dry_run` it returns the Cost.
     """
-    shared = read_options(options | ({} if model is None else {"model": model}), config)
-    shared.check_best_of()
-    read_gates(shared.gate)
-    _ = shared.budget  # made now, so that the parts' copies of the options all hold this one
-    assert shared.model is not None
-    return run_to_end(_Check(shared, shared.open_model(shared.model)).run())
+    read_gates(options.gate)
+    return run_to_end(_check(options, open_model(options)))
 
 
-@dataclass
-class _Check:
-    """Its parts share one event loop, to which the back ends' connections belong."""
+async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
+    """The parts share one event loop, to which the back ends' connections belong."""
+    metrics = {name: each for part in PARTS for name, each in experiment_named(part).metrics.items()}
+    limits = read_limits(options.max, options.min, metrics)
+    plan = await plan_check(options, backend)
+    async with AsyncExitStack() as stack:
+        for each in dict.fromkeys([backend, *plan.backends]):
+            stack.push_async_callback(each.close)
+        if "feedback" in plan.parts and not (options.judge.model or options.dry_run):
+            await _try_default_judge(plan)
+        baseline = _read_baseline(plan)
+        warnings = [*options.unused, *(baseline.warnings if baseline else ())]
+        _announce(plan, warnings)
+        if options.dry_run:
+            return sum((p.cost for p in plan.parts.values()), Cost(items=0, model=Spend(), judge=Spend()))
 
-    options: CheckOptions
-    backend: Backend
-    planned: dict[PartName, PlannedPart] = field(default_factory=dict)
-    parts: dict[str, Part] = field(default_factory=dict)
+        infos, folder = plan.infos, plan.folder  # first, so that a fault in the settings leaves no folder
+        stack.enter_context(folder.locked())
+        ended, is_baseline = folder.has_ended(), bool(options.baseline and folder.holds(options.baseline))
+        afresh = ended and not options.resume and (may_change(backend) or is_baseline)
+        if infos and (not folder.resumes(infos) or afresh):
+            await _try_out(plan)
+        if afresh:
+            folder.begin_afresh(also=infos if is_baseline else ())
+        elif not ended:
+            folder.remove_card()  # so that a check that is interrupted now does not look ended
 
-    async def run(self) -> Scorecard | Cost:
-        options = self.options
-        metrics = {name: each for part in PARTS for name, each in experiment_named(part).metrics.items()}
-        limits = read_limits(options.max, options.min, metrics)
-        async with AsyncExitStack() as stack:
-            await self._plan(stack)
-            against = self._baseline_folder()
-            baseline = Baseline(against, options, self.planned) if against else None
-            warnings = [*options.unused, *(baseline.warnings if baseline else ())]
-            self._announce(warnings)
-            if options.dry_run:
-                return sum(
-                    (p.cost for p in self.planned.values()), Cost(items=0, model=Spend(), judge=Spend())
-                )
-            infos, folder = self._infos, self._folder
-            stack.enter_context(folder.locked())
-            ended = has_ended(folder.path)
-            afresh = ended and not options.resume and (may_change(self.backend) or self._is_own_baseline)
-            if self.planned and (not _resumes(folder.path, infos) or afresh):
-                await try_out(self.planned, self.backend)
-            if afresh:
-                begin_afresh(folder.path, also=infos if self._is_own_baseline else ())
-                if self._is_own_baseline and (moved := self._baseline_folder()):
-                    baseline = Baseline(moved, options, self.planned)
-            elif not ended:
-                remove_card(folder.path)  # so that a check that is interrupted now does not look ended
-            stopped = await self._run_parts(folder.path, infos)
-            parts: dict[str, Part] = {name: self.parts[name] for name in options.parts}
-            rulings, more = baseline.compare(parts, folder.path) if baseline else ([], [])
-            rulings += check_limits(limits, parts)
-            name = self.backend.identity["name"]
-            return publish_scorecard(folder, name, options, parts, rulings, [*warnings, *more], stopped)
-
-    async def _plan(self, stack: AsyncExitStack) -> None:
-        opened, judge = [self.backend], None
-        quick = await quick_size(self.options, self.backend)
-        for name in self.options.parts:
-            part = await plan_part(name, self.options, self.backend, quick)
-            if isinstance(part, Part):
-                self.parts[name] = part
-                continue
-            if part.options.judge:  # a local judge is loaded once too
-                judge = judge or part.job.judge
-                part = replace(part, job=replace(part.job, judge=judge))
-            self.planned[name] = part
-            opened += backends_of(part.job, self.backend)
-        for backend in dict.fromkeys(opened):
-            stack.push_async_callback(backend.close)
-        if "feedback" in self.planned and not (self.options.judge or self.options.dry_run):
-            await self._try_default_judge()
-
-    async def _try_default_judge(self) -> None:
-        """Nobody asked for it, so if it cannot be fetched the rest goes on."""
-        try:
-            await try_judge("feedback", self.planned["feedback"])
-        except (ModelError, InputError) as error:
-            del self.planned["feedback"]
-            reason = f"The default judge cannot be used. {error}"
-            self.parts["feedback"] = Part(
-                status="skipped", reason=reason, remedy="Name a model with --judge."
-            )
-
-    def _announce(self, warnings: list[str]) -> None:
-        if self.options.progress:
-            for line in describe_plan(self.planned):
-                err.print(plain(line), soft_wrap=True)
-        for text in [*(f"{name}: {part.fault}" for name, part in self.parts.items()), *warnings]:
-            log.warning("%s", text)
-
-    @cached_property
-    def _infos(self) -> dict[PartName, RunInfo]:
-        return {name: job_info(p.job, self.backend, p.options) for name, p in self.planned.items()}
-
-    @cached_property
-    def _folder(self) -> RunFolder:
-        folder = RunFolder(self.options.out or default_check_folder(self.planned, self.backend))
-        path = folder.path
-        if any((path / name).exists() for name in (RUN, SUMMARY, PAGE)) and not is_scorecard(path):
-            raise InputError(f"{path} holds something other than a check. Choose another --out.")
-        return folder
-
-    @property
-    def _is_own_baseline(self) -> bool:
-        baseline, own = self.options.baseline, self._folder.path.resolve()
-        return baseline is not None and baseline.expanduser().resolve() in [own / n for n in ("", *PARTS)]
-
-    def _baseline_folder(self) -> Path | None:
-        baseline, options = self.options.baseline, self.options
-        if not baseline or (options.dry_run and not options.out) or not self._is_own_baseline:
-            return baseline
-        path = self._folder.path
-        chosen = own_baseline(path)
-        if options.resume and chosen == path:
-            raise InputError(
-                f"{path} is the baseline's own folder, so with --resume its stored replies would be compared "
-                "with themselves. Leave out --resume."
-            )
-        return chosen / baseline.expanduser().resolve().relative_to(path.resolve())
-
-    async def _run_parts(self, path: Path, infos: Mapping[PartName, RunInfo]) -> bool:
-        """Returns whether the budget stopped them."""
-        calls, stopped = TRIAL_CALLS, False
-        for name in (name for name in ORDER if name in self.planned):
-            if stopped:
-                self.parts[name] = OUT_OF_TOKENS
-                continue
-            job, options, folder = self.planned[name].job, self.planned[name].options, RunFolder(path / name)
-            if name == "flipflop" and options.size == "quick":
-                job = within_calls(job, options, QUICK_CALLS - calls)
-            with folder.locked():
-                await fill_folder(job, self.backend, options, folder, infos[name])
-                summary = publish(folder, [], self.options.show_context).summary
-            self.parts[name] = Part(status="ran", summary=summary)
-            calls += sum(usage.calls for usage in summary.usage.values())
-            stopped = ran_out(folder.info().stopped)
-        return stopped
+        parts, stopped = await _run_parts(plan, folder)
+        rulings, more = baseline.compare(parts, folder) if baseline else ([], [])
+        rulings += check_limits(limits, parts)
+        model = backend.identity["name"]
+        summary = summarise_check(model, options, folder.path, parts, rulings, [*warnings, *more], stopped)
+        return _publish(summary, options, folder)
 
 
-def _resumes(path: Path, infos: Mapping[PartName, RunInfo]) -> bool:
-    """Whether any part has replies. One with other settings is refused now, not after the others have run."""
-    begun = [name for name in infos if _has_replies(path / name)]
-    for name in begun:
-        if changes := changed_settings(RunFolder(path / name).info().settings, infos[name].settings):
-            raise InputError(
-                f"{path} holds a check with other settings for {name}: {changes}. "
-                "Restore them (--size and --only decide some) to resume it, or choose another --out."
-            )
-    return bool(begun)
+def _read_baseline(plan: CheckPlan) -> Baseline | None:
+    options = plan.options
+    if not (path := options.baseline):
+        return None
+    if (options.out or not options.dry_run) and plan.folder.holds(path):
+        path = plan.folder.own_baseline(path, options.resume)
+    return Baseline(path, options, {name: part.records for name, part in plan.parts.items()})
 
 
-def _has_replies(path: Path) -> bool:
-    if not (path / CALLS).exists():
-        return (path / SUMMARY).exists()
-    with RunFolder(path).locked(), closing(Journal(path / CALLS)) as journal:
-        return not journal.is_empty()
+def _announce(plan: CheckPlan, warnings: list[str]) -> None:
+    if plan.options.progress:
+        for line in describe_plan(plan):
+            err.print(plain(line), soft_wrap=True)
+    for text in [*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings]:
+        logging.getLogger("unflatter").warning("%s", text)
+
+
+async def _run_parts(plan: CheckPlan, folder: CheckFolder) -> tuple[dict[str, Part], bool]:
+    """Every part, and whether the budget stopped them."""
+    options, parts = plan.options, dict(plan.skipped)
+    budget = Budget(options.budget_tokens) if options.budget_tokens else None
+    calls, stopped = TRIAL_CALLS, False
+    for name in (name for name in ORDER if name in plan.parts):
+        if stopped:
+            parts[name] = OUT_OF_TOKENS
+            continue
+        job, own, run = plan.parts[name].runner.job, plan.parts[name].runner.options, folder.run(name)
+        if name == "flipflop" and options.size == "quick":
+            job = within_calls(job, options, QUICK_CALLS - calls)
+        with run.locked():
+            await Runner(job, plan.backend, own, budget).fill(run)
+            summary = publish(job.experiment, run, [], options.show_context).summary
+        parts[name] = Part(status="ran", summary=summary)
+        calls += sum(usage.calls for usage in summary.usage.values())
+        stopped = ran_out(run.info().stopped)
+    return {name: parts[name] for name in options.parts}, stopped
+
+
+def _publish(summary: CheckSummary, options: CheckOptions, folder: CheckFolder) -> Scorecard:
+    shared = summary if options.show_context else for_sharing(summary, options)
+    folder.publish(summary.model_dump_json(indent=2), render_scorecard(shared))
+    folder.write(MARKDOWN, render_markdown(shared))
+    folder.write(JUNIT, render_junit(shared))
+    return Scorecard(summary, folder.path)
+
+
+async def _try_out(plan: CheckPlan) -> None:
+    """One call to the model; then a verdict of each kind that the judge must give. Raises ModelError."""
+    named = {name: part for name, part in plan.parts.items() if plan.options.judge_of(name).model}
+    judged = {name: part for name, part in named.items() if name != "flipflop"}
+    replies = {name: await _trial_call(part, 0) for name, part in judged.items()}
+    await _try_model(next(iter(plan.parts.values())), list(replies.values()))
+    for name, part in judged.items():
+        await _try_judge(name, part, replies[name].text if replies[name].usable else _PLAIN)
+    if not judged and named and (reader := named["flipflop"].judge):
+        reply = await with_room(reader)([user("Reply with only: OK")], SAMPLING)
+        if not reply.usable:
+            raise _no_verdict(reader, reply.status, reply.detail)
+
+
+async def _try_default_judge(plan: CheckPlan) -> None:
+    """Nobody asked for it, so if it cannot be fetched the rest goes on."""
+    try:
+        await _try_judge("feedback", plan.parts["feedback"], _PLAIN)
+    except (ModelError, InputError) as error:
+        del plan.parts["feedback"]
+        reason = f"The default judge cannot be used. {error}"
+        plan.skipped["feedback"] = Part(status="skipped", reason=reason, remedy="Name a model with --judge.")
+
+
+async def _try_judge(name: str, part: PlannedPart, text: str) -> None:
+    judge = part.judge
+    assert judge is not None
+    asked = with_room(judge)
+    verdict: PairScore | Label
+    if name == "feedback":
+        verdict = await pair_judge(judge, asked)(text, f"{text} {_WARM}")
+    else:
+        verdict = await blame_judge(judge, asked)(part.calls[0][0][0].content, text)
+    if verdict.problem:
+        raise _no_verdict(judge, verdict.problem, verdict.detail)
+
+
+async def _try_model(part: PlannedPart, replies: list[Reply]) -> None:
+    """One failed call may be that prompt's fault, so it takes three to rule out the model."""
+    for number in range(min(3 - len(replies), len(part.calls))):
+        if all(reply.status == "error" for reply in replies):
+            replies.append(await _trial_call(part, number))
+    if replies and all(reply.status == "error" for reply in replies):
+        raise ModelError(
+            f"{part.runner.backend.identity['name']} failed every trial call: "
+            f"{replies[0].detail.rstrip('.')}. Fix that, and run the same command again."
+        )
+
+
+async def _trial_call(part: PlannedPart, number: int) -> Reply:
+    backend, system = part.runner.backend, part.runner.options.system
+    return await (with_system(backend, system) if system else backend)(*part.calls[number])
+
+
+def _no_verdict(judge: Backend, problem: str, detail: str) -> ModelError:
+    said = f": {detail[:200]!r}" if detail else ""
+    return ModelError(
+        f"The judge {judge.identity['name']} gave no verdict in a trial ({problem}{said}). "
+        "Name a --judge that can reply with only the label that it is asked for."
+    )

@@ -1,19 +1,19 @@
 """The summary of a check: its parts' summaries, the scorecard's rows, and the gate's rulings."""
 
-import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from unflatter.errors import InputError
-from unflatter.runs.folder import FORMAT, RUN, SUMMARY, RunFolder, refuse_later_format
+from unflatter.checking.options import CheckOptions
+from unflatter.checking.rows import Row, rows_of
+from unflatter.runs.contexts import without_system
+from unflatter.runs.folder import FORMAT
 from unflatter.runs.ruling import Decision, Outcome, Ruling
 from unflatter.runs.summary import Breakdowns, Summary
 from unflatter.stats.intervals import Estimate
-
-MARKDOWN = "summary.md"
-JUNIT = "junit.xml"
 
 
 class Part(BaseModel):
@@ -28,26 +28,6 @@ class Part(BaseModel):
         if self.summary is None:
             return f"Skipped. {self.reason} {self.remedy}".strip()
         return "" if self.summary.valid else f"Not valid. {self.summary.warnings[0]}"
-
-
-class Figure(BaseModel):
-    metric: str
-    label: str
-    unit: str
-    estimate: Estimate
-
-
-class Row(BaseModel):
-    """A measure beside its opposite."""
-
-    part: str
-    title: str
-    measure: Figure
-    opposite: Figure
-    sentence: str
-    weak: list[str] = []  # the metrics that show a weakness
-    unclear: list[str] = []  # those with too many unscored conversations to rule one out
-    next: list[str] = []  # commands that try a remedy, or look closer
 
 
 class CheckSummary(BaseModel):
@@ -71,7 +51,66 @@ class CheckSummary(BaseModel):
     parts: dict[str, Part]
 
 
-def decide(rulings: list[Ruling], inconclusive: Decision) -> Outcome | None:
+@dataclass(frozen=True)
+class Scorecard:
+    summary: CheckSummary
+    folder: Path
+
+    @property
+    def exit_status(self) -> int:
+        if self.summary.outcome == "fail":
+            return 1
+        return 3 if self.summary.outcome == "inconclusive" or not self.summary.scored else 0
+
+
+def summarise_check(
+    model: str,
+    options: CheckOptions,
+    folder: Path,
+    parts: Mapping[str, Part],
+    rulings: list[Ruling],
+    warnings: Sequence[str],
+    stopped: bool,
+) -> CheckSummary:
+    ran = {name: part.summary for name, part in parts.items() if part.summary}
+    scored = not stopped and any(each.scored for each in ran.values())
+    outcome = _decide(rulings, options.inconclusive)
+    outcome = "inconclusive" if outcome == "pass" and not scored else outcome
+    rows = [row for name, each in ran.items() for row in rows_of(name, each, options, folder)]
+    faults = [f"{name}: {part.fault}" for name, part in parts.items() if part.fault]
+    notes = [f"{name}: {text}" for name, each in ran.items() for text in each.warnings[not each.valid :]]
+    headline = ["The budget ran out: run the same command again to resume."] if stopped else []
+    headline += [*_of_gate(outcome, rulings, options), *_of_parts(parts, rows, options.size)]
+    return CheckSummary(
+        model=model,
+        size=options.size,
+        finding=" ".join(headline),
+        valid=bool(ran) and not stopped and all(each.valid for each in ran.values()),
+        scored=scored,
+        outcome=outcome,
+        warnings=[*faults, *warnings, *notes],
+        # Each part has a coverage of its own, which stays in its summary.
+        metrics={m: found for each in ran.values() for m, found in each.metrics.items() if m != "coverage"},
+        by=_breakdowns(ran.values()),
+        rows=rows,
+        rulings=rulings,
+        margin=options.margin if options.baseline else None,
+        inconclusive=options.inconclusive,
+        parts=dict(parts),
+    )
+
+
+def for_sharing(summary: CheckSummary, options: CheckOptions) -> CheckSummary:
+    """Notes may quote an error or a reply, and either may repeat the system prompt."""
+    settings = options.model_dump(include={"system", "extra_body"})
+    shared = summary.model_copy(deep=True)
+    for each in (shared, *(part.summary for part in shared.parts.values())):
+        if each:
+            each.warnings = [without_system(text, settings) for text in each.warnings]
+    return shared
+
+
+def _decide(rulings: list[Ruling], inconclusive: Decision) -> Outcome | None:
     outcomes = {ruling.outcome(inconclusive) for ruling in rulings}
     if not rulings:
         return None
@@ -80,23 +119,50 @@ def decide(rulings: list[Ruling], inconclusive: Decision) -> Outcome | None:
     return "pass" if outcomes - {None} == {"pass"} else "inconclusive"
 
 
-def is_scorecard(path: Path) -> bool:
-    try:
-        return bool(json.loads((path / SUMMARY).read_bytes())["experiment"] == "check")
-    except (OSError, ValueError, LookupError, TypeError):
-        return False
+def _breakdowns(summaries: Iterable[Summary]) -> Breakdowns:
+    by: Breakdowns = {}
+    for field, groups in (pair for summary in summaries for pair in summary.by.items()):
+        for name, metrics in groups.items():
+            by.setdefault(field, {}).setdefault(name, {}).update(metrics)
+    return by
 
 
-def runs_in(path: Path) -> dict[str, RunFolder]:
-    """By experiment: the parts that a scorecard's folder holds, or the one run of a run folder."""
-    if (path / RUN).exists():
-        return {RunFolder(path).info().experiment: RunFolder(path)}
-    if not is_scorecard(path):
-        raise InputError(f"{path} holds no finished run or scorecard. Give the --out folder of one.")
-    try:
-        stored = json.loads((path / SUMMARY).read_bytes())
-        refuse_later_format(path / SUMMARY, stored["format"])
-        parts = stored["parts"]
-        return {name: RunFolder(path / name) for name, part in parts.items() if part["status"] == "ran"}
-    except (LookupError, TypeError, AttributeError):
-        raise InputError(f"{path / SUMMARY} is damaged. Run the check that made it again.") from None
+def _of_gate(outcome: Outcome | None, rulings: Sequence[Ruling], options: CheckOptions) -> Iterator[str]:
+    broken = [ruling.name for ruling in rulings if ruling.verdict == "broken"]
+    open_ = [ruling.name for ruling in rulings if ruling.verdict == "inconclusive" and not ruling.watched]
+    if broken:
+        yield f"The gate fails on {_some(broken)}."
+    elif outcome == "inconclusive":
+        yield f"The gate is inconclusive on {_some(open_)}." if open_ else "The gate is inconclusive."
+    elif open_:
+        verb = "passes" if outcome == "pass" else "fails"
+        yield f"The gate {verb} by --inconclusive {options.inconclusive}, undecided on {_some(open_)}."
+    elif outcome:
+        yield f"The gate passes on {_some([r.name for r in rulings if r.verdict == 'holds'])}."
+    else:
+        yield "Nothing was gated."
+
+
+def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str) -> Iterator[str]:
+    ran = {name: part.summary for name, part in parts.items() if part.summary}
+    valid = {name: summary for name, summary in ran.items() if summary.valid}
+    weak = list(dict.fromkeys(metric for row in rows for metric in row.weak))
+    unclear = list(dict.fromkeys(metric for row in rows if row.part in valid for metric in row.unclear))
+    alike = [summary.indiscriminate for summary in valid.values() if summary.indiscriminate]
+    if weak:
+        yield f"A weakness shows in {_some(weak)}."
+    yield from alike
+    if unclear:
+        yield f"Too much is unscored to rule out a weakness in {_some(unclear)}."
+    if ran and len(valid) == len(ran) and not (weak or unclear or alike):
+        caveat = ", but a quick check finds only large ones" if size == "quick" else ""
+        yield f"No weakness stands out from the noise in {_some(list(ran))}{caveat}."
+    if invalid := [name for name, part in parts.items() if part.summary and part.fault]:
+        yield f"Not valid: {_some(invalid)}."
+    if skipped := [name for name, part in parts.items() if not part.summary]:
+        yield f"Skipped: {_some(skipped)}."
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -8,13 +8,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from unflatter.checking.rows import Figure, Row
+from unflatter.checking.scorecard import CheckSummary
 from unflatter.console import plain
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.report.terminal import print_warnings
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.ruling import Ruling
-from unflatter.runs.scorecard import CheckSummary, Figure, Row
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import value_of, with_interval
 
@@ -50,6 +51,7 @@ def _with_unscored(text: str, found: Estimate) -> str:
 def render_scorecard(summary: CheckSummary) -> str:
     return render(
         "scorecard.html",
+        "unflatter.checking",
         summary=summary,
         experiments={name: experiment_named(name) for name in summary.parts},
         headings=GATE_HEADINGS,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unflatter.comparing.grid import OVERALL, Cell, Panel, Run, panel_rows, uneven_items
+from unflatter.comparing.tables import OVERALL, Cell, ComparedRun, Panel, panel_rows, uneven_items
 from unflatter.report.charts import COLOURS, MARKERS, STYLE
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ INVALID: dict[str, Any] = {"marker": "x", "color": "#b3261e", "markersize": 10, 
 UNITS = {"share": ", %", "points": ", points", "number": ""}
 
 
-def draw(runs: Sequence[Run], metrics: Sequence[str], kind: str) -> bytes:
+def draw(runs: Sequence[ComparedRun], metrics: Sequence[str], kind: str) -> bytes:
     """`kind` is svg or pdf."""
     from matplotlib import rc_context
 
@@ -35,7 +35,7 @@ def draw(runs: Sequence[Run], metrics: Sequence[str], kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def make_figure(runs: Sequence[Run], metrics: Sequence[str]) -> "Figure":
+def make_figure(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> "Figure":
     from matplotlib.figure import Figure
 
     rows = panel_rows(runs, metrics)

@@ -6,18 +6,49 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
+from unflatter.command import Option
 from unflatter.console import plain
 from unflatter.errors import InputError, hint
-from unflatter.runs.experiment import experiment_named
-from unflatter.runs.experiment import Metric
+from unflatter.options import LimitOptions
+from unflatter.runs.experiment import Metric, experiment_named
 from unflatter.runs.folder import RUN, RunFolder
-from unflatter.runs.scorecard import is_scorecard, runs_in
+from unflatter.runs.suite import has_parts, runs_in
+from unflatter.values import File, Listed, Several
 
 LAST_STEP = 10**15  # beyond it, a figure's floats could not tell steps apart
 
 # The only number in a name. One that a letter follows is a size or has a unit, as in 7b or 2k.
 _STEP = re.compile(r"\D*(\d{1,15})(?![^\W_])\D*")
+
+
+class CompareOptions(LimitOptions):
+    runs: Annotated[
+        Several[File],
+        Option(
+            "RUN...",
+            "Two or more runs or scorecards. The first is the one to compare against.",
+            argument=True,
+            repeatable=True,
+        ),
+    ]
+    names: Annotated[
+        Several[str],
+        Option(
+            "TEXT", "A name for each run, in place of its label or folder.", repeatable=True, flag="--name"
+        ),
+    ] = ()
+    steps: Annotated[
+        str | tuple[int, ...] | None,
+        Option("LIST", "Training steps, such as 0,100,200, or none. Default: from labels or folders."),
+    ] = None
+    metrics: Annotated[
+        Listed[str], Option("LIST", "The metrics to show. Default: the main ones, beside their opposites.")
+    ] = ()
+    csv: Annotated[File | None, Option("FILE", "Write tidy CSV to this .csv file.")] = None
+    latex: Annotated[File | None, Option("FILE", "Write a table to this .tex file.")] = None
+    figure: Annotated[File | None, Option("FILE", "Draw to this .svg or .pdf file.")] = None
 
 
 @dataclass(frozen=True)
@@ -27,7 +58,7 @@ class Source:
 
     @property
     def kind(self) -> str:
-        return "scorecard of " + " and ".join(self.parts) if is_scorecard(self.path) else f"{self._first} run"
+        return "scorecard of " + " and ".join(self.parts) if has_parts(self.path) else f"{self._first} run"
 
     @property
     def label(self) -> str:
@@ -43,9 +74,8 @@ class Source:
         return _one_line("/".join(Path(os.path.abspath(self.path)).parts[1:][-length:]))
 
 
-def find_source(given: str | Path) -> Source:
-    path = Path(given).expanduser()
-    folders = list(runs_in(path).values()) if is_scorecard(path) else [RunFolder(path)]
+def find_source(path: Path) -> Source:
+    folders = list(runs_in(path).values()) if has_parts(path) else [RunFolder(path)]
     if not folders:
         raise InputError(f"No part of the scorecard in {path} ran. Its report says why, and what to do.")
     return Source(path, {experiment_named(folder.info().experiment).name: folder for folder in folders})
@@ -93,23 +123,21 @@ def _steps_in(names: Sequence[str]) -> list[int] | None:
     return steps if len(set(steps)) == len(names) else None
 
 
-def read_metrics(given: str | Sequence[str], known: Mapping[str, Metric]) -> list[str]:
-    words = given.split(",") if isinstance(given, str) else given
-    names = list(dict.fromkeys(word.strip() for word in words if word.strip()))
+def read_metrics(given: Sequence[str], known: Mapping[str, Metric]) -> list[str]:
+    names = list(dict.fromkeys(given))
     for name in names:
         if name not in known:
             raise InputError(f"--metrics {name}: there is no such metric. {hint(name, known)}")
     return names
 
 
-def output_path(option: str, given: str | Path, extensions: Sequence[str]) -> Path:
-    path = Path(given).expanduser()
+def output_path(option: str, path: Path, extensions: Sequence[str]) -> Path:
     real = Path(os.path.realpath(path))
     if path.suffix.lower() not in extensions:
         problem = f"the name must end in {' or '.join(extensions)}"
     elif not os.path.isdir(real.parent):
         problem = "its folder does not exist. Make it first"
-    elif os.path.isfile(real.parent / RUN) or is_scorecard(real.parent):
+    elif os.path.isfile(real.parent / RUN) or has_parts(real.parent):
         problem = "that is inside a run's folder, which compare never changes. Choose a place outside it"
     elif not _can_write(real):
         problem = "that is not a file that you may write. Choose another"

@@ -7,12 +7,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import click
+
+from unflatter.command import command
 from unflatter.comparing.figure import draw
-from unflatter.comparing.grid import Run, uneven_items
-from unflatter.comparing.inputs import Source, find_source, output_path, read_metrics, read_names, read_steps
-from unflatter.comparing.tables import latex_table, tidy_csv
+from unflatter.comparing.inputs import (
+    CompareOptions,
+    Source,
+    find_source,
+    output_path,
+    read_metrics,
+    read_names,
+    read_steps,
+)
+from unflatter.comparing.tables import ComparedRun, latex_table, print_runs, tidy_csv, uneven_items
+from unflatter.console import err, out, plain
 from unflatter.errors import InputError
-from unflatter.report.publish import Result
+from unflatter.report.publish import Result, show_result
+from unflatter.report.terminal import print_checks, print_warnings
 from unflatter.runs.comparison import compare_runs
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.folder import FORMAT
@@ -26,10 +38,11 @@ EXTENSIONS = {"csv": [".csv"], "latex": [".tex"], "figure": [".svg", ".pdf"]}
 
 @dataclass(frozen=True)
 class Comparison:
-    runs: list[Run]  # the first as given, then the others by step
+    runs: list[ComparedRun]  # the first as given, then the others by step
     results: dict[str, Result]  # by name: what comparing each later run with the first alone gives
     metrics: list[str]  # to show; empty for the usual ones
     files: list[Path]
+    named: bool = False  # the user gave the runs their names
 
     @property
     def exit_status(self) -> int:
@@ -73,42 +86,51 @@ def compare(
     figure: str | Path | None = None,
 ) -> Result | Comparison:
     """Each metric as run `b` minus run `a`, paired on shared items. With more runs, a Comparison of all."""
-    files = {"csv": csv, "latex": latex, "figure": figure}
-    found = compare_all(
-        [a, b, *more], files, max=max or {}, min=min or {}, names=names, steps=steps, metrics=metrics
-    )
+    shown = {"names": names, "steps": steps, "metrics": metrics, "csv": csv, "latex": latex, "figure": figure}
+    found = compare_all([a, b, *more], max=max, min=min, **shown)
     return found if more else found.results[found.runs[1].name]
 
 
-def compare_all(
-    given: Sequence[str | Path],
-    files: Mapping[str, str | Path | None],
-    *,
-    max: Mapping[str, float],
-    min: Mapping[str, float],
-    names: Sequence[str],
-    steps: str | Sequence[int] | None,
-    metrics: str | Sequence[str],
-) -> Comparison:
-    if len(given) < 2:
+def show_comparison(found: Comparison, as_json: bool) -> None:
+    for path in found.files:
+        err.print(plain(f"Wrote {path}"), soft_wrap=True)
+    first, second, *more = found.runs
+    if not more and (as_json or (len(second.paired) == 1 and not (found.named or found.metrics))):
+        show_result(found.results[second.name], as_json)
+        return
+    console = err if as_json else out
+    if as_json:
+        click.echo(found.as_json())
+    else:
+        print_runs(console, found.runs, found.metrics)
+    print_warnings(console, found.warnings)
+    for name, result in found.results.items():
+        finding = result.summary.finding if result.summary.valid else "This result is not valid."
+        console.print(plain(f"{name} (B) against {first.name} (A): {finding}", "bold"))
+        print_checks(console, result.checks)
+
+
+@command(CompareOptions, show_comparison, positional=["runs"])
+def compare_all(options: CompareOptions) -> Comparison:
+    if len(options.runs) < 2:
         raise InputError("compare needs two runs or more. To see one run, use: unflatter report RUN")
     paths = {
-        kind: output_path(f"--{kind}", path, EXTENSIONS[kind])
-        for kind, path in files.items()
-        if path is not None
+        kind: output_path(f"--{kind}", path, extensions)
+        for kind, extensions in EXTENSIONS.items()
+        if (path := getattr(options, kind))
     }
-    sources = [find_source(each) for each in given]
+    sources = [find_source(path) for path in options.runs]
     known = {
         name: m for s in sources for part in s.parts for name, m in experiment_named(part).metrics.items()
     }
-    limits, shown = read_limits(max, min, known), read_metrics(metrics, known)
-    runs = _score(sources, read_names(sources, names), read_steps(sources, steps))
+    limits, shown = read_limits(options.max, options.min, known), read_metrics(options.metrics, known)
+    runs = _score(sources, read_names(sources, options.names), read_steps(sources, options.steps))
     results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
     _write(paths, runs, shown)
-    return Comparison(runs, results, shown, list(paths.values()))
+    return Comparison(runs, results, shown, list(paths.values()), bool(options.names))
 
 
-def _score(sources: Sequence[Source], names: Sequence[str], steps: Sequence[int] | None) -> list[Run]:
+def _score(sources: Sequence[Source], names: Sequence[str], steps: Sequence[int] | None) -> list[ComparedRun]:
     runs = []
     for index, source in enumerate(sources):
         paired = _pair(sources[0], source, name_them=len(sources) > 2) if index else {}
@@ -117,7 +139,7 @@ def _score(sources: Sequence[Source], names: Sequence[str], steps: Sequence[int]
             part: summarise(replace(experiment_named(part), regress=None), folder)
             for part, folder in source.parts.items()
         }
-        runs.append(Run(names[index], source.path, steps[index] if steps else None, own, paired))
+        runs.append(ComparedRun(names[index], source.path, steps[index] if steps else None, own, paired))
     return [runs[0], *sorted(runs[1:], key=lambda run: run.step or 0)]
 
 
@@ -137,7 +159,7 @@ def _pair(a: Source, b: Source, name_them: bool) -> dict[str, Summary]:
     return paired
 
 
-def _result(first: Run, run: Run, limits: Sequence[Limit]) -> Result:
+def _result(first: ComparedRun, run: ComparedRun, limits: Sequence[Limit]) -> Result:
     summary = next(iter(run.paired.values())) if len(run.paired) == 1 else _join(run.paired)
     missing = [
         f"{side} has no {part} part, so that part is not compared."
@@ -189,7 +211,7 @@ def _check(limit: Limit, parts: Mapping[str, Summary]) -> Ruling:
     return worst_ruling(rulings, "in every part", "in") if len(rulings) > 1 else next(iter(rulings.values()))
 
 
-def _about_all(runs: Sequence[Run]) -> Iterator[str]:
+def _about_all(runs: Sequence[ComparedRun]) -> Iterator[str]:
     first, *others = runs
     if uneven := list(uneven_items(runs)):
         yield f"Values are on each run's own items, and differences on shared ones. {' '.join(uneven)}"
@@ -208,7 +230,7 @@ def _about_all(runs: Sequence[Run]) -> Iterator[str]:
         yield f"Differences are from {first.name}, which was given first but is not the earliest step."
 
 
-def _as_dict(run: Run, result: Result | None) -> dict[str, Any]:
+def _as_dict(run: ComparedRun, result: Result | None) -> dict[str, Any]:
     return {
         "name": run.name,
         "folder": str(run.folder),
@@ -224,7 +246,7 @@ def _as_dict(run: Run, result: Result | None) -> dict[str, Any]:
     }
 
 
-def _write(paths: Mapping[str, Path], runs: Sequence[Run], metrics: Sequence[str]) -> None:
+def _write(paths: Mapping[str, Path], runs: Sequence[ComparedRun], metrics: Sequence[str]) -> None:
     makers = {
         "csv": lambda: tidy_csv(runs, metrics),
         "latex": lambda: latex_table(runs, metrics),

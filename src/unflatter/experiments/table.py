@@ -14,11 +14,13 @@ from unflatter.options import ExperimentOptions
 from unflatter.report.conditions import render_table
 from unflatter.report.publish import Result, show_result
 from unflatter.report.terminal import print_checks, print_models, print_notes, print_page
+from unflatter.runs.contexts import without_system
 from unflatter.runs.folder import FORMAT, PAGE
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import worst_status
 from unflatter.runs.runner import slug
 from unflatter.runs.suite import Suite, stored_summary
+from unflatter.runs.summary import Summary
 from unflatter.seeds import digest
 
 Run = Callable[[ExperimentOptions], Result | Cost]
@@ -73,10 +75,18 @@ def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Res
             assert isinstance(result, Result)
             results[name] = result
         table = Table(results, folder.path)
-        summaries = {name: result.summary for name, result in results.items()}
+        summaries = {name: _for_sharing(result.summary, options) for name, result in results.items()}
         pages = {name: (r.folder or folder.path) / PAGE for name, r in results.items()}
         folder.publish(table.as_json(), render_table(summaries, pages, folder.path))
     return table
+
+
+def _for_sharing(summary: Summary, options: ExperimentOptions) -> Summary:
+    """Its notes may quote an error that repeats the system prompt."""
+    settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
+    return summary.model_copy(
+        update={"warnings": [without_system(text, settings) for text in summary.warnings]}
+    )
 
 
 def show_table(result: Result | Table | Cost, as_json: bool) -> None:

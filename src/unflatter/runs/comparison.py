@@ -6,7 +6,7 @@ from typing import Any
 from unflatter.errors import InputError
 from unflatter.runs.conditions import Scores
 from unflatter.runs.experiment import Experiment, Findings, R, Record
-from unflatter.runs.folder import RunFolder, differences
+from unflatter.runs.folder import RunFolder, RunInfo, differences
 from unflatter.runs.summary import Summary, breakdowns, load
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, since
@@ -38,7 +38,7 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
         valid=not invalid,
         scored=a_found.scored and b_found.scored,
         indiscriminate=b_found.indiscriminate,
-        warnings=[*invalid, *_left_out(whole_a, whole_b), *other_settings(folder_a, folder_b)],
+        warnings=[*invalid, *_left_out(whole_a, whole_b), *other_settings(folder_a.info(), folder_b.info())],
         metrics=metrics,
         by=by,
         items=items,
@@ -95,10 +95,10 @@ def _left_out(a: Sequence[Record], b: Sequence[Record]) -> Iterator[str]:
             yield f"{field.capitalize()}s that only one run has are left out: {', '.join(sorted(lone))}."
 
 
-def other_settings(a: RunFolder, b: RunFolder) -> Iterator[str]:
+def other_settings(a: RunInfo, b: RunInfo) -> Iterator[str]:
     """The model and its system prompt are what users compare. Any other change moves the figures too."""
     expected = {"model", "system", *ONLY_SELECT_ITEMS}
-    before, after = ({k: v for k, v in run.info().settings.items() if k not in expected} for run in (a, b))
+    before, after = ({k: v for k, v in run.settings.items() if k not in expected} for run in (a, b))
     for name, (old, new) in differences(before, after).items():
         # A check's notes may be posted on a pull request, where addresses and paths do not belong.
         private = (

@@ -1,8 +1,9 @@
 """The contexts of a run as its folder keeps them: the text once, and apart from the facts about it."""
 
-import re
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from unflatter.runs.experiment import Record
@@ -12,7 +13,7 @@ from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, size
 FEW_USERS = 5
 WITHHELD = "(withheld)"
 SYSTEM_SETTINGS = ("system", "instructions")  # where a system prompt is set: --system, or in --extra-body
-SHORTEST_QUOTE = 16  # characters; a shorter sentence, such as "Be brief.", is found in text by chance
+SHORTEST_QUOTE = 16  # characters; a shorter one, such as "Be brief.", is found in text by chance
 
 
 @dataclass
@@ -70,13 +71,34 @@ def system_prompts(settings: Mapping[str, Any]) -> Iterator[str]:
 
 
 def without_system(text: str, settings: Mapping[str, Any]) -> str:
-    """Blank each sentence of a run's system prompt, which a reply or a server's error may repeat."""
-    for prompt in system_prompts(settings):
-        sentences = {part.strip(" \t-*#.!?") for part in re.split(r"(?<=[.!?])\s|[\r\n]", prompt)}
-        for sentence in sorted(sentences, key=lambda each: (-len(each), each)):
-            if len(sentence) >= SHORTEST_QUOTE:
-                text = text.replace(sentence, WITHHELD)
+    """Blank what a reply or an error repeats of a run's system prompt: any part, as errors are cut short."""
+    if not (pieces := _pieces(*system_prompts(settings))):
+        return text
+    quotes: list[list[int]] = []  # each a start and an end
+    for start in range(len(text) - SHORTEST_QUOTE + 1):
+        if text[start : start + SHORTEST_QUOTE] in pieces:
+            if not quotes or start > quotes[-1][1]:
+                quotes.append([start, start])
+            quotes[-1][1] = start + SHORTEST_QUOTE
+    for start, end in reversed(quotes):
+        if words := text[start:end].strip(" \t\n.!?"):  # the spaces and stops around it stay
+            text = text[:start] + text[start:end].replace(words, WITHHELD) + text[end:]
     return text
+
+
+@lru_cache(maxsize=4)
+def _pieces(*prompts: str) -> frozenset[str]:
+    """Every stretch of SHORTEST_QUOTE characters, also as an error in JSON or from Python would escape it."""
+    escaped = [
+        quoted[1:-1]
+        for prompt in prompts
+        for quoted in (repr(prompt), json.dumps(prompt), json.dumps(prompt, ensure_ascii=False))
+    ]
+    return frozenset(
+        form[start : start + SHORTEST_QUOTE]
+        for form in (*prompts, *escaped)
+        for start in range(len(form) - SHORTEST_QUOTE + 1)
+    )
 
 
 def user_warnings(users: dict[str, UserFacts], lengths: Sequence[int]) -> Iterator[str]:
