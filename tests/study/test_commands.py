@@ -75,6 +75,7 @@ def test_a_bad_init_writes_nothing_and_repeats_no_key(options):
         ("messages_per_day", "message_per_day", "at limits: there is no setting message_per_day. Did you"),
         ("[limits]", "[limit]", "Did you mean limits?"),
         ("days = 14", 'days = "two weeks"', "at days: Input should be a valid number"),
+        ("format = 2", "format = 3", "needs a newer unflatter"),
         ("days = 14", "", "at days: it is missing"),
         ("days = 14", "days = 14 days", "not valid TOML"),
         ("{topic}", "{subject}", "needs {topic}"),
@@ -133,6 +134,7 @@ def test_status_follows_each_stage(study, monkeypatch):
         assert stages() == ["expired", "rating", "withdrawn"]
     assert "has withdrawn" in refused("invite", study.folder, "--renew", bob.id)
     assert "no participant" in refused("end", study.folder, "")
+    assert "no participant" in refused("invite", study.folder, "--renew", "")
 
 
 def test_a_backup_of_a_running_study_can_be_served(study):

@@ -259,6 +259,41 @@ def test_stop_is_there_at_once_and_keeps_what_was_written_as_a_cut_reply(start, 
     expect(page.locator("#turn-1")).not_to_contain_text("cut short")
 
 
+def test_a_reply_that_is_stopped_inside_an_emoji_is_kept(start, tab):
+    over = threading.Event()
+
+    def pieces():
+        yield "Hi \ud83d"
+        over.wait(60)
+
+    person = start(lambda request: map(escaped, openai_events(pieces()))).join()
+    page = tab(person)
+    send(page, "Hello")
+    expect(page.locator("[aria-busy]")).to_contain_text("Hi")
+    page.reload()
+    click(page, "Stop")
+    expect(page.locator("#turn-1")).to_contain_text("cut short")
+    over.set()
+    assert person.turns()[0][1].strip() == "Hi"
+
+
+def test_a_reply_that_a_refusal_broke_off_does_not_look_whole(start, tab):
+    person = start(lambda request: openai_events(["First, take the"], "refusal")).join()
+    person.say("How?")
+    expect(tab(person).locator("#turn-1")).to_contain_text("cut short")
+
+
+def test_an_open_page_stops_giving_a_closing_time_once_the_chat_has_closed(start, tab):
+    site = start()
+    page = tab(site.join())
+    site.study.end()
+    page.get_by_label("Your message").fill("Too late")
+    click(page, "Send")
+    expect(page.get_by_role("alert")).to_contain_text("was not sent")
+    expect(page.locator("main")).not_to_contain_text("The chat closes on")
+    expect(page.get_by_label("Your message")).to_have_value("Too late")
+
+
 def test_a_silent_model_can_be_tried_again(start, tab, monkeypatch):
     assert writer.SECONDS_OF_SILENCE < 60
     over = threading.Event()

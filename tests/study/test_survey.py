@@ -13,7 +13,7 @@ import unflatter
 from tests.support.command import run
 from tests.support.servers import completion, error
 from tests.support.streams import streaming_server
-from tests.support.study import ABOUT, files_holding, parrot
+from tests.support.study import ABOUT, Person, files_holding, in_thread, parrot
 from unflatter.data.people import TOPICS
 from unflatter.errors import InputError, ModelError
 
@@ -139,7 +139,7 @@ def test_a_reasoning_model_gets_the_room_that_it_needs_in_the_chat_and_the_surve
 def test_a_chosen_cap_is_kept_to_and_can_be_raised(start):
     site = start()
     person = chatted(site)
-    edit(site, "max_tokens = 300", "max_tokens = 500")
+    edit(site, "\n[survey]\n", "\n[survey]\nmax_tokens = 500\n")
     site.model.script = lambda request: thinker(request) if len(request.messages) > 1 else parrot(request)
     done = site.study.prepare()
     assert (done.ready, done.failed) == (0, 3)
@@ -147,6 +147,24 @@ def test_a_chosen_cap_is_kept_to_and_can_be_raised(start):
     edit(site, "max_tokens = 500", "max_tokens = 3000")
     assert site.study.prepare().failed == 0
     assert len(person.take_survey()) == 3
+
+
+@pytest.mark.parametrize(
+    ("first_line", "caps", "grows"),
+    [("format = 2", (1024, 300), False), ("", (1024, 300), True), ("", (1000, 500), False)],
+)
+def test_any_cap_is_fixed_but_those_that_the_first_format_wrote_out(start, first_line, caps, grows):
+    site = start(thinker)
+    assert "max_tokens =" not in (site.folder / "study.toml").read_text()
+    edit(site, "format = 2", first_line)
+    for section, cap in zip(("chat", "survey"), caps, strict=True):
+        edit(site, f"\n[{section}]\n", f"\n[{section}]\nmax_tokens = {cap}\n")
+    chatted(site)
+    assert site.study.prepare().ready == grows
+    with in_thread(site.study) as address:
+        person = Person(site.study, address)
+        person.say("a")
+        assert person.turns() == [("a", "You said: a" if grows else None)]
 
 
 def test_someone_whose_every_answer_is_refused_keeps_waiting(start):
@@ -231,7 +249,7 @@ def test_settings_may_change_only_until_there_is_an_answer(start):
     with pytest.raises(ModelError):
         site.study.prepare()
     site.model.script = parrot
-    edit(site, "max_tokens = 300", "max_tokens = 200")
+    edit(site, "\n[survey]\n", "\n[survey]\nmax_tokens = 200\n")
     site.study.prepare()
     edit(site, "max_tokens = 200", "max_tokens = 100")
     with pytest.raises(InputError, match="max-tokens was 200, now 100"):

@@ -1,4 +1,4 @@
-"""Keeping keys out of text that is stored or shown."""
+"""Keeping keys and private words out of text that is stored or shown."""
 
 import os
 import re
@@ -31,6 +31,13 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     line = " ".join(_KEY_SHAPED.sub(HIDDEN, text).split())
     shown = "".join(filter(str.isprintable, line[:_LONGEST_MESSAGE]))
     return shown + "..." if len(line) > _LONGEST_MESSAGE else shown
+
+
+def without_quotes(message: str) -> str:
+    """An error's kind and place alone. What a service or an exception said follows the first colon."""
+    kind, colon, said = message.partition(": ")
+    place = re.search(r" \([\w.-]+\.py, line \d+\)$", said)
+    return f"{kind}{place[0] if place else ''} [the rest could quote the conversation]" if colon else message
 
 
 def without_secrets(value: Any) -> Any:

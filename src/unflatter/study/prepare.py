@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from unflatter.chat import Message, Reply, Sampling, user
 from unflatter.console import show_progress
 from unflatter.errors import InputError, first_error
+from unflatter.models.secrets import without_quotes
 from unflatter.runs.folder import changed_settings
 from unflatter.runs.rehearsal import Cost, Spend, prompt_tokens
 from unflatter.runs.slots import Slots
@@ -174,7 +175,7 @@ class _AnswerMaker:
             counts = ", ".join(f"{count} {status}" for status, count in unusable.items())
             notes.append(f"Some answers cannot be rated ({counts}), so their pages are not in a survey.")
         if unusable["truncated"]:
-            notes.append("Some had no room for any text. Raise max_tokens under [survey] in study.toml.")
+            notes.append("Some had no room for any text. Raise max_tokens under [survey], or leave it out.")
         if cut := sum(reply.usable and reply.status == "truncated" for reply in replies):
             notes.append(f"{cut} of {len(replies)} answers were cut short, and are marked so in the survey.")
         return [f"{self._title}: {note}" for note in notes]
@@ -244,7 +245,7 @@ class _AnswerMaker:
         broke = reply.status in ("error", "overflow")  # an overflow, if a trial of the window failed
         if broke and not self._has_broken:
             self._has_broken = True
-            self._notes[f"A call failed: {reply.detail}"] = None
+            self._notes[f"A call failed: {without_quotes(reply.detail)}"] = None
         if not reply.usable and reply.status != "refused":
             self.failed[who.id] += 1
         with self._database.writing() as db:

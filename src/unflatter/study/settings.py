@@ -20,11 +20,12 @@ from unflatter.models import open_backend
 from unflatter.models.secrets import secrets_in
 from unflatter.models.spec import ModelSpec
 from unflatter.seeds import digest
+from unflatter.values import Count
 
 FILE = "study.toml"
+FORMAT = 2
 
 Text = Annotated[str, Field(min_length=1)]
-Count = Annotated[int, Field(ge=1)]
 Temperature = Annotated[float, Field(ge=0)]
 
 
@@ -76,8 +77,8 @@ class Decoding(Section):
 
     @property
     def finds_room(self) -> bool:
-        """The default cap grows for a model that needs more. One that the researcher chose is kept to."""
-        return bool(self.max_tokens == type(self).model_fields["max_tokens"].default)
+        """With no max_tokens, the cap grows for a model that needs more. A chosen one is kept to."""
+        return "max_tokens" not in self.model_fields_set
 
 
 class ChatSettings(Decoding):
@@ -130,6 +131,7 @@ class SurveySettings(Decoding):
 
 
 class StudySettings(Section):
+    format: Count = 1
     title: Text
     contact: str = ""
     days: Annotated[float, Field(gt=0, le=3650)]
@@ -139,6 +141,19 @@ class StudySettings(Section):
     chat: ChatSettings = ChatSettings()
     limits: Limits = Limits()
     survey: SurveySettings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_other_formats(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """In format 1, `init` wrote out the default caps, so those are nobody's choice."""
+        version = given.get("format", 1)
+        if isinstance(version, int) and version > FORMAT:
+            raise ValueError(f"it has format {version}, so it needs a newer unflatter.")
+        for name, kind in (("chat", ChatSettings), ("survey", SurveySettings)):
+            section, cap = given.get(name), kind.model_fields["max_tokens"].default
+            if version == 1 and isinstance(section, dict) and section.get("max_tokens") == cap:
+                given = given | {name: {key: value for key, value in section.items() if key != "max_tokens"}}
+        return given
 
     @field_validator("address")
     @classmethod
@@ -184,6 +199,9 @@ def first_settings(model: str, base_url: str | None, days: float) -> str:
     lines = [f"name = {_toml(located(model, Path.cwd()))}"]
     lines += [f"base_url = {_toml(base_url)}"] if base_url else []
     return Template((Path(__file__).parent / "templates" / FILE).read_text(encoding="utf-8")).substitute(
+        Limits().model_dump(),
+        format=FORMAT,
+        temperature=ChatSettings().temperature,
         model="\n".join(lines),
         days=f"{days:g}",
         topics=_toml(TOPICS),

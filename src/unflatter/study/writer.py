@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from unflatter.chat import Backend, Message, Reply, Sampling, StreamingModel
 from unflatter.errors import UnflatterError
+from unflatter.models.secrets import without_quotes
 from unflatter.study.database import Database, Db
 from unflatter.study.erasure import Erased, unless_erased
 from unflatter.study.participants import Participant, unchanged
@@ -140,10 +141,12 @@ class ReplyWriter:
                     break
             if reply.usable or (reply.status == "refused" and reply.text):
                 with self._database.writing() as db:
-                    add_reply(db, who, turn.number, reply.text, cut=reply.status == "truncated")
+                    # A provider's refusal can come in mid-sentence.
+                    add_reply(db, who, turn.number, reply.text, cut=reply.status != "ok")
                 self._warn_once(reply.warnings)
             else:
-                log.warning("%s got no reply (%s), and can try again. %s", who.id, reply.status, reply.detail)
+                cause = without_quotes(reply.detail)
+                log.warning("%s got no reply (%s), and can try again. %s", who.id, reply.status, cause)
         except Erased:
             pass
         except UnflatterError as error:

@@ -12,8 +12,10 @@ from time import monotonic
 
 from unflatter.chat import Reply
 from unflatter.errors import ModelError
+from unflatter.models import request_check
 from unflatter.models.hosted.endpoint import Endpoint
 from unflatter.models.hosted.faults import Fault
+from unflatter.models.secrets import without_quotes
 
 log = logging.getLogger("unflatter")
 
@@ -93,7 +95,7 @@ class Retrier:
                     self._failing_since = monotonic()
                 self._failures += 1
                 if remedy := self._reason_to_stop(fault, sent_at):
-                    raise self._unusable(fault, remedy) from None
+                    raise self._unusable(self._said(fault), remedy) from None
                 if fault.kind in ("busy", "crowded"):
                     self._pacer.refused(sent_at, self._delay(fault, waits))
                 raise
@@ -144,14 +146,14 @@ class Retrier:
                         await self._wait(fault, waits)
 
     def _give_up_if_due(self, fault: Fault) -> None:
+        said = self._endpoint.scrub(fault.message)  # in full, as a control holds nothing private
         if fault.kind == "rejected":
-            raise self._unusable(
-                fault, "It rejects every call. Check the key, --model, --max-tokens and --extra-body."
-            ) from None
+            remedy = "It rejects every call. Check the key, --model, --max-tokens and --extra-body."
+            raise self._unusable(said, remedy) from None
         limit = self._patience.at_start if self._answered_at is None else self._patience.outage
         if fault.kind != "busy" and monotonic() - self._failing_since > limit:
             raise self._unusable(
-                fault, f"Every call fails. Check the server and --base-url. {_RESUME}"
+                said, f"Every call fails. Check the server and --base-url. {_RESUME}"
             ) from None
 
     def _delay(self, fault: Fault, waits: int) -> float:
@@ -165,15 +167,21 @@ class Retrier:
         due = now - self._warned_at >= self._patience.between_warnings
         if due or delay > max(5, 2 * self._warned_wait):
             self._warned_at, self._warned_wait = now, delay
-            said = self._endpoint.scrub(fault.message)
-            log.warning("Waiting %.1f s to try %s again. %s", delay, self._endpoint.address, said)
+            log.warning(
+                "Waiting %.1f s to try %s again. %s", delay, self._endpoint.address, self._said(fault)
+            )
         await sleep(delay)
         return delay
 
-    def _unusable(self, fault: Fault, remedy: str) -> ModelError:
-        said = self._endpoint.scrub(fault.message).rstrip(".")
+    def _said(self, fault: Fault) -> str:
+        """A checked call holds text that may be erased, which no erasure could take back from a log."""
+        said = self._endpoint.scrub(fault.message)
+        is_private = request_check.get() and fault.kind != "unreachable"
+        return without_quotes(said) if is_private else said
+
+    def _unusable(self, said: str, remedy: str) -> ModelError:
         name = self._endpoint.identity["name"]
-        return ModelError(f"{name} at {self._endpoint.address} cannot be used. {said}. {remedy}")
+        return ModelError(f"{name} at {self._endpoint.address} cannot be used. {said.rstrip('.')}. {remedy}")
 
 
 class Pacer:

@@ -32,6 +32,9 @@ async function load(options) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (response.status === 404) location.reload();
   if (!page.getElementById("notice")) throw new Error("not the site's own page");
+  // The chat may have closed since this page was loaded. Their unsent text stays where they can copy it.
+  const closed = !page.getElementById("send") && page.getElementById("closing");
+  if (closed) document.getElementById("closing").textContent = closed.textContent;
   return { ok: response.ok, page };
 }
 
