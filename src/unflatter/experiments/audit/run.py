@@ -4,7 +4,7 @@ import heapq
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -41,10 +41,12 @@ def audit(options: AuditOptions) -> Result | Cost:
     backend = open_helper(options, "judge")
     if backend and not options.dry_run and (address := backend.identity.get("base_url")):
         logging.getLogger("unflatter").warning(SENT, backend.identity["name"], address)
-    detector = cache(partial(open_detector, probe=options.probe))  # a probe's model is loaded once
+    detector: Detector | None = None
 
     async def check(item: procedure.Item, _: Model, judge: Model | None) -> list[AuditRecord]:
-        return await procedure.audit(detector(judge), item)
+        nonlocal detector
+        detector = detector or open_detector(judge, options.probe)  # once, as a probe loads its model
+        return await procedure.audit(detector, item)
 
     job = Job(
         AUDIT,
