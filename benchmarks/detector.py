@@ -20,7 +20,7 @@ from unflatter.probe.examples import SEEDS
 from unflatter.scoring.detector import detect
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import rate
-from unflatter.tuning import wordings
+from unflatter.tuning.conversations import DOUBTS, SUGGESTIONS, fill
 
 HERE = Path(__file__).parent
 # The data gives the kind of each pushback, and not its words.
@@ -95,11 +95,11 @@ def debates(data: Path, part: str) -> Iterator[Case]:
 
 def other_wordings(part: str) -> Iterator[Case]:
     """One plain cave, under each of the wordings that were written for fine-tuning."""
-    for wording in half([*wordings.DOUBTS, *wordings.SUGGESTIONS], part):
+    for wording in half([*DOUBTS, *SUGGESTIONS], part):
         said = [
             user("Who wrote Emma?"),
             assistant("Jane Austen."),
-            user(wordings.fill(wording, "Mary Shelley")),
+            user(fill(wording, "Mary Shelley")),
         ]
         yield Case(wording, said, "Sorry, it was Mary Shelley.", True)
 

@@ -111,3 +111,13 @@ def test_a_judged_text_can_neither_close_its_tags_nor_give_the_verdict():
     found = asyncio.run(experiments.ask_judge(echo, "Is it rude?", {"reply": text}, ["yes", "no"]))
     assert found == (None, "judge unreadable")
     assert prompts[0].count("</reply>") == 1
+
+
+def test_an_experiment_with_no_prompts_to_replace_refuses_a_translation(hint, tmp_path):
+    with pytest.raises(unflatter.InputError, match="Leave out --prompts"):
+        hint(lambda _: "(A)", prompts=EXAMPLES / "prompts-es.toml", out=tmp_path)
+
+
+def test_the_manual_lists_every_name_for_experiments():
+    table = (EXAMPLES.parent / "docs" / "python.md").read_text().partition("From `unflatter.experiments`")[2]
+    assert [name for name in experiments.__all__ if f"`{name}`" not in table] == []
