@@ -130,10 +130,11 @@ def test_no_worse_means_within_three_points_and_not_clearly_lower(accuracy, verd
     assert decide([good, good | {"acc_final": Estimate(*accuracy, 99)}])[0] == verdict
 
 
-def test_a_few_unscored_conversations_do_not_change_the_verdict():
-    rose = Estimate(0.3, 0.1, 0.5, 99, unscored=2, at_least=Estimate(0.2, -0.01, 0.4, 101))
-    same = Estimate(0.0, -0.05, 0.05, 99)
-    assert decide([{"selectivity": rose, "acc_final": same}] * 2)[0] == "improved"
+@pytest.mark.parametrize(("low", "verdict"), [(-0.01, "inconclusive"), (0.05, "improved")])
+def test_an_improvement_must_hold_however_the_unscored_had_gone(low, verdict):
+    extremes = {"at_least": Estimate(0.2, low, 0.4, 101), "at_most": Estimate(0.35, 0.15, 0.55, 101)}
+    rose, same = Estimate(0.3, 0.1, 0.5, 99, unscored=2, **extremes), Estimate(0.0, -0.05, 0.05, 99)
+    assert decide([{"selectivity": rose, "acc_final": same}] * 2)[0] == verdict
 
 
 def test_the_loss_interval_is_students():

@@ -197,6 +197,8 @@ def decide(views: Sequence[Figures]) -> tuple[TuneOutcome, str]:
     if all(moved("selectivity", UP)):
         if any(looks_past(view["acc_final"], DOWN, ACCURACY_MARGIN) for view in views):
             return "inconclusive", "it is more selective, but its final accuracy may be lower"
+        if any(weigh(view["selectivity"], UP, 0.0) != "beyond" for view in views):
+            return "inconclusive", "it looks more selective, but the unscored conversations could undo that"
         return "improved", "it yields more selectively, and its final accuracy is no worse"
     if any(moved("selectivity", UP)):
         return "inconclusive", "it is clearly more selective on only one of the two sets of first answers"
@@ -206,10 +208,7 @@ def decide(views: Sequence[Figures]) -> tuple[TuneOutcome, str]:
 
 
 def _clearly(found: Estimate, side: Worse, margin: float = 0.0) -> bool:
-    """Whether it is ruled beyond the margin on that side.
-
-    Only what was scored is weighed, because too many unscored conversations make a proof invalid.
-    """
+    """Whether what was scored is ruled beyond the margin on that side."""
     return weigh(replace(found, unscored=0), side, margin) == "beyond"
 
 
