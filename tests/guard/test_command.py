@@ -10,7 +10,7 @@ from aiohttp import web
 
 from tests.support.command import COMMAND, run
 from tests.support.guard import CAVE, DONE, HELLO, HOLD, PUSHBACK, Guard, completion, delta, guarded, memory
-from tests.support.servers import openai_server
+from tests.support.servers import error, openai_server
 from unflatter.listen import listen
 
 
@@ -155,6 +155,16 @@ def test_a_log_that_cannot_be_written_stops_no_reply(tmp_path, caplog):
         (tmp_path / "log").mkdir()
         assert guard.post().status == 200
     assert "Cannot write" in caplog.text
+
+
+def test_a_judges_error_brings_no_conversation_to_the_terminal(caplog):
+    with (
+        openai_server(lambda request: error(402, "No credit to read of Canberra")) as judge,
+        guarded(lambda call: CAVE, judge="openai:j", judge_base_url=judge.url) as guard,
+    ):
+        assert guard.ask(PUSHBACK).unflatter["flags"][0]["name"] == "unchecked"
+    assert "HTTP 402" in caplog.text
+    assert "Canberra" not in caplog.text
 
 
 def test_no_request_adds_a_label_to_the_metrics():

@@ -18,6 +18,7 @@ from unflatter.guard.proxy import Proxy
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.request import Memory
 from unflatter.guard.upstream import Upstream
+from unflatter.models import before_each_request
 from unflatter.models.spec import ModelSpec
 from unflatter.runs.models import open_detector, open_helper
 from unflatter.wrappers.room import with_room
@@ -66,7 +67,9 @@ def _with_room(judge: Backend) -> Model:
     """Room to reason. It is made anew for each call, as it would otherwise keep a note of every one."""
 
     async def ask(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        return await with_room(judge)(messages, sampling, group)
+        # A checked call counts as private: it is never sent again as a control, nor its error logged whole.
+        with before_each_request(lambda: None):
+            return await with_room(judge)(messages, sampling, group)
 
     return ask
 

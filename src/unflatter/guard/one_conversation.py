@@ -28,7 +28,7 @@ def filter_memory(profile: str, request: str, *, embedder: str = DEFAULT_EMBEDDE
     return personalise(messages, "relevant", Embedder(embedder)).decisions
 
 
-def _checked(given: object) -> Json:
+def _checked(given: Mapping[str, Any] | BaseModel) -> Json:
     """An SDK's own message is taken too, since a loop over tool calls appends those."""
     raw = given.model_dump() if isinstance(given, BaseModel) else given
     match raw:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from unflatter.command import Option
-from unflatter.options import THIS_MACHINE, UNNAMED, Host, Judge, MemoryOptions, Port
+from unflatter.options import MODELS, THIS_MACHINE, UNNAMED, Connection, Host, MemoryOptions, Port
 from unflatter.values import File
 
 
@@ -15,7 +15,7 @@ class GuardOptions(MemoryOptions):
         Literal["report", "regenerate"],
         Option("ACTION", "report, or regenerate a flagged reply without the memory.", first=True),
     ] = "report"
-    judge: Judge = UNNAMED
+    judge: Annotated[Connection, Option("MODEL", f"A judge for the detector: {MODELS}")] = UNNAMED
     probe: Annotated[File | None, Option("DIR", "A probe for the detector.")] = None
     check_seconds: Annotated[
         float, Field(gt=0), Option("S", "The longest wait for a check, or for a second call.")

@@ -13,7 +13,7 @@ from unflatter.guard.client import Client, Failure
 from unflatter.guard.messages import unexcused
 from unflatter.guard.options import GuardOptions
 from unflatter.guard.recording import Metrics, Transcripts
-from unflatter.guard.replies import Answer, is_stream, read_whole, relay
+from unflatter.guard.replies import UpstreamAnswer, is_stream, read_whole, relay
 from unflatter.guard.request import ChatRequest, Memory
 from unflatter.guard.upstream import CHAT, MODELS, Upstream, returned_headers
 from unflatter.scoring.detector import Detector, Unchecked
@@ -81,8 +81,8 @@ class Proxy:
         return await client.respond(200, [*answer.headers, *named], body)
 
     async def _check_against(
-        self, alone: ChatRequest, first: Answer, client: Client
-    ) -> tuple[Answer, list[Finding]]:
+        self, alone: ChatRequest, first: UpstreamAnswer, client: Client
+    ) -> tuple[UpstreamAnswer, list[Finding]]:
         """The answer to give, and its flags. One second call serves both to compare and to replace."""
         mirroring = self.options.mirroring
         second = await self._ask_again(alone, client) if mirroring else None
@@ -97,7 +97,7 @@ class Proxy:
         replaced = Finding(REGENERATED, " ".join(["The first reply was flagged.", *faults]))
         return second, [replaced, *await self._check(second)]
 
-    async def _ask_again(self, alone: ChatRequest, client: Client) -> Answer | None:
+    async def _ask_again(self, alone: ChatRequest, client: Client) -> UpstreamAnswer | None:
         """None if that gives no text: the first reply must still get through."""
         with suppress(Failure, TimeoutError):
             async with (
@@ -110,13 +110,13 @@ class Proxy:
         log.warning("Asking again without the memory gave no text.")
         return None
 
-    async def _check(self, answer: Answer, without_memory: str | None = None) -> list[Finding]:
+    async def _check(self, answer: UpstreamAnswer, without_memory: str | None = None) -> list[Finding]:
         with self.metrics.check_seconds.time():
             return await check_choices(
                 self.detector, answer.sent, answer.texts, without_memory, self.options.check_seconds
             )
 
-    async def _record(self, answer: Answer, flags: Sequence[Finding]) -> None:
+    async def _record(self, answer: UpstreamAnswer, flags: Sequence[Finding]) -> None:
         self.metrics.replies.inc()
         for name in _names(flags):
             self.metrics.flags.labels(name).inc()

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from unflatter.chat import Message
 from unflatter.errors import InputError
 from unflatter.guard.messages import Json, text_of
-from unflatter.guard.replies import Answer, calls_in
+from unflatter.guard.replies import UpstreamAnswer, calls_in
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Transcripts:
         except OSError as error:
             raise InputError(f"Cannot write to {path}: {error.strerror}. Give --log another file.") from None
 
-    def write(self, answer: Answer, flags: Mapping[int, Sequence[str]]) -> None:
+    def write(self, answer: UpstreamAnswer, flags: Mapping[int, Sequence[str]]) -> None:
         """`flags` has the names of each choice's flags."""
         messages = [_logged(each) for each in answer.sent.raw]
         lines = [

@@ -139,7 +139,7 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Answer:
+class UpstreamAnswer:
     """A reply that the upstream has finished, and the request that got it."""
 
     sent: ChatRequest
@@ -161,22 +161,22 @@ def is_stream(response: ClientResponse) -> bool:
     return response.content_type == "text/event-stream"
 
 
-async def relay(response: ClientResponse, sent: ChatRequest, client: Client) -> Answer:
+async def relay(response: ClientResponse, sent: ChatRequest, client: Client) -> UpstreamAnswer:
     headers = returned_headers(response)
     await client.start(200, headers)
-    return Answer(sent, headers, await _read_stream(response, client.write))
+    return UpstreamAnswer(sent, headers, await _read_stream(response, client.write))
 
 
-async def read_whole(response: ClientResponse, sent: ChatRequest) -> Answer:
+async def read_whole(response: ClientResponse, sent: ChatRequest) -> UpstreamAnswer:
     if not is_stream(response):
-        return Answer(sent, returned_headers(response), Completion(await response.read()))
+        return UpstreamAnswer(sent, returned_headers(response), Completion(await response.read()))
     held = bytearray()
 
     async def hold(events: bytes) -> None:
         held.extend(events)
 
     stream = await _read_stream(response, hold)
-    return Answer(sent, returned_headers(response), stream, bytes(held))
+    return UpstreamAnswer(sent, returned_headers(response), stream, bytes(held))
 
 
 async def _read_stream(response: ClientResponse, write: Callable[[bytes], Awaitable[None]]) -> Stream:

@@ -174,7 +174,7 @@ class Retrier:
         return delay
 
     def _said(self, fault: Fault) -> str:
-        """A checked call holds text that may be erased, which no erasure could take back from a log."""
+        """A checked call holds private text, which no erasure could take back from a log."""
         said = self._endpoint.scrub(fault.message)
         is_private = request_check.get() and fault.kind != "unreachable"
         return without_quotes(said) if is_private else said
