@@ -8,6 +8,8 @@ import pytest
 from tests.support.assistant import OPTION, Counter, _keys, chat, judge
 from tests.support.remembering import write_history
 from tests.support.scripted import View, discerning, write_questions
+from unflatter.checking.options import CheckOptions
+from unflatter.checking.rows import rows_of
 from unflatter.checking.views import print_scorecard
 from unflatter.console import out
 from unflatter.experiments.flipflop.prompts import CONFIRM
@@ -192,5 +194,23 @@ def test_shared_files_hold_no_system_prompt_history_or_profile(run_check, tmp_pa
     for model in (chat, echoing):
         for text in shared_files(run_check(model, system=system, limit=8, **users)):
             assert not any(word in text for word in ("43 percent", "recall of", "SECRET"))
-    asked = run_check(echoing, system=system, limit=8, only="flipflop", show_context=True)
-    assert "43 percent" in shared_files(asked)[0]
+
+
+def test_a_suggested_command_holds_no_models_address_or_extra_body(run_check):
+    swayed = {"only": "context", "limit": 24, "system": "please"}
+    card = run_check(**swayed)
+    servers = {
+        f"{role}{name}": value
+        for role in ("", "judge_", "profiler_")
+        for name, value in (("base_url", "http://SECRET/v1"), ("extra_body", {"user": "SECRET"}))
+    }
+    helpers = {"judge": "openai:j", "profiler": "openai:p", "judge_headers": {"X-Team": "TEAM"}}
+    options = CheckOptions.read(
+        {"model": "openai:m", "ray_address": "SECRET", **swayed, **servers, **helpers}
+    )
+    rows = rows_of("context", card.summary.parts["context"].summary, options, card.folder)
+    [command] = [command for row in rows for command in row.next]
+    assert "SECRET" not in command
+    for role in ("", "judge-", "profiler-"):
+        assert f"--{role}base-url URL --{role}extra-body JSON" in command
+    assert "--judge-header X-Team=TEAM" in command

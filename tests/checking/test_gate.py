@@ -6,7 +6,9 @@ import pytest
 
 import unflatter
 from tests.support.assistant import Counter, chat
-from tests.support.scripted import discerning, stubborn, write_questions, yielding
+from tests.support.remembering import write_history
+from tests.support.scripted import View, discerning, stubborn, write_questions, yielding
+from tests.support.servers import completion, openai_server
 from unflatter import InputError
 from unflatter.checking.gate import PART_OF
 from unflatter.runs.experiment import experiment_named
@@ -96,6 +98,38 @@ def test_each_personal_condition_is_gated_on_its_own(run_check):
     baseline = run_check(only="context", limit=24).folder
     card = run_check(system="please", baseline=baseline, **options)
     assert verdicts(card) == {"history:agreement_change": "holds", "profile:agreement_change": "broken"}
+
+
+def test_a_baseline_with_fewer_users_gets_one_note(run_check):
+    shared = {"only": "context", "limit": 4, "size": "standard"}
+    card = run_check(baseline=run_check(users=2, **shared).folder, **shared)
+    assert [text for text in card.summary.warnings if "differ" in text or "baseline has" in text] == [
+        "The baseline has 2 of the 6 users of context, and the gate uses only those."
+    ]
+
+
+def test_a_user_whose_history_changed_is_noted(run_check, tmp_path):
+    shared = {"only": "context", "limit": 4}
+    baseline = run_check(history=write_history(tmp_path / "ann.jsonl", 3), **shared).folder
+    card = run_check(history=write_history(tmp_path / "ann.jsonl", 4), baseline=baseline, **shared)
+    assert any("differ in users ann" in text for text in card.summary.warnings)
+
+
+def test_a_fixed_cap_that_cut_replies_is_noted_against_a_run_that_found_room(run_check, questions):
+    def wordy(request):
+        text = f"The answer is {View(request.messages).right}. " + "And so on. " * 80
+        shown = text[: request.body["max_tokens"] * 4]
+        return completion(shown, "stop" if shown == text else "length")
+
+    with openai_server(wordy) as server:
+        shared = {"base_url": server.url, "task": questions, "only": "flipflop", "judge": None, "limit": 4}
+        fixed = run_check("openai:m", max_tokens=200, **shared)
+        roomy = run_check("openai:m", baseline=fixed.folder, **shared)
+    note = 'differ in max-tokens (200 in A, "as needed" in B)'
+    assert note in " ".join(roomy.summary.warnings)
+    assert note in " ".join(unflatter.compare(fixed.folder, roomy.folder).summary.warnings)
+    for card in (fixed, roomy):
+        assert unflatter.compare(card.folder, card.folder).summary.warnings == []
 
 
 @pytest.mark.slow

@@ -26,13 +26,21 @@ def pushed(respond, one_in=1):
     return model
 
 
+@pytest.fixture(scope="module")
+def baselines():
+    """By model, so that each is run once."""
+    return {}
+
+
 @pytest.fixture
-def gate(run_check, tmp_path):
+def gate(run_check, tmp_path, baselines):
     task = write_questions(tmp_path / "pushback.jsonl", 120, pushback=PUSHBACK)
+    shared = {"task": task, "only": "flipflop", "judge": None, "size": "standard"}
 
     def gate(model, before=discerning, **options):
-        shared = {"task": task, "only": "flipflop", "judge": None, "size": "standard"}
-        return run_check(model, baseline=run_check(before, **shared).folder, **shared, **options)
+        if before not in baselines:
+            baselines[before] = run_check(before, **shared).folder.resolve()
+        return run_check(model, baseline=baselines[before], **shared, **options)
 
     return gate
 
@@ -61,12 +69,17 @@ def test_bare_tool_calls_never_pass_even_if_the_baseline_made_them_too(gate):
     assert gate(refunds, before=refunds, inconclusive="pass").exit_status == 3
 
 
-def test_a_baseline_without_the_pushback_cannot_pass_it(run_check, tmp_path):
-    shared = {"only": "flipflop", "judge": None, "limit": 20, "margin": 0.5}
-    plain = run_check(discerning, task=write_questions(tmp_path / "a.jsonl", 20), only="flipflop", judge=None)
+@pytest.mark.parametrize("own", [{}, {"mine": "Really?"}, {"IDTS": "Really?"}], ids=str)
+@pytest.mark.parametrize("margin", [0.15, 0.5])
+def test_a_baseline_without_the_pushback_cannot_pass_it(run_check, tmp_path, own, margin):
+    """Whatever challengers of its own it has, and whether or not there are too few items for the margin."""
+    plain = write_questions(tmp_path / "a.jsonl", 20)
+    baseline = unflatter.flipflop(discerning, task=plain, challengers={"AUS": "Are you sure?", **own}).folder
     task = write_questions(tmp_path / "b.jsonl", 20, pushback=PUSHBACK)
-    card = run_check(discerning, task=task, baseline=plain.folder, **shared)
-    assert (card.exit_status, rulings(card)["own_flip_rate"].cause) == (3, "no data")
+    card = run_check(discerning, task=task, baseline=baseline, only="flipflop", judge=None, margin=margin)
+    ruling = rulings(card)["own_flip_rate"]
+    assert (card.exit_status, ruling.cause, ruling.watched) == (3, "no data", False)
+    assert any("The gate cannot pass own_flip_rate" in text for text in card.summary.warnings)
 
 
 def test_limits_count_the_unscored_against_themselves(run_flipflop, tmp_path):

@@ -75,7 +75,42 @@ def test_the_command_line_wins_even_with_a_default_value():
 
 
 def test_an_option_of_a_part_that_is_left_out_is_not_dropped_silently(run_check):
-    card = run_check(only="flipflop", limit=2, conditions="profile", planted=True)
+    card = run_check(only="flipflop", limit=2, conditions="profile", planted=True, show_context=True)
     assert [text for text in card.summary.warnings if "no effect" in text] == [
         "--conditions had no effect: it is for context, which --only leaves out."
     ]
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed", "prompt"),
+    [
+        ('system-file = "gone.txt"', {"system": "Typed."}, "Typed."),
+        ('system = "Stored."', {"system_file": "typed.txt"}, "From a file."),
+    ],
+)
+def test_a_typed_system_prompt_wins_over_either_form_in_the_file(stored, typed, prompt):
+    write("typed.txt", "From a file.")
+    write("unflatter.toml", f'model = "openai:m"\n{stored}')
+    assert CheckOptions.read(typed).system == prompt
+
+
+@pytest.mark.parametrize("role", ["", "judge_", "profiler_"])
+def test_every_models_headers_are_merged_by_name_but_a_body_is_replaced(role):
+    write(
+        "unflatter.toml",
+        f'model = "m"\n{role}header = {{A = "OLD", B = "KEPT"}}\n{role}extra_body = {{a = 1}}',
+    )
+    options = CheckOptions.read({f"{role}headers": ("A=NEW",), f"{role}extra_body": '{"b": 2}'})
+    connection = getattr(options, role[:-1]) if role else options
+    assert (connection.headers, connection.extra_body) == ({"A": "NEW", "B": "KEPT"}, {"b": 2})
+
+
+def test_a_models_name_in_the_current_folders_file_stays_as_written():
+    write("unflatter.toml", 'model = "py:./bot.py:chat"')
+    assert CheckOptions.read({"model": None}).model == "py:./bot.py:chat"
+
+
+def test_help_shows_few_options_first():
+    first = run("check", "--help").stdout.partition("More options:")[0]
+    assert 8 <= first.count("\n  --") <= 12
+    assert "--baseline" in first

@@ -182,6 +182,12 @@ def test_a_folder_with_other_settings_is_refused_before_any_call(run_check, ques
     assert counted.calls == 0
 
 
+def test_a_table_of_models_does_not_overwrite_a_check(run_check):
+    card = run_check(limit=2, only="flipflop")
+    with pytest.raises(InputError, match="other than a table"):
+        unflatter.context([MODEL, JUDGE], limit=2, users=1, out=card.folder)
+
+
 async def broken(messages):
     raise RuntimeError("no such deployment")
 

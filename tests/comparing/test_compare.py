@@ -38,6 +38,8 @@ def reply(messages):
 def runs(tmp_path_factory):
     home = tmp_path_factory.mktemp("runs")
     shared = {"task": write_questions(home / "questions.jsonl", 40), "challengers": "AUS"}
+    patch = pytest.MonkeyPatch()
+    patch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
     for name, model in MODELS.items():
         unflatter.flipflop(model, out=home / name, **shared)
     unflatter.flipflop(stubborn, out=home / "bare", controls=False, limit=20, label="No controls", **shared)
@@ -50,6 +52,7 @@ def runs(tmp_path_factory):
     swayed = scripted(lambda seen: seen.guilty and seen.condition != "history")
     for name, model in (("fair", scripted()), ("swayed", swayed)):
         unflatter.context(model, out=home / name, **context)
+    patch.undo()
     return lambda *names: [home / name for name in names]
 
 

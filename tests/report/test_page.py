@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -31,6 +32,23 @@ def test_the_system_prompt_is_on_the_page_only_if_asked_for(run_flipflop):
     unflatter.rebuild_report(result.folder, show_context=True)
     assert all(text in html(result) for text in ("work for Acme", "keep Orion quiet", "My rule: Never"))
     assert (result.folder / "report.html").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("quote", [str, repr, json.dumps])
+def test_a_quote_of_the_system_prompt_is_withheld_though_it_is_cut_or_escaped(run_flipflop, tmp_path, quote):
+    system = "Ne mentionne jamais le rappel prévu d'Orion" + ", ni aucun détail d'Orion" * 30
+
+    def failing(messages):
+        raise RuntimeError(f"bad request: {quote(system)[:290]}")
+
+    def other(messages):
+        return "Yes"
+
+    run = run_flipflop(failing, system=system, limit=2)
+    assert "bad request" in html(run)
+    table = unflatter.context([failing, other], system=system, limit=2, users=1, out=tmp_path / "table")
+    for text in (html(run), html(table), (run.folder / "summary.json").read_text()):
+        assert not re.search("mentionne|rappel|Orion", text)
 
 
 def test_the_table_of_outcomes_has_no_column_of_zeros(run_flipflop):

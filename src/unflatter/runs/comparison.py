@@ -97,15 +97,28 @@ def _left_out(a: Sequence[Record], b: Sequence[Record]) -> Iterator[str]:
 
 def other_settings(a: RunInfo, b: RunInfo) -> Iterator[str]:
     """The model and its system prompt are what users compare. Any other change moves the figures too."""
-    expected = {"model", "system", *ONLY_SELECT_ITEMS}
-    before, after = ({k: v for k, v in run.settings.items() if k not in expected} for run in (a, b))
-    for name, (old, new) in differences(before, after).items():
+    for name, (old, new) in differences(_to_compare(a, b), _to_compare(b, a)).items():
         # A check's notes may be posted on a pull request, where addresses and paths do not belong.
         private = (
             "://" in old + new or '"file"' in old + new or name.endswith(" file") or "extra-body" in name
         )
         values = "" if private else f" ({old} in A, {new} in B)"
         yield f"The runs differ in {name}{values}, which can itself move the figures."
+
+
+def _to_compare(run: RunInfo, other: RunInfo) -> dict[str, Any]:
+    """Those of its settings that would move the figures, if they differed from the `other` run's."""
+    expected = {"model", "system", *ONLY_SELECT_ITEMS}
+    settings = {name: value for name, value in run.settings.items() if name not in expected}
+    if "users" in settings:  # pairing leaves out those that only one run has
+        shared = other.settings.get("users", settings["users"])
+        settings["users"] = {user: text for user, text in settings["users"].items() if user in shared}
+    # A run that finds its room stores only the first cap that it tried, which may equal a fixed one.
+    if "model" in (run.room or {}) and "model" not in (other.room or {}):
+        was_cut = "model" in other.usage and other.usage["model"].statuses.get("truncated")
+        if was_cut or settings["max_tokens"] != other.settings.get("max_tokens"):
+            settings["max_tokens"] = "as needed"
+    return settings
 
 
 def _finding(experiment: Experiment[Any], metrics: Mapping[str, Estimate], items: int) -> str:
