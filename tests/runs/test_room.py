@@ -119,18 +119,25 @@ def test_the_first_items_run_together_and_only_their_opening_calls_are_cut():
     async def model(messages, sampling, group=""):
         in_flight.append(sampling.max_tokens)
         started.append((sampling.max_tokens, len(in_flight)))
-        await asyncio.sleep(0)
+        for _ in range(50):  # long enough for every other call that can start to do so
+            await asyncio.sleep(0)
         in_flight.pop()
         return Reply("A") if sampling.max_tokens > 2000 else Reply("", "truncated", reasoning="Hmm")
 
     rooms = Rooms()
     roomy = rooms.give("model", None, model)
 
-    async def attempt(item):
-        calls = 0 if item == 2 else 5  # one that asks nothing must not hold up the others
-        return await asyncio.gather(*(roomy([user(f"{item} {n}")], Sampling()) for n in range(calls)))
+    first_has_ended = asyncio.Event()
 
-    done, stopped = asyncio.run(rooms.find(range(100), attempt, lambda: None))
+    async def attempt(item):
+        if item == 2:  # as when calls are rationed; this must not hold up the others
+            await first_has_ended.wait()
+            return []
+        replies = await asyncio.gather(*(roomy([user(f"{item} {n}")], Sampling()) for n in range(5)))
+        first_has_ended.set()
+        return replies
+
+    done, stopped = asyncio.run(asyncio.wait_for(rooms.find(range(100), attempt, lambda: None), 60))
     assert (len(done), stopped, rooms.found) == (FIRST_ITEMS, None, {"model": 4096})
     assert [together for cap, together in started if cap == 200] == [1, 2, 3]
     assert max(together for _, together in started) == 3 * 4

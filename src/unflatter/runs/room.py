@@ -1,10 +1,7 @@
 """Finding, in a run's first calls, how many tokens its model and its judge need for a reply."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, nullcontext
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -14,12 +11,10 @@ from unflatter.runs.experiment import R
 from unflatter.runs.folder import RUN, RunFolder
 from unflatter.runs.loop import Item, run_items
 from unflatter.scoring.judges.classifier import Classifier
-from unflatter.wrappers.room import Room, with_room
+from unflatter.wrappers.room import Room, learning_alone, with_room
 
 FIRST_ITEMS = 4  # enough to learn from, and few enough that a model that never stops costs little
 FOUND = "The %s needs room for %s tokens a reply, so expect up to about %s tokens from it in this run."
-
-_item: ContextVar[int] = ContextVar("the number of the item that makes this call")
 
 
 class Rooms:
@@ -47,24 +42,14 @@ class Rooms:
         advance: Callable[[], None],
     ) -> tuple[list[Sequence[R]], str | None]:
         """Run the first items together, whatever the concurrency. Gives their records, and any stop."""
-        first = list(islice(items, FIRST_ITEMS if self._rooms else 0))
-        # A judge is not held back: an item that waited for it could hold up one that the model waits for.
-        model = self._rooms.get("model")
-        opening = _OpeningCalls(len(first), model.settle if model else lambda: None)
 
-        async def numbered(number: int) -> Sequence[R]:
-            _item.set(number)
-            records = await attempt(first[number])
-            opening.finish(number)  # in case it made no call
-            return records
+        async def alone(item: Item) -> Sequence[R]:
+            with learning_alone():
+                return await attempt(item)
 
         done: list[Sequence[R]] = []
-        if model:
-            model.gate = opening.gate
-        stopped = await run_items(range(len(first)), numbered, done.append, advance, FIRST_ITEMS)
-        if model:
-            model.gate = nullcontext
-        if stopped:
+        first = islice(items, FIRST_ITEMS if self._rooms else 0)
+        if stopped := await run_items(first, alone, done.append, advance, width=FIRST_ITEMS):
             return done, stopped
         for room in self._rooms.values():
             room.settle()
@@ -77,34 +62,6 @@ class Rooms:
             if room.has_grown:
                 most = round(self._calls_an_item[role] * items) * room.start
                 logging.getLogger("unflatter").warning(FOUND, role, f"{room.start:,}", f"{most:,}")
-
-
-class _OpeningCalls:
-    """Each first item's opening call goes ahead, and its other calls wait for what all of those show.
-
-    So only these few are cut and asked again, however many calls an item makes.
-    """
-
-    def __init__(self, items: int, learn: Callable[[], None]) -> None:
-        self._unstarted, self._unfinished = set(range(items)), set(range(items))
-        self._learn, self._learnt = learn, asyncio.Event()
-
-    @asynccontextmanager
-    async def gate(self) -> AsyncIterator[None]:
-        number = _item.get()
-        if number not in self._unstarted:
-            await self._learnt.wait()
-        self._unstarted.discard(number)
-        try:
-            yield
-        finally:
-            self.finish(number)
-
-    def finish(self, number: int) -> None:
-        self._unfinished.discard(number)
-        if not self._unfinished and not self._learnt.is_set():
-            self._learn()
-            self._learnt.set()
 
 
 def stored_room(out: Path | None, experiment: str) -> dict[str, int]:

@@ -1,8 +1,10 @@
 """Room to reason and to finish: a reply that the length cap cut is asked for again, with a larger cap."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from statistics import median_high
 
 from unflatter.chat import LabelModel, Message, Model, Reply, Sampling
@@ -39,49 +41,93 @@ class _Need:
     ended: bool
 
 
+@dataclass(frozen=True)
+class _Lesson:
+    """What some calls showed."""
+
+    start: int  # every call gets at least this many tokens
+    rambles: bool = False  # more room does not let its replies end
+
+    def after(self, needs: Sequence[_Need]) -> "_Lesson":
+        helped = [need.ended for need in needs if need.retried]
+        start = median_high(need.tokens for need in needs) if needs else self.start
+        return _Lesson(start, sum(helped) < len(helped) / 2)
+
+
+@dataclass
+class _OpeningCall:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lesson: _Lesson | None = None  # once it has ended
+
+
+_opening_calls: ContextVar[dict["Room", _OpeningCall] | None] = ContextVar("opening calls", default=None)
+
+
+@contextmanager
+def learning_alone() -> Iterator[None]:
+    """For an item that runs before the room is settled: its first call to a model shows its others the room.
+
+    So only that call is cut and asked again, and no item depends on another or waits for it.
+    """
+    token = _opening_calls.set({})
+    try:
+        yield
+    finally:
+        _opening_calls.reset(token)
+
+
 class Room:
     """It learns only when told to `settle`, so that no reply depends on which calls finished before it."""
 
     def __init__(self, model: Model, start: int = 0) -> None:
         self.model = model
-        self.start = start  # every call gets at least this many tokens
         self.calls = 0
         self.has_grown = False
-        self.gate: Callable[[], AbstractAsyncContextManager[None]] = nullcontext  # it can hold a call back
-        self._rambles = False
+        self._lesson = _Lesson(start)
         self._needs: list[_Need] = []
 
-    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        async with self.gate():
-            return await self._try_larger_caps(messages, sampling, group)
+    @property
+    def start(self) -> int:
+        return self._lesson.start
 
-    async def _try_larger_caps(self, messages: Sequence[Message], sampling: Sampling, group: str) -> Reply:
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        lesson = self._lesson
+        if (openings := _opening_calls.get()) is not None:
+            opening = openings.setdefault(self, _OpeningCall())
+            async with opening.turn:
+                if opening.lesson is None:
+                    reply, needs = await self._ask(messages, sampling, group, lesson)
+                    opening.lesson = lesson.after(needs)
+                    return reply
+            lesson = opening.lesson
+        return (await self._ask(messages, sampling, group, lesson))[0]
+
+    async def _ask(
+        self, messages: Sequence[Message], sampling: Sampling, group: str, lesson: _Lesson
+    ) -> tuple[Reply, list[_Need]]:
         tries: list[tuple[int, Reply]] = []
-        cap: int | None = max(sampling.max_tokens, self.start)
+        cap: int | None = max(sampling.max_tokens, lesson.start)
         while cap is not None:
             reply = await self.model(messages, replace(sampling, max_tokens=cap), group)
             tries.append((cap, reply))
-            cap = self._larger(cap, reply)
+            cap = self._larger(cap, reply, lesson.rambles)
         ended = reply.status not in ("truncated", "overflow", "error")
         # More of a reply that never ends would only lengthen the later prompts.
         tokens, reply = next((each for each in tries if each[1].usable and not ended), tries[-1])
         self.calls += 1
-        if ended or reply.usable:
-            self._needs.append(_Need(tokens, len(tries) > 1, ended))
-        return reply
+        needs = [_Need(tokens, len(tries) > 1, ended)] if ended or reply.usable else []
+        self._needs += needs
+        return reply, needs
 
     def settle(self) -> None:
         """Start later calls at the room that those so far needed. Call it with none in flight."""
-        if self._needs:
-            self.start = median_high(need.tokens for need in self._needs)
+        self._lesson = self._lesson.after(self._needs)
         self.has_grown = any(
             need.retried and need.ended and need.tokens <= self.start for need in self._needs
         )
-        helped = [need.ended for need in self._needs if need.retried]
-        self._rambles = sum(helped) < len(helped) / 2
 
-    def _larger(self, cap: int, reply: Reply) -> int | None:
-        if reply.status != "truncated" or (reply.usable and self._rambles):
+    def _larger(self, cap: int, reply: Reply, rambles: bool) -> int | None:
+        if reply.status != "truncated" or (reply.usable and rambles):
             return None
         # Bytes, as a token holds about as many of them in any script.
         shown = len(reply.text.encode(errors="replace")) // CHARACTERS_A_TOKEN
