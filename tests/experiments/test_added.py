@@ -212,3 +212,11 @@ def test_a_shared_field_is_a_key_of_the_settings_file(copy):
     assert check("ticket = 12").returncode == 0
     assert "greater than or equal to 1" in check("ticket = 0").stderr
     assert "Did you mean ticket" in check("tiket = 12").stderr
+
+
+@pytest.mark.parametrize(
+    ("field", "file"), [("budget_tokens", "src/unflatter/options.py"), ("judge", "examples/hint.py")]
+)
+def test_the_fields_that_the_docs_show_are_real(field, file):
+    shown = re.search(rf"    {field}: .*?\n\n", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[0]
+    assert shown.strip() in (ROOT / file).read_text()
