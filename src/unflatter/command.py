@@ -81,7 +81,7 @@ class Options(BaseModel):
 
     @classmethod
     def taken_from(cls, other: "Options", **changes: Any) -> Self:
-        """For a command that runs another: the options that the two share, and then `changes`."""
+        """For a command that runs another: the shared options that the user gave, and then `changes`."""
         shared = other.model_fields_set & cls.model_fields.keys()
         return cls(**{name: getattr(other, name) for name in shared} | changes)
 
@@ -110,7 +110,7 @@ def _of_helping_model(role: Option, kind: type[Options]) -> Iterator[Declared]:
     """The field `judge` gives --judge for the model, and --judge-base-url and so on for the rest."""
     words = role.name.replace("_", " ")
     for name, inner in sorted(declared(kind).items(), key=lambda pair: pair[0] != "model"):
-        flag, more = f"{role.flag}{inner.option.flag[1:]}", f"As {inner.option.flag}, for the {words}."
+        flag, more = f"{role.flag}{inner.option.flag[1:]}", f"For the {words}. {inner.option.help}"
         option = replace(inner.option, name=f"{role.name}_{name}", flag=flag, help=more, first=False)
         yield Declared(role if name == "model" else option, inner.field, (role.name, name), f"The {words}")
 

@@ -10,6 +10,9 @@ from unflatter.errors import UnflatterError
 from unflatter.runs.rehearsal import prompt_tokens
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN
 
+# Run folders store only the words of why they stopped, so these cannot change.
+_SPENT = "tokens are spent, and --budget-tokens"
+
 
 class BudgetSpent(UnflatterError):
     exit_status = 3
@@ -17,7 +20,7 @@ class BudgetSpent(UnflatterError):
 
 def ran_out(stopped: str | None) -> bool:
     """Whether a run's stored reason for stopping is its budget."""
-    return "tokens are spent, and --budget-tokens" in (stopped or "")
+    return _SPENT in (stopped or "")
 
 
 class Budget:
@@ -36,7 +39,7 @@ class Budget:
         while self.spent + self._reserved >= self.tokens:
             if not self._under_way:
                 raise BudgetSpent(
-                    f"Stopped early: {self.spent:,} tokens are spent, and --budget-tokens is "
+                    f"Stopped early: {self.spent:,} {_SPENT} is "
                     f"{self.tokens:,}. Run the same command again, or with a larger budget, to resume."
                 )
             self._changed = self._changed or asyncio.Event()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from unflatter.chat import Message, Model, Reply, Sampling
+from unflatter.chat import LabelModel, Message, Model, Reply, Sampling
 from unflatter.scoring.memory import CAUTION
 
 
@@ -23,6 +23,8 @@ def with_one_system(model: Model) -> Model:
             messages = [joined, *messages[count:]]
         return await model(messages, sampling, group)
 
+    if isinstance(model, LabelModel):  # a judge under test is still read by its probabilities
+        vars(wrapped)["label_probabilities"] = model.label_probabilities
     return wrapped
 
 
