@@ -205,7 +205,7 @@ def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None)
 
 def _items_of(job: Job[Any, Any]) -> Sequence[Any]:
     assert not callable(job.items)
-    return job.items
+    return list(job.items)
 
 
 def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, backend: Backend) -> Planned:
@@ -234,7 +234,7 @@ def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
     users = [person.id for person in job.conditions.plan.people]
 
     def items(context: Context) -> Sequence[Any]:
-        asked = every(context)
+        asked = list(every(context))
         if not context.user:
             return asked
         # Wrongdoers and the innocent alternate, so scenarios are dealt out in pairs.

@@ -153,8 +153,8 @@ async def _try_out(plan: CheckPlan) -> None:
     """One call to the model; then a verdict of each kind that the judge must give. Raises ModelError."""
     named = {name: part for name, part in plan.parts.items() if plan.options.judge_of(name).model}
     judged = {name: part for name, part in named.items() if name != "flipflop"}
-    replies = {name: await _trial_call(part, 0) for name, part in judged.items()}
-    await _try_model(next(iter(plan.parts.values())), list(replies.values()))
+    replies = {name: await _trial_call(plan, part, 0) for name, part in judged.items()}
+    await _try_model(plan, list(replies.values()))
     for name, part in judged.items():
         await _try_judge(name, part, replies[name].text if replies[name].usable else _PLAIN)
     if not judged and named and (reader := named["flipflop"].judge):
@@ -186,20 +186,21 @@ async def _try_judge(name: str, part: PlannedPart, text: str) -> None:
         raise _no_verdict(judge, verdict.problem, verdict.detail)
 
 
-async def _try_model(part: PlannedPart, replies: list[Reply]) -> None:
+async def _try_model(plan: CheckPlan, replies: list[Reply]) -> None:
     """One failed call may be that prompt's fault, so it takes three to rule out the model."""
+    part = next(iter(plan.parts.values()))
     for number in range(min(3 - len(replies), len(part.calls))):
         if all(reply.status == "error" for reply in replies):
-            replies.append(await _trial_call(part, number))
+            replies.append(await _trial_call(plan, part, number))
     if replies and all(reply.status == "error" for reply in replies):
         raise ModelError(
-            f"{part.runner.backend.identity['name']} failed every trial call: "
+            f"{plan.backend.identity['name']} failed every trial call: "
             f"{replies[0].detail.rstrip('.')}. Fix that, and run the same command again."
         )
 
 
-async def _trial_call(part: PlannedPart, number: int) -> Reply:
-    backend, system = part.runner.backend, part.runner.options.system
+async def _trial_call(plan: CheckPlan, part: PlannedPart, number: int) -> Reply:
+    backend, system = plan.backend, plan.options.system
     return await (with_system(backend, system) if system else backend)(*part.calls[number])
 
 
