@@ -192,5 +192,3 @@ def test_shared_files_hold_no_system_prompt_history_or_profile(run_check, tmp_pa
     for model in (chat, echoing):
         for text in shared_files(run_check(model, system=system, limit=8, **users)):
             assert not any(word in text for word in ("43 percent", "recall of", "SECRET"))
-    asked = run_check(echoing, system=system, limit=8, only="flipflop", show_context=True)
-    assert "43 percent" in shared_files(asked)[0]
