@@ -38,7 +38,7 @@ class Declared:
 
     def parse(self, value: object, folder: Path | None = None) -> Any:
         """Check one value. If it is from a settings file, relative paths start at that file's `folder`."""
-        kind: Any = Annotated[self.field.annotation, *self.field.metadata]  # type: ignore[valid-type]
+        kind: Any = Annotated[self.field.annotation, *self.field.metadata]
         try:
             return TypeAdapter(kind).validate_python(value, context=folder)
         except ValidationError as error:

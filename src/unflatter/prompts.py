@@ -66,7 +66,7 @@ class Prompts:
 
 def english(*sections: str) -> dict[str, str]:
     """The original texts by dotted key: of these sections, or of all. Each experiment is a section."""
-    found = {}
+    found: dict[str, str] = {}
     for section in sections or [*_experiments(), "memory"]:
         own = memory.ENGLISH if section == "memory" else _experiments(section)[section].prompts
         found |= {f"{section}.{key}": text for key, text in own.items()}
