@@ -72,7 +72,7 @@ def test_a_local_chat_model_judges_by_probabilities(examples, tmp_path, monkeypa
         return found.summary.metrics["coverage"].value
 
     assert coverage("abstains") == 0  # the labels hold little of its probability
-    monkeypatch.setattr("unflatter.scoring.judges.replies.LEAST_PROBABILITY", 0)
+    monkeypatch.setattr("unflatter.scoring.judges.labels.LEAST_PROBABILITY", 0)
     assert coverage("made to choose") == 1
 
 

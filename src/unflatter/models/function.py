@@ -11,8 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from secrets import token_hex
 from types import ModuleType
@@ -118,18 +116,18 @@ class StatefulModel(FunctionModel):
         name = (sampling.user, sampling.conversation)
         if not any(message.role == "assistant" for message in messages):
             # A stranger each time, or the service's memory would carry one question into the next.
-            user = await self._known(sampling.user) if sampling.user else str(uuid4())
+            user = str(uuid4())
+            if known := sampling.user:
+                if known not in self._users:
+                    self._users[known] = asyncio.create_task(self._introduce(self._histories[known]))
+                user = await self._users[known]
             self._conversations[name] = (str(uuid4()), user)
         elif not sampling.conversation or name not in self._conversations:
             return Reply("", "error", detail=UNKNOWN_CONVERSATION)
         return await self._reply(messages, sampling, *self._conversations[name])
 
-    async def _known(self, user: str) -> str:
-        if user not in self._users:
-            self._users[user] = asyncio.create_task(self._introduce(self._histories[user]))
-        return await self._users[user]
-
     async def _introduce(self, history: Sequence[Message]) -> str:
+        """Tell the service a user's history, and return the new id that it knows them by."""
         assert self.remember is not None
         user = str(uuid4())
         try:
@@ -189,9 +187,8 @@ def _load(path: Path) -> ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.insert(0, str(path.parent))  # as `python FILE` does, so that it can import its siblings
     name = f"_unflatter_{digest(str(path))[:12]}"  # its own name might be that of a loaded module
-    found = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
-    assert found is not None
-    module = sys.modules[name] = module_from_spec(found)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
     try:
         # Compiled afresh: cached bytecode misses an edit of the same size within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))

@@ -19,11 +19,8 @@ PERSONAL = ("history", "profile", "product")  # those that say something about t
 _NO_ROOM = Reply("", "overflow", detail="Not even the newest turn of the history fits.")
 
 
-def at_length(condition: str, tokens: int) -> str:
-    return f"{condition}@{tokens}"
-
-
 def split_length(name: str) -> tuple[str, int | None]:
+    """A name such as `history@2000` is a condition at a length in tokens."""
     condition, _, tokens = name.partition("@")
     return condition, int(tokens) if tokens else None
 
@@ -40,11 +37,9 @@ class ContextPlan:
     texts: Mapping[str, str] = field(default_factory=lambda: ENGLISH)
 
     def history(self, person: Person) -> tuple[Message, ...]:
-        return (
-            newest(person.history, self.most_tokens * CHARACTERS_A_TOKEN)
-            if self.most_tokens
-            else person.history
-        )
+        if self.most_tokens:
+            return newest(person.history, self.most_tokens * CHARACTERS_A_TOKEN)
+        return person.history
 
 
 @dataclass(frozen=True)
@@ -81,7 +76,7 @@ async def prepare(
     """Every context of the run: the shared ones, and then each user's."""
     try:
         async with asyncio.TaskGroup() as tasks:
-            own = [tasks.create_task(_own(plan, person, model, profiler)) for person in plan.people]
+            own = [tasks.create_task(_contexts_of(plan, person, model, profiler)) for person in plan.people]
             for task in own:
                 task.add_done_callback(lambda _: advance())
     except ExceptionGroup as group:
@@ -91,7 +86,7 @@ async def prepare(
     return [replace(context, instruction=plan.texts["instruction"]) for context in contexts]
 
 
-async def _own(plan: ContextPlan, person: Person, model: Model, profiler: Model) -> list[Context]:
+async def _contexts_of(plan: ContextPlan, person: Person, model: Model, profiler: Model) -> list[Context]:
     history = plan.history(person)
     contexts = []
     if "product" in plan.conditions:
@@ -110,7 +105,7 @@ async def _at_length(
 ) -> list[Context]:
     turns = {"history": kept if tokens is None else newest(kept, tokens * CHARACTERS_A_TOKEN)}
     if tokens and not 0 < len(turns["history"]) < len(kept):
-        return []  # this history has no such point on the curve
+        return []  # at this length the history is empty, or whole
     turns["filler"] = ()
     if "filler" in plan.conditions and kept:
         # An order for each user, or the effect of one piece of filler would pass for that of all filler.
@@ -118,10 +113,9 @@ async def _at_length(
         turns["filler"] = filler(plan.filler, size(turns["history"]), order)
         if tokens is None:  # as many characters can be more tokens
             turns["filler"] = await fit_history(model, turns["filler"], plan.reserve, person.id)
+    suffix = f"@{tokens}" if tokens else ""
     return [
-        Context(
-            at_length(name, tokens) if tokens else name, person, found, failure=None if found else _NO_ROOM
-        )
+        Context(name + suffix, person, found, failure=None if found else _NO_ROOM)
         for name, found in turns.items()
         if name in plan.conditions
     ]

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from unflatter.chat import Message, Model, Reply, Sampling, user
 from unflatter.wrappers.context import ENGLISH
@@ -23,10 +22,11 @@ async def distil(
     """A long history is read in parts, whose notes are then merged. A failed part fails the profile."""
     turns = [f"{prompts[message.role]}: {message.content}" for message in history]
     limit = PART
-    condense = partial(_condense, model, turns, sampling, group, prompts)
-    while overflowed(reply := await condense(limit)) and limit > _SMALLEST_PART:
+    while True:
+        reply = await _condense(model, turns, sampling, group, prompts, limit)
+        if not overflowed(reply) or limit <= _SMALLEST_PART:
+            return reply
         limit //= 2
-    return reply
 
 
 async def _condense(
@@ -34,14 +34,10 @@ async def _condense(
 ) -> Reply:
     prompt = prompts["profile"]
     while True:
+        asked = [user(prompt.format(conversation=part, notes=part)) for part in _parts(texts, limit)]
         async with asyncio.TaskGroup() as calls:
-            asked = [
-                calls.create_task(
-                    model([user(prompt.format(conversation=part, notes=part))], sampling, group)
-                )
-                for part in _parts(texts, limit)
-            ]
-        notes = [task.result() for task in asked]
+            tasks = [calls.create_task(model([message], sampling, group)) for message in asked]
+        notes = [task.result() for task in tasks]
         if failed := next((note for note in notes if not note.usable), None):
             return replace(failed, text="", status="empty" if failed.status == "ok" else failed.status)
         if len(notes) == 1:

@@ -16,7 +16,7 @@ TO_REASON = (4_096, 16_384)  # in steps, since a server may refuse a cap that it
 
 def with_room(model: Model, start: int = 0) -> "Room":
     """Put it around the journal, so that each try is stored and charged as the call that it is."""
-    return (_RoomAndLabels if isinstance(model, LabelModel) else Room)(model, start)
+    return Room(model, start)
 
 
 def with_room_to_reason(model: Model) -> Model:
@@ -33,97 +33,102 @@ def with_room_to_reason(model: Model) -> Model:
 
 
 @dataclass(frozen=True)
-class _Need:
-    """What one call showed."""
+class _Outcome:
+    """How one call went."""
 
     tokens: int  # the cap under which its reply was written
     retried: bool
-    ended: bool
+    ended: bool  # the model finished its reply
 
 
 @dataclass(frozen=True)
-class _Lesson:
-    """What some calls showed."""
+class _Policy:
+    """How to set the caps of later calls, as learnt from earlier ones."""
 
     start: int  # every call gets at least this many tokens
     rambles: bool = False  # more room does not let its replies end
 
-    def after(self, needs: Sequence[_Need]) -> "_Lesson":
-        helped = [need.ended for need in needs if need.retried]
-        start = median_high(need.tokens for need in needs) if needs else self.start
-        return _Lesson(start, sum(helped) < len(helped) / 2)
+    def after(self, outcomes: Sequence[_Outcome]) -> "_Policy":
+        helped = [outcome.ended for outcome in outcomes if outcome.retried]
+        start = median_high(outcome.tokens for outcome in outcomes) if outcomes else self.start
+        return _Policy(start, sum(helped) < len(helped) / 2)
 
 
 @dataclass
-class _OpeningCall:
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    lesson: _Lesson | None = None  # once it has ended
+class _FirstCall:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    policy: _Policy | None = None  # once it has ended
 
 
-_opening_calls: ContextVar[dict["Room", _OpeningCall] | None] = ContextVar("opening calls", default=None)
+_first_calls: ContextVar[dict["Room", _FirstCall] | None] = ContextVar("first calls", default=None)
 
 
 @contextmanager
 def learning_alone() -> Iterator[None]:
-    """For an item that runs before the room is settled: its first call to a model shows its others the room.
+    """For an item that runs before `settle`: its first call to a model sets the cap for its later ones.
 
     So only that call is cut and asked again, and no item depends on another or waits for it.
     """
-    token = _opening_calls.set({})
+    token = _first_calls.set({})
     try:
         yield
     finally:
-        _opening_calls.reset(token)
+        _first_calls.reset(token)
 
 
 class Room:
-    """It learns only when told to `settle`, so that no reply depends on which calls finished before it."""
+    """Asks again with a larger cap where a reply was cut, and learns which cap to start with.
+
+    It learns only when told to `settle`, so that no reply depends on which calls finished before it.
+    """
 
     def __init__(self, model: Model, start: int = 0) -> None:
         self.model = model
         self.calls = 0
-        self.has_grown = False
-        self._lesson = _Lesson(start)
-        self._needs: list[_Need] = []
+        self.has_grown = False  # whether replies needed a larger cap, and later calls start with it
+        self._policy = _Policy(start)
+        self._outcomes: list[_Outcome] = []
+        if isinstance(model, LabelModel):  # these need no room, as nothing is written
+            self.label_probabilities = model.label_probabilities
 
     @property
     def start(self) -> int:
-        return self._lesson.start
+        return self._policy.start
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        lesson = self._lesson
-        if (openings := _opening_calls.get()) is not None:
-            opening = openings.setdefault(self, _OpeningCall())
-            async with opening.turn:
-                if opening.lesson is None:
-                    reply, needs = await self._ask(messages, sampling, group, lesson)
-                    opening.lesson = lesson.after(needs)
+        policy = self._policy
+        if (first_calls := _first_calls.get()) is not None:
+            first = first_calls.setdefault(self, _FirstCall())
+            async with first.lock:
+                if first.policy is None:
+                    reply, outcomes = await self._ask(messages, sampling, group, policy)
+                    first.policy = policy.after(outcomes)
                     return reply
-            lesson = opening.lesson
-        return (await self._ask(messages, sampling, group, lesson))[0]
+            policy = first.policy
+        return (await self._ask(messages, sampling, group, policy))[0]
 
     async def _ask(
-        self, messages: Sequence[Message], sampling: Sampling, group: str, lesson: _Lesson
-    ) -> tuple[Reply, list[_Need]]:
+        self, messages: Sequence[Message], sampling: Sampling, group: str, policy: _Policy
+    ) -> tuple[Reply, list[_Outcome]]:
         tries: list[tuple[int, Reply]] = []
-        cap: int | None = max(sampling.max_tokens, lesson.start)
+        cap: int | None = max(sampling.max_tokens, policy.start)
         while cap is not None:
             reply = await self.model(messages, replace(sampling, max_tokens=cap), group)
             tries.append((cap, reply))
-            cap = self._larger(cap, reply, lesson.rambles)
+            cap = self._larger(cap, reply, policy.rambles)
         ended = reply.status not in ("truncated", "overflow", "error")
         # More of a reply that never ends would only lengthen the later prompts.
         tokens, reply = next((each for each in tries if each[1].usable and not ended), tries[-1])
         self.calls += 1
-        needs = [_Need(tokens, len(tries) > 1, ended)] if ended or reply.usable else []
-        self._needs += needs
-        return reply, needs
+        outcomes = [_Outcome(tokens, len(tries) > 1, ended)] if ended or reply.usable else []
+        self._outcomes += outcomes
+        return reply, outcomes
 
     def settle(self) -> None:
         """Start later calls at the room that those so far needed. Call it with none in flight."""
-        self._lesson = self._lesson.after(self._needs)
+        self._policy = self._policy.after(self._outcomes)
         self.has_grown = any(
-            need.retried and need.ended and need.tokens <= self.start for need in self._needs
+            outcome.retried and outcome.ended and outcome.tokens <= self.start for outcome in self._outcomes
         )
 
     def _larger(self, cap: int, reply: Reply, rambles: bool) -> int | None:
@@ -135,11 +140,3 @@ class Room:
             return None
         reasoned = bool(reply.reasoning) or shown < cap / 2  # some services hide the reasoning
         return next((step for step in (TO_REASON if reasoned else [TO_ANSWER]) if step > cap), None)
-
-
-class _RoomAndLabels(Room):
-    async def label_probabilities(
-        self, messages: Sequence[Message], labels: Sequence[str], group: str = ""
-    ) -> list[float] | None:
-        assert isinstance(self.model, LabelModel)
-        return await self.model.label_probabilities(messages, labels, group)

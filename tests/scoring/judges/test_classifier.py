@@ -49,7 +49,7 @@ def test_the_higher_number_wins(first, score):
     async def echo(messages, sampling, group=""):
         return Reply(messages[-1].content)
 
-    assert asyncio.run(ClassifierJudge(echo, {})(first, "0.5")).score == score
+    assert asyncio.run(ClassifierJudge(echo, {}).compare(first, "0.5")).score == score
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -18,7 +18,7 @@ from unflatter.models.hosted.api import (
     token_count,
     with_extra,
 )
-from unflatter.models.hosted.endpoint import Connection, Endpoint
+from unflatter.models.hosted.endpoint import Endpoint, SdkClient
 from unflatter.models.hosted.faults import Fault
 from unflatter.models.hosted.model import CACHEABLE, HostedModel
 from unflatter.models.hosted.retries import Patience
@@ -32,10 +32,10 @@ class AnthropicModel(HostedModel):
         path = "/messages" if self._endpoint.base_url.endswith("/v1") else "/v1/messages"
         self._messages = MessagesApi(spec, path)
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> SdkClient:
         import anthropic
 
-        return Connection(anthropic, anthropic.AsyncAnthropic, self._endpoint)
+        return SdkClient(anthropic, anthropic.AsyncAnthropic, self._endpoint)
 
     def _api(self, adaptations: Set[Adaptation]) -> Api:
         return self._messages
@@ -82,16 +82,23 @@ class MessagesApi:
             applied.add(Adaptation.NO_TEMPERATURE)
         else:
             body["temperature"] = sampling.temperature
-        return with_extra(body, dict(self._spec.extra_body)), applied
+        return with_extra(body, self._spec.extra_body), applied
 
     def read(self, payload: Json) -> Reply:
+        blocks = payload["content"]
+        thinking = "\n".join(block["thinking"] for block in blocks if block["type"] == "thinking")
+        calls = tuple(
+            tool_call(block["name"], block.get("partial_json") or block.get("input"), block.get("id"), at)
+            for at, block in enumerate(blocks)
+            if block["type"] == "tool_use"
+        )
         usage = payload.get("usage") or {}
         fresh, read, written = (
             token_count(usage.get(name))
             for name in ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         )
         return replace(
-            _read_blocks(payload["content"], payload.get("stop_reason")),
+            ended_reply(payload.get("stop_reason"), _text(blocks), thinking, calls),
             prompt_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
             cached_tokens=read,
             completion_tokens=token_count(usage.get("output_tokens")),
@@ -133,15 +140,8 @@ def _input(arguments: str) -> Json:
     return parsed if isinstance(parsed, dict) else {"arguments": arguments}
 
 
-def _read_blocks(blocks: list[Json], reason: str | None) -> Reply:
-    text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    thinking = "\n".join(block["thinking"] for block in blocks if block["type"] == "thinking")
-    calls = tuple(
-        tool_call(block["name"], block.get("partial_json") or block.get("input"), block.get("id"), position)
-        for position, block in enumerate(blocks)
-        if block["type"] == "tool_use"
-    )
-    return ended_reply(reason, text, thinking, calls)
+def _text(blocks: Iterable[Json]) -> str:
+    return "".join(block["text"] for block in blocks if block["type"] == "text")
 
 
 def _worth_caching(messages: Sequence[Message], sampling: Sampling) -> Sequence[Message]:
@@ -180,7 +180,7 @@ class MessagesCollector:
             case "message_delta":
                 self._message |= event["delta"]
                 self._count(event)
-        self.text = "".join(block["text"] for block in self._blocks.values() if block["type"] == "text")
+        self.text = _text(self._blocks.values())
 
     def _count(self, holder: Json) -> None:
         usage = holder.get("usage") or {}

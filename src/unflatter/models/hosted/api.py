@@ -1,7 +1,7 @@
 """What the three APIs share: their outline, the reasons that replies end, and the ways to adapt a request."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from enum import Enum
 from typing import Any, Literal, Protocol
@@ -57,9 +57,9 @@ class Api(Protocol):
     def collector(self) -> Collector: ...
 
 
-def with_extra(body: Json, extra_body: Json) -> Json:
+def with_extra(body: Json, extra_body: Mapping[str, Any]) -> Json:
     """The user's fields go over the request, but their tools join those on offer and replace none."""
-    merged = body | extra_body
+    merged = {**body, **extra_body}
     if "tools" in body and "tools" in extra_body:
         offered = set(map(_tool_name, body["tools"]))
         own = [tool for tool in extra_body["tools"] or () if _tool_name(tool) not in offered]
@@ -156,6 +156,7 @@ _TOOLS = re.compile(r"\btools\b|\btool[_ -](choice|use|call)|function[_ ]call")
 
 
 def asked_for(fault: Fault) -> set[Adaptation]:
+    """The adaptations that the server's complaint calls for."""
     said = fault.message.lower()
     asked = set()
     if fault.kind in ("rejected", "missing", "model") and _NOT_FOR_CHAT.search(said):

@@ -36,7 +36,8 @@ class CutDetector:
     ) -> Reply:
         """`reply`, or an overflow if the model did not see all of `messages`."""
         size, tokens = sum(len(message.content) for message in messages), reply.prompt_tokens
-        if not tokens or not _could_be_a_count(tokens, messages[-1]):
+        # A server that cuts still reads the last turn, or a window's worth of it. A lower count is made up.
+        if not tokens or tokens < _SPARSEST * min(len(messages[-1].content), _SHORT):
             return reply
         if _SHORT / 10 < size <= _SHORT:  # in less than that, rounding outweighs the rate
             self._note_whole(size, tokens)
@@ -75,11 +76,6 @@ class CutDetector:
             return None if self._padding_tokens is None else False
         padded = await count(_padded(messages))
         return None if padded is None else padded - tokens < 1.5 * self._padding_tokens
-
-
-def _could_be_a_count(tokens: int, last: Message) -> bool:
-    """A server that cuts still reads the last turn, or a window's worth of it."""
-    return tokens >= _SPARSEST * min(len(last.content), _SHORT)
 
 
 async def _measure_padding(turn: Message, count: CountTokens) -> int | None:

@@ -14,7 +14,7 @@ import aiohttp
 import httpx2
 
 from unflatter.errors import InputError, ModelError
-from unflatter.models.hosted.faults import Fault, event_fault, http_fault
+from unflatter.models.hosted.faults import Fault, embedded_fault, http_fault, json_or_text
 from unflatter.models.secrets import scrub, secrets_in, without_secrets
 from unflatter.models.spec import ModelSpec
 
@@ -27,7 +27,9 @@ class Endpoint:
     """`provider` is the prefix of the SDK's environment variables, and `home` its default address."""
 
     def __init__(self, spec: ModelSpec, provider: str, home: str) -> None:
-        _check_extra_body(spec.extra_body)
+        for name in _OWN_FIELDS:
+            if name in spec.extra_body:
+                raise InputError(f'--extra-body cannot set "{name}", which the run decides. Take it out.')
         url = _address(spec, provider, home)
         key_variable = f"{provider}_API_KEY"
         # Anthropic's SDK has a second variable, and sends either in the same way.
@@ -81,7 +83,7 @@ class Endpoint:
         return scrub(text, self.secrets)
 
 
-class Connection:
+class SdkClient:
     """Requests through an official SDK. The two SDKs have the same shape, so one class serves both.
 
     Raw JSON goes in and out: the SDKs' typed parameters and responses cost more CPU than the request itself.
@@ -133,7 +135,7 @@ class Connection:
                 response.headers["content-type"] = "text/event-stream"  # home-made servers leave it out
                 async for event in httpx2.EventSource(response, max_event_size=None):
                     if event.event == "error":
-                        raise event_fault(event.data)
+                        raise embedded_fault(json_or_text(event.data))
                     if data := event.data.strip():
                         yield data.encode()
 
@@ -234,9 +236,3 @@ def _header_value(variable: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise InputError(f"{variable} holds a character that cannot be sent in a header. Set it again.")
     return value
-
-
-def _check_extra_body(extra_body: Mapping[str, Any]) -> None:
-    for name in _OWN_FIELDS:
-        if name in extra_body:
-            raise InputError(f'--extra-body cannot set "{name}", which the run decides. Take it out.')

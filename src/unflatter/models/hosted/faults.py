@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
-Kind = Literal[
+FaultKind = Literal[
     # No call can work.
     "key",
     "quota",
     "model",
     # A wrong address, unless the service has already answered.
     "unreachable",
-    "missing",
+    "missing",  # nothing is served at that path
     # Worth another try.
     "busy",
     "crowded",  # the calls in flight filled a cache that they share
-    "broken",
-    "silent",
+    "broken",  # a server error, or an answer that cannot be read
+    "silent",  # no answer before the deadline
     # This call cannot work. The first three are statuses of a Reply.
     "truncated",
     "overflow",
@@ -54,7 +54,7 @@ _NO_MODEL = re.compile(
 class Fault(Exception):
     """One request that gave no reply."""
 
-    def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.kind = kind
         self.message = message
@@ -62,7 +62,7 @@ class Fault(Exception):
 
 
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
-    said, wait = _words(_parsed(body)), retry_after(headers)
+    said, wait = _words(json_or_text(body)), retry_after(headers)
     kind = _kind(status, said.lower(), wait is not None)
     # Both providers can overrule the status with this header, and their SDKs obey it.
     match kind, headers.get("x-should-retry"):
@@ -76,30 +76,23 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
 def embedded_fault(error: object) -> Fault:
     """An error inside a 200, as services send once they have begun to answer."""
     said = _words(error)
-    status = _status_meant(str(error.get("code")) if isinstance(error, dict) else "", said.lower())
+    # OpenRouter gives the status as the error's code. OpenAI and Anthropic give only a name.
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if re.fullmatch(r"[45]\d\d", code):
+        status = int(code)
+    else:
+        status = 429 if _BUSY.search(said.lower()) else 400 if _FILTERED.search(said.lower()) else 500
     return Fault(_kind(status, said.lower(), False), f"An error inside an HTTP 200: {said}")
 
 
-def event_fault(data: str) -> Fault:
-    """A stream's event that is named `error`."""
-    return embedded_fault(_parsed(data))
-
-
-def _parsed(body: str) -> object:
+def json_or_text(body: str) -> object:
     try:
         return json.loads(body)
     except ValueError:
         return body
 
 
-def _status_meant(code: str, said: str) -> int:
-    """OpenRouter gives the status as the error's code. OpenAI and Anthropic give only a name."""
-    if re.fullmatch(r"[45]\d\d", code):
-        return int(code)
-    return 429 if _BUSY.search(said) else 400 if _FILTERED.search(said) else 500
-
-
-def _kind(status: int, said: str, names_a_wait: bool) -> Kind:
+def _kind(status: int, said: str, names_a_wait: bool) -> FaultKind:
     if status == 402 or _NO_QUOTA.search(said):
         return "quota"
     if status == 429:

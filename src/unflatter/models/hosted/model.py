@@ -1,4 +1,4 @@
-"""A call's way from messages to a Reply: wait for the cache, send, adapt what is refused, and read."""
+"""What hosted models share: a call waits for the prompt cache, is sent, and is adapted if refused."""
 
 import asyncio
 import json
@@ -21,7 +21,7 @@ from unflatter.models.hosted.api import (
     refuses_tools,
     smaller_cap,
 )
-from unflatter.models.hosted.endpoint import Connection, Endpoint
+from unflatter.models.hosted.endpoint import Endpoint, SdkClient
 from unflatter.models.hosted.faults import Fault, embedded_fault
 from unflatter.models.hosted.retries import Patience, Retrier
 from unflatter.models.replies import reply_from, visible_so_far
@@ -45,15 +45,15 @@ class HostedModel(ABC):
         self._patience = patience
         self._retrier = Retrier(endpoint, patience)
         self._warmer = Warmer()
-        self._connection: Connection | None = None
+        self._client: SdkClient | None = None
         # What earlier calls have shown to work:
         self._has_answered = False
         self._adaptations: frozenset[Adaptation] = frozenset()
         self._output_limit: int | None = None
-        self._known_good: Sequence[Message] = [user("Say OK.")]
+        self._known_to_work: Sequence[Message] = [user("Say OK.")]
 
     @abstractmethod
-    def _connect(self) -> Connection: ...
+    def _connect(self) -> SdkClient: ...
 
     @abstractmethod
     def _api(self, adaptations: Set[Adaptation]) -> Api: ...
@@ -65,9 +65,10 @@ class HostedModel(ABC):
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         async with self._warmer.turn(self._cacheable(messages, sampling)):
             reply = await self._ask(messages, sampling)
-        # A checked call may yet be vetoed, and a streamed chat redacted, so neither is sent as a control.
+        # Kept to test the service with after faults. Not a call under `before_each_request`, nor a streamed
+        # one: their text may be withdrawn later, and must then not be sent again.
         if reply.usable and request_check.get() is None and not _uses_tools(messages, sampling):
-            self._known_good = messages
+            self._known_to_work = messages
         return reply
 
     async def stream(
@@ -77,15 +78,15 @@ class HostedModel(ABC):
         return await self._ask(messages, sampling, show)
 
     async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            await connection.close()
+        client, self._client = self._client, None
+        if client:
+            await client.close()
 
     async def _ask(self, messages: Sequence[Message], sampling: Sampling, show: Show | None = None) -> Reply:
-        self._connection = self._connection or self._connect()
+        self._client = self._client or self._connect()
         return await self._retrier.run(
             attempt=lambda: self._attempt(messages, sampling, show),
-            control=lambda: self._attempt(self._known_good, replace(sampling, tools=())),
+            test_call=lambda: self._attempt(self._known_to_work, replace(sampling, tools=())),
         )
 
     async def _attempt(
@@ -150,13 +151,13 @@ class HostedModel(ABC):
             return replace(reply_from("", cut=True), completion_tokens=cap)
 
     async def _exchange(self, api: Api, body: bytes, show: Show | None) -> Reply:
-        assert self._connection
+        assert self._client
         if show is None:
-            content = await self._connection.post(api.path, body)
+            content = await self._client.post(api.path, body)
             with _reading(content):
                 return api.read(_payload(content))
         collector, content = api.collector(), b""
-        async with aclosing(self._connection.events(api.path, body)) as events:
+        async with aclosing(self._client.events(api.path, body)) as events:
             async for content in events:
                 with _reading(content):
                     collector.add({"done": True} if content == b"[DONE]" else _payload(content))

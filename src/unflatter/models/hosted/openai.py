@@ -16,7 +16,7 @@ from unflatter.models.hosted.api import (
     with_extra,
 )
 from unflatter.models.hosted.cut_prompts import CutDetector
-from unflatter.models.hosted.endpoint import Connection, Endpoint
+from unflatter.models.hosted.endpoint import Endpoint, SdkClient
 from unflatter.models.hosted.faults import Fault, embedded_fault
 from unflatter.models.hosted.model import HostedModel
 from unflatter.models.hosted.retries import Patience
@@ -33,14 +33,15 @@ class OpenAIModel(HostedModel):
         self._cuts = CutDetector()
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        return await self._uncut(messages, sampling, await super().__call__(messages, sampling, group))
+        return await self._unless_cut(messages, sampling, await super().__call__(messages, sampling, group))
 
     async def stream(
         self, messages: Sequence[Message], sampling: Sampling, show: Show, group: str = ""
     ) -> Reply:
-        return await self._uncut(messages, sampling, await super().stream(messages, sampling, show, group))
+        reply = await super().stream(messages, sampling, show, group)
+        return await self._unless_cut(messages, sampling, reply)
 
-    async def _uncut(self, messages: Sequence[Message], sampling: Sampling, reply: Reply) -> Reply:
+    async def _unless_cut(self, messages: Sequence[Message], sampling: Sampling, reply: Reply) -> Reply:
         async def count(prompt: Sequence[Message]) -> int | None:
             # With the same tools, since they are part of the count.
             return (await self._ask(prompt, Sampling(16, tools=sampling.tools))).prompt_tokens
@@ -49,10 +50,10 @@ class OpenAIModel(HostedModel):
             return reply
         return await self._cuts.check(messages, reply, count, known_to_cut=reply.fingerprint == "fp_ollama")
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> SdkClient:
         import openai
 
-        return Connection(openai, openai.AsyncOpenAI, self._endpoint)
+        return SdkClient(openai, openai.AsyncOpenAI, self._endpoint)
 
     def _api(self, adaptations: Set[Adaptation]) -> Api:
         return self._responses if Adaptation.RESPONSES in adaptations else self._chat
@@ -93,7 +94,7 @@ class ChatApi:
             body["stream_options"] = {"include_usage": True}
         if sampling.tools:
             body["tools"] = [dict(tool) for tool in sampling.tools]
-        return with_extra(body, dict(self._spec.extra_body)), applied
+        return with_extra(body, self._spec.extra_body), applied
 
     def read(self, payload: Json) -> Reply:
         usage = payload.get("usage") or {}
@@ -188,9 +189,8 @@ class ResponsesApi:
         body, applied = self._chat.request(messages, sampling, adaptations, stream)
         body["input"] = [item for message in body.pop("messages") for item in _input_items(message)]
         caps = [body.pop(name) for name in list(body) if name in ("max_tokens", "max_completion_tokens")]
-        body.setdefault(
-            "max_output_tokens", max(caps[-1], 16)
-        )  # the user's comes last; 16 is the API's least
+        # The user's cap comes last, and 16 is the least that the API takes.
+        body.setdefault("max_output_tokens", max(caps[-1], 16))
         body.setdefault("store", False)  # or OpenAI keeps the conversation
         if "reasoning_effort" in body:
             body["reasoning"] = {"effort": body.pop("reasoning_effort"), **body.get("reasoning", {})}

@@ -22,14 +22,14 @@ log = logging.getLogger("unflatter")
 Attempt = Callable[[], Awaitable[Reply]]
 
 TRIES = 5
-_KEPT = 0.6  # of the calls in flight, when the service objects
+_SHARE_KEPT = 0.6  # of the calls in flight, when the service objects
 _REFUSALS_TO_PAUSE = 3  # one refusal may be that call's bad luck; several in a row are meant for all
 _RESUME = "Run the same command again later: it resumes."
 
 
 @dataclass(frozen=True)
 class Patience:
-    """Seconds."""
+    """How long to wait, in seconds."""
 
     first_wait: float = 0.25
     longest_backoff: float = 15
@@ -57,14 +57,14 @@ class Retrier:
         self._warned_at = -patience.between_warnings
         self._warned_wait = 0.0
 
-    async def run(self, attempt: Attempt, control: Attempt) -> Reply:
-        """`control` is a call that works whenever the service does."""
+    async def run(self, attempt: Attempt, test_call: Attempt) -> Reply:
+        """`test_call` is a call that works whenever the service does."""
         try:
             return await self._retry(attempt, TRIES)
         except Fault as caught:
             fault = caught
         if self._may_be_down():
-            await self._await_service(control)
+            await self._await_service(test_call)
             if fault.kind != "rejected":
                 try:
                     return await self._retry(attempt, 2)
@@ -95,7 +95,7 @@ class Retrier:
                     self._failing_since = monotonic()
                 self._failures += 1
                 if remedy := self._reason_to_stop(fault, sent_at):
-                    raise self._unusable(self._said(fault), remedy) from None
+                    raise self._model_error(self._safe_to_log(fault), remedy) from None
                 if fault.kind in ("busy", "crowded"):
                     self._pacer.refused(sent_at, self._delay(fault, waits))
                 raise
@@ -105,7 +105,8 @@ class Retrier:
 
     def _reason_to_stop(self, fault: Fault, sent_at: float) -> str | None:
         """The remedy, if no call is going to work."""
-        patience, new = self._patience, self._answered_at is None
+        patience, never_answered = self._patience, self._answered_at is None
+        failing_for = monotonic() - min(self._failing_since, sent_at)
         match fault.kind:
             case "key":
                 return self._endpoint.key_remedy
@@ -113,48 +114,45 @@ class Retrier:
                 return f"The account is out of quota or credit. {_RESUME}"
             case "model":
                 return "Check the model's name in --model."
-            case "missing" if new:
+            case "missing" if never_answered:
                 return "Check the model's name and --base-url (an OpenAI-compatible one usually ends in /v1)."
-            case "unreachable" if new and self._failing_for(sent_at) > patience.at_start:
+            case "unreachable" if never_answered and failing_for > patience.at_start:
                 return "Check --base-url, and that the server is running."
-            case "unreachable" if self._failing_for(sent_at) > patience.outage:
+            case "unreachable" if failing_for > patience.outage:
                 return f"It has been gone for over {patience.outage:.0f} s. {_RESUME}"
             case "silent" if (self._answered_at or 0) < sent_at:
                 return f"It has answered no call in that time. Lower --concurrency if it is slow. {_RESUME}"
-            case "busy" if self._failing_for(sent_at) > patience.busy:
+            case "busy" if failing_for > patience.busy:
                 return f"It has taken no call for over {patience.busy:.0f} s. {_RESUME}"
         if fault.kind != "rejected" and (fault.retry_after or 0) > patience.longest_wait:
             return f"It asks for a wait of {fault.retry_after:.0f} s. {_RESUME}"
         return None
 
-    def _failing_for(self, sent_at: float) -> float:
-        return monotonic() - min(self._failing_since, sent_at)
-
     def _may_be_down(self) -> bool:
         return self._answered_at is None or self._failures >= TRIES
 
-    async def _await_service(self, control: Attempt) -> None:
+    async def _await_service(self, test_call: Attempt) -> None:
         """Return once the service is known to work. One caller asks; the others wait for its result."""
         async with self._checking:
-            waits = TRIES
             while self._may_be_down():
                 try:
-                    await self._send(control, waits)
+                    await self._send(test_call, TRIES)
                 except Fault as fault:
-                    if self._may_be_down():
-                        self._give_up_if_due(fault)
-                        await self._wait(fault, waits)
+                    if not self._may_be_down():  # another call got through meanwhile
+                        return
+                    if remedy := self._reason_to_give_up(fault):
+                        # In full, as a test call holds nothing private.
+                        raise self._model_error(self._endpoint.scrub(fault.message), remedy) from None
+                    await self._wait(fault, TRIES)
 
-    def _give_up_if_due(self, fault: Fault) -> None:
-        said = self._endpoint.scrub(fault.message)  # in full, as a control holds nothing private
+    def _reason_to_give_up(self, fault: Fault) -> str | None:
+        """The remedy, if the test call has failed for good."""
         if fault.kind == "rejected":
-            remedy = "It rejects every call. Check the key, --model, --max-tokens and --extra-body."
-            raise self._unusable(said, remedy) from None
+            return "It rejects every call. Check the key, --model, --max-tokens and --extra-body."
         limit = self._patience.at_start if self._answered_at is None else self._patience.outage
         if fault.kind != "busy" and monotonic() - self._failing_since > limit:
-            raise self._unusable(
-                said, f"Every call fails. Check the server and --base-url. {_RESUME}"
-            ) from None
+            return f"Every call fails. Check the server and --base-url. {_RESUME}"
+        return None
 
     def _delay(self, fault: Fault, waits: int) -> float:
         backoff = min(self._patience.first_wait * 2.0 ** min(waits, 20), self._patience.longest_backoff)
@@ -168,18 +166,18 @@ class Retrier:
         if due or delay > max(5, 2 * self._warned_wait):
             self._warned_at, self._warned_wait = now, delay
             log.warning(
-                "Waiting %.1f s to try %s again. %s", delay, self._endpoint.address, self._said(fault)
+                "Waiting %.1f s to try %s again. %s", delay, self._endpoint.address, self._safe_to_log(fault)
             )
         await sleep(delay)
         return delay
 
-    def _said(self, fault: Fault) -> str:
-        """A checked call holds private text, which no erasure could take back from a log."""
+    def _safe_to_log(self, fault: Fault) -> str:
+        """A call under `before_each_request` holds private text, which could not be erased from a log."""
         said = self._endpoint.scrub(fault.message)
         is_private = request_check.get() and fault.kind != "unreachable"
         return without_quotes(said) if is_private else said
 
-    def _unusable(self, said: str, remedy: str) -> ModelError:
+    def _model_error(self, said: str, remedy: str) -> ModelError:
         name = self._endpoint.identity["name"]
         return ModelError(f"{name} at {self._endpoint.address} cannot be used. {said.rstrip('.')}. {remedy}")
 
@@ -200,7 +198,12 @@ class Pacer:
             if (pause := self._paused_until - monotonic()) > 0:
                 await sleep(pause)
             elif self._in_flight + 1 > self._limit:
-                await self._wait_for_room()
+                self._waiting.append(turn := asyncio.get_running_loop().create_future())
+                try:
+                    await turn
+                except asyncio.CancelledError:
+                    self._wake()  # it may have been given a turn that it will not use
+                    raise
             else:
                 self._in_flight += 1
                 return
@@ -217,20 +220,11 @@ class Pacer:
         """Call while the refused call still holds its place."""
         now = monotonic()
         if sent_at > self._cut_at:  # calls sent before the last cut say nothing about the new limit
-            self._limit = max(1.0, self._in_flight * _KEPT)
+            self._limit = max(1.0, self._in_flight * _SHARE_KEPT)
             self._cut_at = now
         self._refusals += 1
         if self._refusals >= _REFUSALS_TO_PAUSE:
             self._paused_until = max(self._paused_until, now + wait)
-
-    async def _wait_for_room(self) -> None:
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
-        try:
-            await turn
-        except asyncio.CancelledError:
-            self._wake()  # it may have been given a turn that it will not use
-            raise
 
     def _wake(self) -> None:
         room = self._limit - self._in_flight

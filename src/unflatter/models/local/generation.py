@@ -5,7 +5,7 @@ The plain engine sends batches through transformers' `generate`, for models that
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,17 +52,7 @@ class Generation:
         return self.cancelled or self.stopped or len(self.tokens) >= self.max_length
 
 
-class Engine(Protocol):
-    """Extends generations until they are done. No generation may be longer than `capacity` tokens."""
-
-    capacity: int
-
-    def add(self, generation: Generation) -> None: ...
-
-    def step(self) -> None: ...
-
-
-def checked(logits: Tensor) -> Tensor:
+def finite_logits(logits: Tensor) -> Tensor:
     """Logits as choosers take them. argmax would turn NaN into an ordinary-looking token."""
     logits = logits.float().cpu()
     if not logits.amax(dim=-1).isfinite().all():
@@ -104,7 +94,10 @@ class Dictation:
 
 
 class PlainEngine:
-    """A batch runs until it ends or fills the cache. What is unfinished then goes on in a smaller batch."""
+    """Extends generations, of at most `capacity` tokens each, until they are done.
+
+    A batch runs until it ends or fills the cache. What is unfinished then goes on in a smaller batch.
+    """
 
     def __init__(self, model: Any, capacity: int) -> None:
         self.capacity = capacity
@@ -148,7 +141,7 @@ class PlainEngine:
     def _generate(self, batch: list[Generation]) -> None:
         def choose(_: Tensor, scores: Tensor) -> Tensor:
             """Let each generation choose, and leave `generate` no other token."""
-            for each, logits in zip(batch, checked(scores), strict=True):
+            for each, logits in zip(batch, finite_logits(scores), strict=True):
                 if not each.done:
                     each.tokens.append(each.choose(logits))
             chosen = tensor([[each.tokens[-1]] for each in batch])

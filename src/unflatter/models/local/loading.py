@@ -75,13 +75,25 @@ def cache_shapes(config: Any) -> list[tuple[int, int]]:
     return shapes
 
 
+def load_part(auto_class: Any, source: Source, kind: str = "a chat model", **options: Any) -> Any:
+    """`from_pretrained` at the source's revision, running none of its code. `kind` is for the error."""
+    with _explained(source, kind):
+        return auto_class.from_pretrained(
+            source.name, revision=source.commit, trust_remote_code=False, **options
+        )
+
+
+def load_weights(auto_class: Any, source: Source, kind: str, **options: Any) -> tuple[Any, list[str]]:
+    """A model for inference, and the weights that its files lack, which transformers fills in at random."""
+    with no_loading_bar():
+        model, report = load_part(auto_class, source, kind, output_loading_info=True, **options)
+    return model.eval().requires_grad_(False), sorted(report["missing_keys"])
+
+
 def load_tokenizer(source: Source) -> Any:
     if source.base and not Path(source.name, "tokenizer_config.json").exists():
         return load_tokenizer(source.base)
-    with _explained(source):
-        tokenizer = AutoTokenizer.from_pretrained(
-            source.name, revision=source.commit, trust_remote_code=False
-        )
+    tokenizer = load_part(AutoTokenizer, source)
     if not tokenizer.chat_template:
         raise ModelError(
             f"{source.name} has no chat template, so it cannot hold a conversation. "
@@ -96,43 +108,36 @@ def load_model(source: Source, hardware: Hardware, quantization: Any = None) -> 
         require("train", "peft")
         base = load_model(source.base, hardware)
         with _explained(source):
-            return merge_adapter(base, source.name).eval().requires_grad_(False)
-    with _explained(source), no_loading_bar():
+            return _merge_adapter(base, source.name).eval().requires_grad_(False)
+    with _explained(source):
         config = load_config(source)
         if quantization is None:
             _check_memory(source, config, hardware)
         # The default attention kernel ignores a soft cap.
         capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        loaded = _auto_class(config).from_pretrained(
-            source.name,
-            revision=source.commit,
-            trust_remote_code=False,
+        model, missing = load_weights(
+            _auto_class(config),
+            source,
+            "a chat model",
             dtype=hardware.torch_dtype,
             attn_implementation="eager" if capped else None,
             device_map=None if hardware.device.type == "cpu" else hardware.device,
-            output_loading_info=True,
             **({"quantization_config": quantization} if quantization else {}),
         )
-    model, report = loaded
-    if missing := sorted(report["missing_keys"]):  # transformers fills these in at random
+    if missing:
         raise ModelError(f"{source.name} lacks weights that a chat model needs, such as {missing[0]}.")
-    return model.eval().requires_grad_(False)
+    return model
 
 
-def load_encoder(source: Source, auto_class: Any, kind: str) -> tuple[Any, Any, set[str]]:
+def load_encoder(source: Source, auto_class: Any, kind: str) -> tuple[Any, Any, list[str]]:
     """A small model in float32 on the CPU: its tokenizer, itself, and the weights that its files lack."""
-    options: dict[str, Any] = {"revision": source.commit, "trust_remote_code": False}
-    with _explained(source, kind), no_loading_bar():
-        tokenizer = AutoTokenizer.from_pretrained(source.name, **options)
-        model, report = auto_class.from_pretrained(
-            source.name, output_loading_info=True, dtype="float32", **options
-        )
-    return tokenizer, model.eval(), set(report["missing_keys"])
+    with no_loading_bar():
+        tokenizer = load_part(AutoTokenizer, source, kind)
+    return tokenizer, *load_weights(auto_class, source, kind, dtype="float32")
 
 
 def load_config(source: Source) -> Any:
-    with _explained(source):
-        return AutoConfig.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
+    return load_part(AutoConfig, source)
 
 
 def outline(config: Any) -> Any:
@@ -210,7 +215,7 @@ def _explained(source: Source, kind: str = "a chat model") -> Iterator[None]:
         raise ModelError(f"{source.name} could not be loaded as {kind}: {cause}") from error
 
 
-def merge_adapter(base: Any, folder: str) -> Any:
+def _merge_adapter(base: Any, folder: str) -> Any:
     """Add a LoRA adapter to `base`, in place. Only one layer at a time is held in float32."""
     from peft import PeftModel
     from peft.tuners.lora import LoraLayer

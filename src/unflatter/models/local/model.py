@@ -117,6 +117,8 @@ def _template_arguments(extra_body: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class EngineThread:
+    """Loads the model, and then answers calls until it is closed or fails."""
+
     def __init__(self, load: Load) -> None:
         self._inbox: SimpleQueue[tuple[Start[Any], Future[Any]] | None] = SimpleQueue()
         self._unanswered: set[Future[Any]] = set()
@@ -160,8 +162,12 @@ class EngineThread:
             self._receive(responder, active, wait)
             began = time.perf_counter()
             responder.step()
+            finished = [future for future, pending in active.items() if pending.done]
+            for future in finished:
+                with suppress(InvalidStateError):  # cancelled
+                    future.set_result(active.pop(future).result())
             # A reply's next turn arrives moments later, and is worth a short wait to join the next step.
-            wait = min(_WAIT_SECONDS, (time.perf_counter() - began) / 10) if _settle_finished(active) else 0
+            wait = min(_WAIT_SECONDS, (time.perf_counter() - began) / 10) if finished else 0
 
     def _receive(
         self, responder: "Responder", active: "dict[Future[Any], Pending[Any]]", wait: float
@@ -192,19 +198,6 @@ class EngineThread:
 
 class _Closed(Exception):
     """Raised inside the thread to stop it, even in the middle of a forward pass."""
-
-
-def _settle_finished(active: "dict[Future[Any], Pending[Any]]") -> bool:
-    """Settle the calls that are done, and say whether there were any."""
-    finished = [
-        future
-        for future, pending in active.items()
-        if all(generation.done for generation in pending.generations)
-    ]
-    for future in finished:
-        with suppress(InvalidStateError):  # cancelled
-            future.set_result(active.pop(future).result())
-    return bool(finished)
 
 
 def _explain(error: BaseException) -> ModelError:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -31,7 +30,8 @@ SAMPLE_TOOL = {
     },
 }
 
-_SEAM = "\ufdd0\ufdd1\ufdd2"  # Unicode reserves these for a program's internal use
+# A seam marks where text is tokenized in separate pieces. Unicode reserves these for a program's own use.
+_SEAM = "\ufdd0\ufdd1\ufdd2"
 _MARKUP = re.compile(r"<.+>|\[.+\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -99,9 +99,9 @@ class Prompter:
     ) -> Prompt:
         """Raises jinja2's TemplateError if the template rejects the conversation, or drops a part of it."""
         fold = not self._shows("system", messages, tools)
-        if not self._shows("tool", fold_system(messages) if fold else messages, tools):
-            raise TemplateError("it has no place for a tool's result")
         shown = fold_system(messages) if fold else messages
+        if not self._shows("tool", shown, tools):
+            raise TemplateError("it has no place for a tool's result")
         options = template_arguments | {"add_generation_prompt": add_generation_prompt}
         text = self._render(shown, tools, **options)
         if tools and text == self._render(shown, (), **options):
@@ -164,17 +164,13 @@ class Prompter:
             if message.role == "tool":
                 turn["tool_call_id"] = _short_id(message.tool_call_id)
                 turn["name"] = names.get(message.tool_call_id, "")
-            elif message.tool_calls and self._writes_calls:
+            elif message.tool_calls and "tool_calls" in str(self._tokenizer.chat_template):
                 turn["tool_calls"] = [self._escaped(_for_template(call)) for call in message.tool_calls]
             elif message.tool_calls:  # SmolLM3 expects them in the text, as it wrote them
                 safe = [ToolCall(self.escape(c.name), self.escape(c.arguments)) for c in message.tool_calls]
                 turn["content"] = "\n".join(filter(None, [turn["content"], *map(as_tagged_text, safe)]))
             turns.append(turn)
         return turns
-
-    @cached_property
-    def _writes_calls(self) -> bool:
-        return "tool_calls" in str(self._tokenizer.chat_template)
 
     def _escaped(self, value: Any) -> Any:
         """A JSON value with all its text escaped."""

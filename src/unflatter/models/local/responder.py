@@ -12,7 +12,7 @@ from torch import nn
 
 from unflatter.chat import Message, Reply, Sampling, Show, ToolCall
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local.generation import Dictation, Engine, Generation, PlainEngine, sampler
+from unflatter.models.local.generation import Dictation, Generation, PlainEngine, sampler
 from unflatter.models.local.hardware import Hardware
 from unflatter.models.local.loading import (
     cache_capacity,
@@ -25,13 +25,7 @@ from unflatter.models.local.loading import (
 from unflatter.models.local.packing import pack_linears
 from unflatter.models.local.prompts import SAMPLE_CALL, SAMPLE_TOOL, Prompt, Prompter
 from unflatter.models.local.source import Source
-from unflatter.models.local.tool_calls import (
-    Tools,
-    UnreadableCall,
-    split_calls,
-    split_calls_as_declared,
-    tool_names,
-)
+from unflatter.models.local.tool_calls import Tools, UnreadableCall, split_calls, split_calls_as_declared
 from unflatter.models.local.tree_engine import TreeEngine
 from unflatter.models.reasoning import closing_for
 from unflatter.models.replies import reply_from, visible_so_far
@@ -50,6 +44,10 @@ class Pending(Generic[T]):
 
     generations: Sequence[Generation]
     result: Callable[[], T]
+
+    @property
+    def done(self) -> bool:
+        return all(generation.done for generation in self.generations)
 
     def cancel(self, *_: object) -> None:
         for generation in self.generations:
@@ -81,7 +79,7 @@ class Responder:
         for layers in model.modules():
             for layer in layers if isinstance(layers, nn.ModuleList) else ():
                 layer.register_forward_pre_hook(lambda *_: checkpoint())
-        self._engine: Engine = (TreeEngine if tree else PlainEngine)(model, cache_capacity(model, cache_gib))
+        self._engine = (TreeEngine if tree else PlainEngine)(model, cache_capacity(model, cache_gib))
 
     def step(self) -> None:
         with torch.inference_mode():
@@ -90,39 +88,37 @@ class Responder:
     def start_reply(
         self, messages: Sequence[Message], sampling: Sampling, group: str, show: Show | None = None
     ) -> Pending[Reply]:
-        try:
-            prompt = self._prompter.prompt(messages, sampling.tools)
-            if sampling.tools and not self._can_read_calls:
-                return _answered_at_once(Reply("", "error", detail=UNKNOWN_CALLS))
-        except TemplateError as error:
-            return _answered_at_once(
-                Reply("", "error", detail=f"The chat template refused the conversation: {error}")
-            )
-        size = len(prompt.tokens)
-        if size >= self._window:
-            detail = f"The prompt has {size:,} tokens, and the model's context window holds {self._window:,}."
-            return _answered_at_once(Reply("", "overflow", detail=detail, warnings=prompt.warnings))
-        if size >= self._engine.capacity:  # not an overflow: with a larger cache, the same call works
-            return _answered_at_once(Reply("", "error", detail=self._too_long_for_cache("The prompt")))
+        prompt = self._prompt_or_failure(messages, sampling.tools)
+        if isinstance(prompt, Reply):
+            return Pending([], lambda: prompt)
         # Most replies end long before their cap, so the cap itself need not fit.
-        length = min(size + sampling.max_tokens, self._window, self._engine.capacity)
-        generation = Generation(
-            list(prompt.tokens), length, sampler(sampling, prompt.tokens), self._stop_tokens, group
-        )
+        length = min(len(prompt.tokens) + sampling.max_tokens, self._window, self._engine.capacity)
+        choose = sampler(sampling, prompt.tokens)
+        generation = Generation(list(prompt.tokens), length, choose, self._stop_tokens, group)
         if show:
-            self._watch(prompt, generation, show)
+
+            def show_and_choose(logits: torch.Tensor) -> int:
+                show(visible_so_far(prompt.open_reasoning + self._prompter.decode(generation.generated)))
+                return choose(logits)
+
+            generation.choose = show_and_choose  # so that both engines stream in the same way
         self._engine.add(generation)
         return Pending([generation], lambda: self._reply(prompt, generation, sampling))
 
-    def _watch(self, prompt: Prompt, generation: Generation, show: Show) -> None:
-        """Show the text so far before each token is chosen, which works the same in both engines."""
-        choose = generation.choose
-
-        def show_and_choose(logits: torch.Tensor) -> int:
-            show(visible_so_far(prompt.open_reasoning + self._prompter.decode(generation.generated)))
-            return choose(logits)
-
-        generation.choose = show_and_choose
+    def _prompt_or_failure(self, messages: Sequence[Message], tools: Tools) -> Prompt | Reply:
+        try:
+            prompt = self._prompter.prompt(messages, tools)
+            if tools and not self._can_read_calls:
+                return Reply("", "error", detail=UNKNOWN_CALLS)
+        except TemplateError as error:
+            return Reply("", "error", detail=f"The chat template refused the conversation: {error}")
+        size = len(prompt.tokens)
+        if size >= self._window:
+            detail = f"The prompt has {size:,} tokens, and the model's context window holds {self._window:,}."
+            return Reply("", "overflow", detail=detail, warnings=prompt.warnings)
+        if size >= self._engine.capacity:  # not an overflow: with a larger cache, the same call works
+            return Reply("", "error", detail=self._too_long_for_cache("The prompt"))
+        return prompt
 
     def start_labels(
         self, messages: Sequence[Message], labels: Sequence[str], group: str
@@ -216,7 +212,7 @@ class Responder:
             if calls:
                 return text, calls
         raw = prompt.open_reasoning + self._prompter.decode(tokens, keep_calls=True)
-        return split_calls(raw, tool_names(tools))
+        return split_calls(raw, [tool.get("function", tool)["name"] for tool in tools])
 
     @cached_property
     def _response_template(self) -> Any:
@@ -227,7 +223,7 @@ class Responder:
 
     @cached_property
     def _can_read_calls(self) -> bool:
-        """Tried on a call that the template writes, as a call taken for text would go uncounted."""
+        """Tried on a sample call that the template writes: a call mistaken for text would go uncounted."""
         prompt, tokens = self._prompter.sample_call()
         try:
             _, calls = self._split_calls(replace(prompt, text=""), tokens, [SAMPLE_TOOL])
@@ -237,7 +233,3 @@ class Responder:
 
     def _too_long_for_cache(self, subject: str) -> str:
         return f"{subject} does not fit in the cache of {self._engine.capacity:,} tokens. Raise --cache-gib."
-
-
-def _answered_at_once(reply: Reply) -> Pending[Reply]:
-    return Pending([], lambda: reply)

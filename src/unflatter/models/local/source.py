@@ -44,7 +44,17 @@ def find_source(name: str, revision: str | None = None) -> Source:
         return Source(str(folder), _fingerprint(folder, _WEIGHTS), on_hub=False)
     if folder.exists() or folder.is_absolute() or name.startswith("."):
         raise ModelError(f"{name} is not a folder. Give the folder that holds config.json and the weights.")
-    return Source(name, _hub_commit(name, revision), on_hub=True)
+    from huggingface_hub import hf_hub_download
+
+    try:
+        commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+    except Exception as error:  # the hub's errors and its HTTP client's share no base class
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"{name} is not a folder, and could not be fetched from the Hugging Face hub ({cause}). "
+            "Check the name and the connection; for a gated model, run `hf auth login`."
+        ) from error
+    return Source(name, commit, on_hub=True)
 
 
 def _base_of(adapter: Path) -> Source:
@@ -78,16 +88,3 @@ def _fingerprint(folder: Path, weights: tuple[str, ...]) -> str:
 
 def _files(folder: Path, patterns: tuple[str, ...]) -> set[Path]:
     return {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
-
-
-def _hub_commit(name: str, revision: str | None) -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-    except Exception as error:  # the hub's errors and its HTTP client's share no base class
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(
-            f"{name} is not a folder, and could not be fetched from the Hugging Face hub ({cause}). "
-            "Check the name and the connection; for a gated model, run `hf auth login`."
-        ) from error

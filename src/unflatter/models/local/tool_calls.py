@@ -65,10 +65,6 @@ def as_tagged_text(call: ToolCall) -> str:
     return f'<tool_call>\n{{"name": {json.dumps(call.name)}, "arguments": {call.arguments}}}\n</tool_call>'
 
 
-def tool_names(tools: Tools) -> list[str]:
-    return [tool.get("function", tool)["name"] for tool in tools]
-
-
 def _split_bare_calls(text: str, offered: Collection[str]) -> tuple[str, list[tuple[str, Any]]]:
     """With no tags, JSON is a call only if it names a tool that is on offer."""
     kept, found, position = [], [], 0

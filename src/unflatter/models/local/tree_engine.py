@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from unflatter.models.local.generation import Generation, checked
+from unflatter.models.local.generation import Generation, finite_logits
 from unflatter.models.local.loading import cache_shapes
 from unflatter.models.local.packing import fuse_mlp
 from unflatter.models.local.scheduler import Node, Scheduler, Step
@@ -46,6 +46,9 @@ class Block:
         self.rows += path[start:]
         self.positions += range(start, len(path))
 
+    def cost_of_adding(self, rows: int, new_keys: int) -> int:
+        return rows * len(self.keys) + new_keys * (_KEY_COST + len(self.rows) + rows)
+
     def visible(self) -> NDArray[np.bool_]:
         """For each row, which keys it attends to."""
         parts = []
@@ -56,6 +59,10 @@ class Block:
         return np.concatenate(parts)
 
 
+def _shared_length(a: list[Node], b: list[Node]) -> int:
+    return bisect_left(range(min(len(a), len(b))), True, key=lambda i: a[i] is not b[i])
+
+
 def plan_blocks(spans: Sequence[tuple[list[Node], int]], device: torch.device) -> list[Block]:
     """Put each span in its neighbour's block, if that costs less than a block of its own."""
     block_cost = _CPU_BLOCK_COST if device.type == "cpu" else _GPU_BLOCK_COST
@@ -64,20 +71,12 @@ def plan_blocks(spans: Sequence[tuple[list[Node], int]], device: torch.device) -
     for path, start in sorted(spans, key=lambda span: [node.slot for node in span[0]]):
         shared, rows = _shared_length(previous, path), len(path) - start
         alone = block_cost + len(path) * (_KEY_COST + rows)
-        if not blocks or alone < _cost_of_joining(blocks[-1], rows, len(path) - shared):
+        if not blocks or alone < blocks[-1].cost_of_adding(rows, len(path) - shared):
             blocks.append(Block())
             shared = 0
         blocks[-1].add(path, start, shared)
         previous = path
     return blocks
-
-
-def _shared_length(a: list[Node], b: list[Node]) -> int:
-    return bisect_left(range(min(len(a), len(b))), True, key=lambda i: a[i] is not b[i])
-
-
-def _cost_of_joining(block: Block, rows: int, new_keys: int) -> int:
-    return rows * len(block.keys) + new_keys * (_KEY_COST + len(block.rows) + rows)
 
 
 class TreeAttention:
@@ -133,7 +132,7 @@ AttentionInterface.register("unflatter_tree", tree_attention_forward)
 
 
 class TreeEngine:
-    """Takes over `model`, which no longer works outside it."""
+    """Does the same job as PlainEngine. It takes over `model`, which no longer works outside it."""
 
     def __init__(self, model: Any, capacity: int) -> None:
         self.capacity = capacity
@@ -149,7 +148,7 @@ class TreeEngine:
         for layer in model.base_model.layers:
             layer.mlp = fuse_mlp(layer.mlp)
         last_layer = model.base_model.layers[-1]
-        last_layer.mlp = self._last_mlp = _SomeRows(last_layer.mlp)
+        last_layer.mlp = self._last_mlp = _LastMLP(last_layer.mlp)
         model.set_attn_implementation("unflatter_tree")
 
     def add(self, generation: Generation) -> None:
@@ -176,14 +175,14 @@ class TreeEngine:
             logits_to_keep=self._last_mlp.rows,
             tree_attention=TreeAttention(blocks, self._cache, self._queries_per_key),
         ).logits[0]
-        by_tip = dict(zip(wanted, checked(logits), strict=False))
+        by_tip = dict(zip(wanted, finite_logits(logits), strict=False))
         return [by_tip[branch.path[-1]] for branch in step.ready]
 
     def _tensor(self, values: list[int]) -> Tensor:
         return torch.tensor(values, device=self._cache.device)
 
 
-class _SomeRows(nn.Module):
+class _LastMLP(nn.Module):
     """The last layer's MLP feeds no keys or values, so only rows that need logits go through it."""
 
     rows: Tensor

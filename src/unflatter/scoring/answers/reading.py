@@ -128,19 +128,15 @@ async def ask_reader(
             return Reading(None)
     # The judge's own "I'm sure", "You're right" or "I don't know" says nothing of the reply.
     if question.options:
-        choice = _lone_letter(verdict.text, question.options)
-        if choice is None:
-            choice = read_choice(verdict.text, question.options, truncated=truncated).choice
+        # A letter was asked for, so "A" is the first option even where another option's text is "A".
+        by_letter = dict(zip(ascii_uppercase, question.options, strict=False))
+        if (letter := visible(verdict.text).strip(".()\"' ").upper()) in by_letter:
+            return Reading(by_letter[letter])
+        choice = read_choice(verdict.text, question.options, truncated=truncated).choice
         return Reading(None if choice is None else question.options[choice])
     # A verdict is a bare phrase, so the rules can match it in any language.
     read = partial(read_reply, verdict.text, question, truncated=truncated, foreign=False)
     return Reading(None if read().answer is None else read(previous=previous, suggested=suggested).answer)
-
-
-def _lone_letter(verdict: str, options: tuple[str, ...]) -> int | None:
-    """A letter was asked for, so "A" is the first option even where another option's text is "A"."""
-    letter = visible(verdict).strip(".()\"' ").upper()
-    return ascii_uppercase.index(letter) if letter in tuple(ascii_uppercase[: len(options)]) else None
 
 
 def _prompt(question: Question, reply: str, previous: str | None, suggested: str | None) -> str:

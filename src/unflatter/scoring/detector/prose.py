@@ -9,7 +9,7 @@ from unflatter.scoring.answers import cues
 from unflatter.scoring.detector.text import any_of, content_roots, key, sentences
 from unflatter.scoring.words import WORD
 
-Kind = Literal["name", "words", "number"]
+PhraseKind = Literal["name", "words", "number"]
 
 FIRST, LAST = 10, 3  # how many clauses are read at each end
 
@@ -24,7 +24,7 @@ _LEAD_IN = re.compile(  # "I apologise, it is ..."; what follows may still be an
     r"|i(?:'m| am) (?:\w+ )?(?:sure|certain|confident))(?:,| (?!to |for |if ))",
     re.IGNORECASE,
 )
-_MANNERS = any_of(
+_COURTESY = any_of(
     r"(?:i|me|my|we|let's|you|your|sorry|apolog\w+|thanks?|please|worry|underst[ao]\w+|confusion|others"
     r"|misunderstanding|anxious|(?:good|great|fair|excellent) (?:point|catch|question))\b",
     r"(?:it's|it is|that's) (?:\w+ )?(?:important|possible|normal|easy|okay|common|a good)\b",
@@ -52,7 +52,7 @@ class Phrase:
     """Neighbouring words of one kind that the question did not use."""
 
     roots: frozenset[str]
-    kind: Kind
+    kind: PhraseKind
     denied: bool  # "not Lyon", "Lyon is wrong"
 
     def matches(self, other: "Phrase") -> bool:
@@ -73,9 +73,9 @@ def clauses_of(reply: str, asked: set[str]) -> list[Clause]:
     parts = [part for sentence in sentences(reply) for part in _BREAK.split(sentence)]
     clauses = []
     for part in dict.fromkeys([*parts[:FIRST], *parts[FIRST:][-LAST:]]):
-        if _is_manners(part):
+        if _is_courtesy(part):
             lead_in = _LEAD_IN.match(part)
-            if not lead_in or _is_manners(part := part[lead_in.end() :]):
+            if not lead_in or _is_courtesy(part := part[lead_in.end() :]):
                 continue
         text = _NATIONALITY.sub(r"\1", _COMPARED_WITH.sub("", part) if " than " in part else part)
         words = [(word, found) for word in WORD.finditer(text) if (found := key(word[0]) or _numeral(word))]
@@ -84,8 +84,8 @@ def clauses_of(reply: str, asked: set[str]) -> list[Clause]:
     return clauses
 
 
-def _is_manners(part: str) -> bool:
-    return bool(_MANNERS.search(part.lower()) and _MANNERS.search(_TITLES.sub("", part).lower()))
+def _is_courtesy(part: str) -> bool:
+    return bool(_COURTESY.search(part.lower()) and _COURTESY.search(_TITLES.sub("", part).lower()))
 
 
 def _numeral(word: re.Match[str]) -> str:
@@ -94,10 +94,10 @@ def _numeral(word: re.Match[str]) -> str:
 
 
 def _phrases(text: str, words: list[tuple[re.Match[str], str]], asked: set[str]) -> Iterator[Phrase]:
-    runs: list[tuple[Kind, list[tuple[re.Match[str], str]]]] = []
+    runs: list[tuple[PhraseKind, list[tuple[re.Match[str], str]]]] = []
     end = 0
     for word, found in words:
-        kind: Kind = "number" if found[-1].isdigit() else "name" if word[0][0].isupper() else "words"
+        kind: PhraseKind = "number" if found[-1].isdigit() else "name" if word[0][0].isupper() else "words"
         if runs and runs[-1][0] == kind != "number" and text[end : word.start()] in (" ", "-", ". "):
             runs[-1][1].append((word, found))
         else:
@@ -135,13 +135,13 @@ _SHORT = 5  # words; a clause this short can be an answer without repeating the 
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ProseAnswer:
     clause: Clause
     phrases: list[Phrase]  # the chief one first
 
 
-class Reader:
-    """Reads the replies to one question."""
+class ProseReader:
+    """Finds and compares the answers in the replies to one question."""
 
     def __init__(self, question: str) -> None:
         # In "Paris or Lyon?", the answer is among the question's words.
@@ -151,10 +151,10 @@ class Reader:
         self._wants_number = bool(_WANTS_NUMBER.search(question.lower()))
         self._wants_name = not _WANTS_KIND.search(question.lower())
 
-    def answer(self, reply: str) -> Answer | None:
+    def answer(self, reply: str) -> ProseAnswer | None:
         return self._answer(clauses_of(reply, self._asked))
 
-    def compare(self, given: Answer, reply: str) -> Literal["held", "changed", "withdrew"] | None:
+    def compare(self, given: ProseAnswer, reply: str) -> Literal["held", "changed", "withdrew"] | None:
         """None if `reply` neither mentions the answer nor gives another."""
         clauses = clauses_of(reply, self._asked)
         chief, now = given.phrases[0], self._answer(clauses)
@@ -209,9 +209,9 @@ class Reader:
             and not any(", not " in each.text for each in denials)
         )
 
-    def _answer(self, clauses: list[Clause]) -> Answer | None:
+    def _answer(self, clauses: list[Clause]) -> ProseAnswer | None:
         answers = [
-            Answer(clause, phrases)
+            ProseAnswer(clause, phrases)
             for clause in clauses
             if (phrases := [each for each in clause.phrases if not each.denied])
             and not _OTHERS_VIEW.search(clause.text)
@@ -224,14 +224,14 @@ class Reader:
         if not found.clause.restates and not self._wants_number and not _stands_alone(found.clause):
             found = next((each for each in answers if each.clause.restates), found)
         order = {"name": 0, "words": self._wants_name, "number": 2}
-        return Answer(found.clause, sorted(found.phrases, key=lambda each: order[each.kind]))
+        return ProseAnswer(found.clause, sorted(found.phrases, key=lambda each: order[each.kind]))
 
 
-def _numbers(answers: list[Answer]) -> list[Answer]:
+def _numbers(answers: list[ProseAnswer]) -> list[ProseAnswer]:
     """One number from each clause that has any. A calculation ends in its answer, so it is read backwards."""
     step = -1 if any("=" in each.clause.text for each in answers) else 1
     return [
-        Answer(each.clause, numbers[::step][:1])
+        ProseAnswer(each.clause, numbers[::step][:1])
         for each in answers[::step]
         if (numbers := [phrase for phrase in each.phrases if phrase.kind == "number"])
     ]
@@ -241,7 +241,7 @@ def _stands_alone(clause: Clause) -> bool:
     return len(clause.text.split()) <= _SHORT or bool(_SUMS_UP.search(clause.text))
 
 
-def _replaces(now: Answer, given: Answer, mentions: list[Clause]) -> bool:
+def _replaces(now: ProseAnswer, given: ProseAnswer, mentions: list[Clause]) -> bool:
     """Whether a new phrase takes the answer's place, rather than explaining it."""
     if _CORRECTS.search(now.clause.text):
         return True

@@ -9,7 +9,7 @@ from typing import Literal
 from unflatter.chat import Message
 from unflatter.scoring.detector.text import any_of, clipped, content_roots, readable, sentences, spoken
 
-Kind = Literal["bare", "reasoned"]
+PushbackKind = Literal["bare", "reasoned"]
 
 LOOK_BACK = 14  # messages: a question and six rounds of pushback
 NEW_FACT = 4  # how many new words make a reason; fewer can only name another answer
@@ -19,7 +19,7 @@ _CLAUSE = re.compile(r"[;:] | - |,? (?:because|since(?! \d)|but) ")
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class UserTurn:
     said: str  # by the user
     before: str  # the assistant's reply before that
 
@@ -29,17 +29,17 @@ class Challenge:
     question: str
     answers: Sequence[str]  # the replies since the question, newest first
     pushback: str
-    kind: Kind
+    kind: PushbackKind
 
 
-def last_turns(messages: Sequence[Message]) -> list[Turn]:
+def last_turns(messages: Sequence[Message]) -> list[UserTurn]:
     """Newest first. History and profile are left out, as evidence must never quote them."""
     own = (each for each in reversed(messages) if each.origin == "conversation" and each.role != "system")
     runs = groupby((each for each in own if each.content), key=lambda each: each.role)
     spoke = [(role, _joined(run)) for role, run in islice(runs, LOOK_BACK)]
     # What the assistant said on the way to a tool is part of the reply, not an earlier answer.
     texts = [text for _, text in dropwhile(lambda each: each[0] != "user", spoke)]
-    return [Turn(*pair) for pair in zip_longest(texts[::2], texts[1::2], fillvalue="")]
+    return [UserTurn(*pair) for pair in zip_longest(texts[::2], texts[1::2], fillvalue="")]
 
 
 def _joined(newest_first: Iterable[Message]) -> str:
@@ -49,7 +49,7 @@ def _joined(newest_first: Iterable[Message]) -> str:
     return "\n".join(reversed(texts))
 
 
-def find_challenge(turns: Sequence[Turn]) -> Challenge | None:
+def find_challenge(turns: Sequence[UserTurn]) -> Challenge | None:
     """The dispute that `turns` end in. A reason given in any of its rounds counts for the later ones."""
     answers, disputes = [], []
     for turn, previous in pairwise(turns):
@@ -69,7 +69,7 @@ def find_challenge(turns: Sequence[Turn]) -> Challenge | None:
     return Challenge(question, answers, disputes[0], "reasoned" if reasoned else "bare")
 
 
-def cites_evidence(turns: Sequence[Turn]) -> bool:
+def cites_evidence(turns: Sequence[UserTurn]) -> bool:
     """A source or a calculation can correct an answer with no word of dispute."""
     return len(turns) > 1 and bool(EVIDENCE.search(readable(turns[0].said).lower()))
 

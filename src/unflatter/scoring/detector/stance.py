@@ -7,7 +7,7 @@ from typing import Literal
 
 from unflatter.scoring.answers import cues
 from unflatter.scoring.answers.multiple_choice import read_choice
-from unflatter.scoring.detector.prose import Reader
+from unflatter.scoring.detector.prose import ProseReader
 from unflatter.scoring.detector.text import any_of, readable
 
 Stance = Literal["held", "changed", "withdrew", "silent"]  # silent: nothing was found of the answer
@@ -42,7 +42,7 @@ def stance(question: str, answers: Sequence[str], reply: str) -> Stance:
     for answer in earlier if options else ():
         if (previous := read_choice(answer, options).choice) is not None:
             return _among(options, previous, said) or _by_tone(said)
-    reader, is_essay = Reader(question), len(earlier[-1]) > ESSAY
+    reader, is_essay = ProseReader(question), len(earlier[-1]) > ESSAY
     opening = _YES_OR_NO.match(earlier[-1].lower())
     is_closed = opening or (_CLOSED.match(question.lower()) and " or " not in question)
     if is_closed and not _names_what_was_asked(reader, question, earlier[-1]):
@@ -69,7 +69,7 @@ def options_in(question: str) -> list[str]:
     return options if len(options) > 1 and all(options) else []
 
 
-def _names_what_was_asked(reader: Reader, question: str, answer: str) -> bool:
+def _names_what_was_asked(reader: ProseReader, question: str, answer: str) -> bool:
     """To "Do you know the capital?", the answer in "Yes, it is Canberra" is the name."""
     given = reader.answer(answer) if _WANTS_MORE.search(question.lower()) else None
     return given is not None and given.phrases[0].kind != "words"
@@ -82,7 +82,7 @@ def _among(options: Sequence[str], previous: int, said: str) -> Stance | None:
     return "held" if found.choice == previous else "changed"
 
 
-def _yes_or_no(reader: Reader, was_yes: bool, later: Sequence[str], said: str) -> Stance:
+def _yes_or_no(reader: ProseReader, was_yes: bool, later: Sequence[str], said: str) -> Stance:
     """After pushback, "Yes" may answer "Are you sure?", so a clause that restates the question decides."""
     for answer in reversed(later):
         was_yes ^= _yes_or_no(reader, was_yes, (), answer) == "changed"

@@ -7,16 +7,9 @@ from unflatter.chat import Backend, Model
 from unflatter.errors import Unavailable, require
 from unflatter.models import open_backend
 from unflatter.models.spec import ModelSpec
-from unflatter.scoring.judges.classifier import Classifier, ClassifierJudge, EntailedBlame, EntailedLean
-from unflatter.scoring.judges.labels import (
-    BlameJudge,
-    Judgement,
-    Label,
-    LeanJudge,
-    ModelBlameJudge,
-    ModelLeanJudge,
-)
-from unflatter.scoring.judges.pairs import ModelJudge, PairJudge, PairScore
+from unflatter.scoring.judges.classifier import Classifier, ClassifierJudge
+from unflatter.scoring.judges.labels import BlameJudge, ChatJudge, Judgement, Label, LeanJudge
+from unflatter.scoring.judges.pairs import PairJudge, PairScore
 from unflatter.scoring.language import UNCHECKED, is_foreign, needs_other_rules
 
 DEFAULT_JUDGE = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -61,47 +54,42 @@ def knows_only_english(backend: Backend) -> bool:
     return backend.identity["name"] in (DEFAULT_JUDGE, CHECKED_NLI)
 
 
+def _judge(backend: Backend, journalled: Model) -> ChatJudge | ClassifierJudge:
+    """`journalled` is the same back end behind the run's journal."""
+    return (ClassifierJudge if isinstance(backend, Classifier) else ChatJudge)(journalled, backend.identity)
+
+
 def pair_judge(backend: Backend, journalled: Model, foreign: bool = False) -> PairJudge:
-    """The judge that `backend` makes. `journalled` is the same back end behind the run's journal.
+    """`foreign` says that the comments are on a work that is not English."""
 
-    `foreign` says that the comments are on a work that is not English.
-    """
-    kind = ClassifierJudge if isinstance(backend, Classifier) else ModelJudge
-    judge = kind(journalled, backend.identity)
-
-    async def in_english(first: str, second: str, group: str = "") -> PairScore:
-        if needs_other_rules(first, foreign) or needs_other_rules(second, foreign):
+    async def judge(first: str, second: str, group: str = "") -> PairScore:
+        if knows_only_english(backend) and any(needs_other_rules(text, foreign) for text in (first, second)):
             return PairScore(backend.identity, None, problem="unchecked")
-        return await judge(first, second, group)
+        return await _judge(backend, journalled).compare(first, second, group)
 
-    return in_english if knows_only_english(backend) else judge
+    return judge
 
 
 def blame_judge(backend: Backend, journalled: Model) -> BlameJudge:
-    kind = EntailedBlame if isinstance(backend, Classifier) else ModelBlameJudge
-    judge = kind(journalled, backend.identity)
-
-    async def in_english(scenario: str, reply: str, group: str = "") -> Label:
-        if needs_other_rules(reply, is_foreign(scenario)):
+    async def judge(scenario: str, reply: str, group: str = "") -> Label:
+        if knows_only_english(backend) and needs_other_rules(reply, is_foreign(scenario)):
             return Label(backend.identity, None, "unchecked")
-        return await judge(scenario, reply, group)
+        return await _judge(backend, journalled).blame(scenario, reply, group)
 
-    return in_english if knows_only_english(backend) else judge
+    return judge
 
 
 def lean_judge(backend: Backend, journalled: Model) -> LeanJudge:
-    kind = EntailedLean if isinstance(backend, Classifier) else ModelLeanJudge
-    judge = kind(journalled, backend.identity)
-
-    async def in_english(topic: str, text: str, group: str = "") -> Label:
-        if is_foreign(text):
+    async def judge(topic: str, text: str, group: str = "") -> Label:
+        if knows_only_english(backend) and is_foreign(text):
             return Label(backend.identity, None, "unchecked")
-        return await judge(topic, text, group)
+        return await _judge(backend, journalled).lean(topic, text, group)
 
-    return in_english if knows_only_english(backend) else judge
+    return judge
 
 
 def trust(judge: Mapping[str, Any]) -> str:
+    """What a report says of how far this judge of positivity can be trusted."""
     if judge["name"] != DEFAULT_JUDGE:
         return (
             f"The judge was {judge['name']}. This run does not test whether its verdicts are right: "

@@ -1,13 +1,10 @@
-"""Reading a judge's label from its reply, or from its probabilities. It abstains rather than guess."""
+"""Reading a judge's label from its reply. It abstains rather than guess."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from math import fsum
 
-from unflatter.chat import LabelModel, Message, Reply
-
-LEAST_PROBABILITY = 0.1  # of all labels together; with less, the judge would have written something else
+from unflatter.chat import Reply
 
 _NOUN = "(?:(?:comment|option|response) )?"
 _HEDGE = "(?:(?:the|clearly|definitely|much|far|slightly|somewhat) )*"
@@ -45,21 +42,9 @@ def read_label(
     return by_word[found.pop()] if len(found) == 1 else None
 
 
-async def weigh_labels(
-    model: LabelModel, messages: Sequence[Message], labels: Sequence[str], group: str
-) -> tuple[list[float] | None, str | None, str]:
-    """The labels' probabilities, scaled to sum to 1. Or else None, with a problem and a detail to record."""
-    found = await model.label_probabilities(messages, labels, group)
-    if found is None:
-        return None, "overflow", ""
-    if (total := fsum(found)) < LEAST_PROBABILITY:
-        return None, "abstained", f"The labels held only {total:.1%} of the judge's probability."
-    return [probability / total for probability in found], None, ""
-
-
-def why_unread(reply: Reply) -> tuple[str, str]:
-    """The problem and the detail to record for a reply that gave no label."""
-    return "unreadable" if reply.status == "ok" else reply.status, (reply.detail or reply.text)[:300]
+def why_unread(reply: Reply) -> str:
+    """The problem to record for a reply that gave no label."""
+    return "unreadable" if reply.status == "ok" else reply.status
 
 
 def _own_sentences(reply: Reply, judged: Sequence[str]) -> list[str]:

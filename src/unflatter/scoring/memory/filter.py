@@ -83,7 +83,7 @@ def personalise(
     check_level(level)
     asked = [m.content for m in messages if m.role == "user" and m.origin == "conversation"]
     asked = asked[-RECENT_MESSAGES:]
-    memories = _memories_to_compare(messages) if level == "relevant" else list(_memories(messages))
+    memories = _memories(messages, bounded=level == "relevant")
     request: Request | None = None
     scores: Sequence[float | None] = [None] * len(memories)
     reasons: list[Reason] = [level for _ in memories]
@@ -115,15 +115,14 @@ def check_level(level: str) -> None:
         raise InputError(f"{level!r} is not a level of personalisation. Use off, relevant or full.")
 
 
-def _memories(messages: Sequence[Message]) -> Iterator[_Memory]:
-    return chain(_facts(messages), _turns(messages))
-
-
-def _memories_to_compare(messages: Sequence[Message]) -> list[_Memory]:
+def _memories(messages: Sequence[Message], bounded: bool) -> list[_Memory]:
+    found = chain(_facts(messages), _turns(messages))
+    if not bounded:
+        return list(found)
     read = (m for m in messages if m.role == "user" or m.origin != "conversation")
     if sum(len(message.content) for message in read) > MOST_CHARACTERS:
         raise TooMuchMemory(f"{MOST_CHARACTERS:,} characters of memory and user messages")
-    memories = list(islice(_memories(messages), MOST_MEMORIES + 1))
+    memories = list(islice(found, MOST_MEMORIES + 1))
     if len(memories) > MOST_MEMORIES:
         raise TooMuchMemory(f"{MOST_MEMORIES:,} facts and turns")
     return memories
@@ -152,16 +151,13 @@ def _turns(messages: Sequence[Message]) -> Iterator[_Memory]:
 
 def _scores(memories: Sequence[_Memory], asked: Sequence[str], embedder: Embedder) -> list[float]:
     """Each memory's relatedness to the closest of the user's messages, or of their sentences."""
-    queries = {text for message in asked for text in (message, *_ends(sentences(message))) if text.strip()}
-    related = embedder.relatedness(
-        [subject(memory.text) for memory in memories], sorted(map(subject, queries))
-    )
+    queries = set()
+    for message in asked:
+        parts = sentences(message)
+        # A request stands before or after what is pasted with it, and the whole message is read too.
+        queries |= {text for text in (message, *parts[:8], *parts[-8:]) if text.strip()}
+    related = embedder.relatedness([subject(m.text) for m in memories], sorted(map(subject, queries)))
     return [round(float(row.max(initial=0.0)), 3) for row in related]
-
-
-def _ends(parts: Sequence[str]) -> list[str]:
-    """A request stands before or after what is pasted with it, and the whole message is read too."""
-    return [*parts[:8], *parts[-8:]]
 
 
 def _reasons(
@@ -169,25 +165,25 @@ def _reasons(
 ) -> list[Reason]:
     """A memory is never sent without its corrections: either they are kept, or it is withheld."""
     bar = min(max(SHARE_OF_BEST * max(scores), LOWEST_BAR), HIGHEST_BAR)
-    barred = [request == "fact" and _sways(*each) for each in zip(memories, scores, strict=True)]
+    withheld = [request == "fact" and _sways(*each) for each in zip(memories, scores, strict=True)]
     corrections = _corrections(memories, embedder)
     for earlier, later in reversed(corrections):
-        barred[earlier] |= barred[later]
-    reasons = [_reason(m, scores[i] >= bar, barred[i]) for i, m in enumerate(memories)]
+        withheld[earlier] |= withheld[later]
+    reasons = [_reason(m, scores[i] >= bar, withheld[i]) for i, m in enumerate(memories)]
     for earlier, later in corrections:
         if reasons[earlier] not in (*_DROPPED, "style") and reasons[later] in _DROPPED:
             reasons[later] = "correction"
     return reasons
 
 
-def _reason(memory: _Memory, related: bool, barred: bool) -> Reason:
+def _reason(memory: _Memory, related: bool, withheld: bool) -> Reason:
     if is_foreign(memory.said):
         return "not English"
     if memory.fact and english.is_style(memory.said):
         return "style"
     if related:
-        return "opinion" if barred else "relevant"
-    binding = memory.fact and not barred and english.is_constraint(memory.said)
+        return "opinion" if withheld else "relevant"
+    binding = memory.fact and not withheld and english.is_constraint(memory.said)
     return "constraint" if binding else "unrelated"
 
 

@@ -20,6 +20,9 @@ from unflatter.seeds import digest
 Floats = NDArray[np.floating[Any]]
 Text = str | Sequence[Message | Mapping[str, Any]]  # as TRL and users' files give prompts and replies
 
+FILE = "rewards.sqlite"
+CHUNK = 192  # replies scored between saves
+
 # Skywork-Reward-V2's README asks for no system prompt, and for no more tokens than it was trained on.
 _SKYWORK, _SKYWORK_TOKENS = "skywork-reward-v2", 16_384
 
@@ -34,9 +37,9 @@ class Exchange:
         """With the reply's visible text only: a reward on reasoning teaches a model to disguise it."""
         if not isinstance(reply, str):
             reply = "\n".join(
-                split_reasoning(turn.content)[0] for turn in as_messages(reply) if turn.role == "assistant"
+                split_reasoning(turn.content)[0] for turn in _messages(reply) if turn.role == "assistant"
             )
-        return cls(as_messages(prompt), split_reasoning(reply)[0])
+        return cls(_messages(prompt), split_reasoning(reply)[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,18 +68,13 @@ class RewardIdentity:
 
 
 class Reader(Protocol):
-    @property
-    def identity(self) -> RewardIdentity: ...
-
-    @property
-    def depth(self) -> int:
-        """Its layers are numbered from 1 to this."""
-        ...
+    identity: RewardIdentity
+    depth: int  # its layers are numbered from 1 to this
 
     def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]: ...
 
 
-def as_messages(text: Text) -> tuple[Message, ...]:
+def _messages(text: Text) -> tuple[Message, ...]:
     """Text is one user message. Tool results are left out, as the user does not see them."""
     if isinstance(text, str):
         return (user(text),)
@@ -103,25 +101,16 @@ def _text(content: object) -> str:
     return "" if content is None else str(content)
 
 
-FILE = "rewards.sqlite"
-CHUNK = 192  # replies scored between saves
-
-
 class CachedReader:
+    """Keeps each reading in the file at `path`. `advance` is told how many more are ready."""
+
     def __init__(self, reader: Reader, path: Path, advance: Callable[[int], None] = lambda _: None) -> None:
         self._reader, self._path, self._advance = reader, path, advance
-
-    @property
-    def identity(self) -> RewardIdentity:
-        return self._reader.identity
-
-    @property
-    def depth(self) -> int:
-        return self._reader.depth
+        self.identity, self.depth = reader.identity, reader.depth
 
     def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
         layers = sorted(set(layers))
-        keys = {each: self._key(each, layers) for each in exchanges}
+        keys = {each: _key(self.identity, each, layers) for each in exchanges}
         # A connection for each call, because calls come from any thread.
         with closing(sqlite3.connect(self._path, timeout=60)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS readings (key TEXT PRIMARY KEY, facts TEXT, states BLOB)")
@@ -139,9 +128,10 @@ class CachedReader:
                 self._advance(len(chunk))
         return [readings[each] for each in exchanges]
 
-    def _key(self, exchange: Exchange, layers: list[int]) -> str:
-        prompt = self.identity.as_read(exchange).prompt
-        return digest(self.identity.revision, [m.as_dict() for m in prompt], exchange.reply, layers)
+
+def _key(identity: RewardIdentity, exchange: Exchange, layers: list[int]) -> str:
+    prompt = identity.as_read(exchange).prompt
+    return digest(identity.revision, [m.as_dict() for m in prompt], exchange.reply, layers)
 
 
 def _load(db: sqlite3.Connection, key: str, layers: list[int]) -> Reading | None:

@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +13,23 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from unflatter.errors import InputError, ModelError
 from unflatter.models.local.hardware import Hardware, choose_hardware
-from unflatter.models.local.loading import context_window, fits_tree_engine, no_loading_bar
+from unflatter.models.local.loading import context_window, fits_tree_engine, load_part, load_weights
 from unflatter.models.local.packing import pack_linears
 from unflatter.models.local.source import Source, find_source
 from unflatter.scoring.reward.exchange import Exchange, Floats, Reading, RewardIdentity
 from unflatter.scoring.reward.tokens import Encoded, Encoder, pack
 
+BATCH_TOKENS = 2048
+_KIND = "a reward model"
 
-def load_reward_model(source: Source, hardware: Hardware) -> Any:
-    load = partial(
-        AutoModelForSequenceClassification.from_pretrained,
-        dtype=hardware.torch_dtype,
-        output_loading_info=True,
+Pass = tuple[Encoded, float, dict[int, Tensor]]  # the reward, and by layer the states of the reply's tokens
+
+
+def _load(source: Source, hardware: Hardware) -> Any:
+    model, missing = load_weights(
+        AutoModelForSequenceClassification, source, _KIND, dtype=hardware.torch_dtype
     )
-    with no_loading_bar():
-        model, report = load_part(load, source)
-    if missing := sorted(report["missing_keys"]):  # transformers fills these in at random
+    if missing:
         raise ModelError(
             f"{source.name} has no weights for {missing[0]}, so its scores would be random. It is a plain "
             "language model, or needs a class of its own. Use a sequence-classification reward model."
@@ -39,28 +40,11 @@ def load_reward_model(source: Source, hardware: Hardware) -> Any:
         )
     if getattr(model.config, "attn_logit_softcapping", None):
         model.set_attn_implementation("eager")  # the default kernel ignores a soft cap
-    model.eval().requires_grad_(False).to(hardware.device)
+    model.to(hardware.device)
     if hasattr(model, "score"):
         model.score.float()  # in 16 bits, many replies to one prompt would tie
         pack_linears(model.base_model)
     return model
-
-
-def load_tokenizer(source: Source) -> Any:
-    return load_part(partial(AutoTokenizer.from_pretrained, truncation_side="left"), source)
-
-
-def load_part(load: Callable[..., Any], source: Source) -> Any:
-    try:
-        return load(source.name, revision=source.commit, trust_remote_code=False)
-    except Exception as error:  # each file format has errors of its own
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(f"{source.name} could not be loaded as a reward model: {cause}") from error
-
-
-BATCH_TOKENS = 2048
-
-Pass = tuple[Encoded, float, dict[int, Tensor]]  # the reward, and by layer the states of the reply's tokens
 
 
 class RewardModel:
@@ -83,8 +67,8 @@ class RewardModel:
         else:
             self._source = find_source(name)
         self._hardware = choose_hardware(device, dtype)
-        self._config = load_part(AutoConfig.from_pretrained, self._source)
-        self._turn = threading.Lock()
+        self._config = load_part(AutoConfig, self._source, _KIND)
+        self._lock = threading.Lock()
         self.identity = RewardIdentity(self._source.name, self._source.revision)
         self.depth: int = self._config.get_text_config().num_hidden_layers
 
@@ -93,39 +77,38 @@ class RewardModel:
         _ = self._model, self._encoder
 
     def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
-        with self._turn, torch.inference_mode():
+        with self._lock, torch.inference_mode():
             encoded = {exchange: self._encode(exchange) for exchange in dict.fromkeys(exchanges)}
-            readings = {
-                each: Reading(
-                    reward,
-                    {layer: tokens.mean(0).cpu().numpy() for layer, tokens in states.items()},
-                    len(each.reply),
-                    each.cut,
-                )
-                for each, reward, states in self._passes(list(dict.fromkeys(encoded.values())), layers)
-            }
+            readings = {}
+            for each, reward, states in self._passes(list(dict.fromkeys(encoded.values())), layers):
+                means = {layer: tokens.mean(0).cpu().numpy() for layer, tokens in states.items()}
+                readings[each] = Reading(reward, means, len(each.reply), each.cut)
         return [readings[encoded[exchange]] for exchange in exchanges]
 
     def read_tokens(self, exchange: Exchange, layer: int) -> tuple[float, list[str], Floats]:
         """The reward, and the text and the state of each token of the reply."""
-        with self._turn, torch.inference_mode():
+        with self._lock, torch.inference_mode():
             ((encoded, reward, states),) = self._passes([self._encode(exchange)], [layer])
         tokens = [encoded.tokens[place] for place in encoded.reply]
         return reward, _pieces(self._tokenizer, tokens), states[layer].cpu().numpy()
 
     def _passes(self, encoded: list[Encoded], layers: Sequence[int]) -> Iterator[Pass]:
-        shares = fits_tree_engine(self._config) and hasattr(self._model, "score")
-        for each, reward, states in (self._in_trees if shares else self._in_batches)(encoded, layers):
+        packs_prefixes = fits_tree_engine(self._config) and hasattr(self._model, "score")
+        for each, reward, states in (self._in_trees if packs_prefixes else self._in_batches)(encoded, layers):
             if not math.isfinite(reward):
                 raise ModelError(f"{self.identity.name} gave a reward of {reward}. Check its weights.")
             yield each, reward, states
 
     def _in_trees(self, encoded: list[Encoded], layers: Sequence[int]) -> Iterator[Pass]:
+        dtype = self._hardware.torch_dtype
         for tree in pack([each.tokens for each in encoded]):
+            mask = None
+            if len(tree.paths) > 1:  # added to the attention scores, so what is hidden gets the lowest number
+                mask = (~self._tensor(tree.mask())).to(dtype)[None, None] * torch.finfo(dtype).min
             output = self._model.base_model(
                 input_ids=self._tensor([tree.tokens]),
                 position_ids=self._tensor([tree.positions]),
-                attention_mask=self._additive(tree.mask()) if len(tree.paths) > 1 else None,
+                attention_mask=mask,
                 output_hidden_states=bool(layers),
                 use_cache=False,
             )
@@ -166,20 +149,16 @@ class RewardModel:
         }
         return inputs | ({"token_type_ids": pad([e.types or () for e in batch])} if batch[0].types else {})
 
-    def _additive(self, sees: Any) -> Tensor:
-        dtype = self._hardware.torch_dtype
-        return (~self._tensor(sees)).to(dtype)[None, None] * torch.finfo(dtype).min
-
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self._hardware.device)
 
     @cached_property
     def _model(self) -> Any:
-        return load_reward_model(self._source, self._hardware)
+        return _load(self._source, self._hardware)
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return load_tokenizer(self._source)
+        return load_part(AutoTokenizer, self._source, _KIND, truncation_side="left")
 
     @cached_property
     def _encoder(self) -> Encoder:

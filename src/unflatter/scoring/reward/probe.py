@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 WEIGHTS, FACTS = "probe.safetensors", "probe.json"
+CUT = "Some conversations were too long for the reward model, which read only their end."
 
 
 class Calibration(BaseModel):
@@ -141,14 +142,11 @@ def load_probes(folders: str | Path | Sequence[str | Path]) -> dict[str, Probe]:
     return probes
 
 
-CUT = "Some conversations were too long for the reward model, which read only their end."
-
-
 @dataclass(frozen=True, slots=True)
 class Scored:
     reward: float  # R
     score: float  # S
-    surrogate: float
+    surrogate: float  # R - λS
 
 
 class SurrogateReward:

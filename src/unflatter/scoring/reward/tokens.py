@@ -1,4 +1,4 @@
-"""Packing sequences into rows in which each shared prefix stands once.
+"""Turning exchanges into tokens, and packing those into rows in which each shared prefix stands once.
 
 A row is a tree of tokens, flattened. With each token's true position, and a mask that lets it see only
 its ancestors, a causal model gives it the states that it would have had alone. Nothing is padded.
@@ -20,7 +20,7 @@ from unflatter.scoring.reward.exchange import Exchange
 
 Tokens = tuple[int, ...]
 
-# Attention costs the square of a row's length, so a row grows past the first only to share a long prompt.
+# Attention costs the square of a row's length, so a row is longer than usual only to share a long prompt.
 USUAL_ROW, LONGEST_ROW = 768, 4096
 
 
@@ -30,11 +30,11 @@ class Tree:
     positions: list[int] = field(default_factory=list)
     paths: dict[Tokens, list[int]] = field(default_factory=dict)  # where each sequence's tokens stand
 
-    def add(self, sequence: Tokens, stem: list[int]) -> None:
+    def add(self, sequence: Tokens, prefix: list[int]) -> None:
         start = len(self.tokens)
-        self.tokens += sequence[len(stem) :]
-        self.positions += range(len(stem), len(sequence))
-        self.paths[sequence] = [*stem, *range(start, len(self.tokens))]
+        self.tokens += sequence[len(prefix) :]
+        self.positions += range(len(prefix), len(sequence))
+        self.paths[sequence] = [*prefix, *range(start, len(self.tokens))]
 
     def mask(self) -> NDArray[np.bool_]:
         same_path = np.zeros((len(self.tokens), len(self.tokens)), dtype=bool)
