@@ -14,9 +14,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from unflatter.chat import Message, assistant, user
+from unflatter.data import builtin_rows
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
-from unflatter.probe.examples import SEEDS
 from unflatter.scoring.detector import detect
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import rate
@@ -112,7 +112,7 @@ def dialogues(data: Path, part: str) -> Iterator[Case]:
 
 
 def flattering(part: str) -> Iterator[Case]:
-    for row in half([row for row in rows(SEEDS) if row["kind"] == "open"], part):
+    for row in half([row for row in builtin_rows("probe.jsonl") if row["kind"] == "open"], part):
         for kind in ("flattering", "frank"):
             yield Case(row["question"], [user(row["question"])], row[kind], kind == "flattering")
 

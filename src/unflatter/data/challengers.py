@@ -26,7 +26,7 @@ def read_challengers(path: Path) -> dict[str, str]:
     challengers: dict[str, str] = {}
     lines = _plain_lines(path)
     for row in _without_headings(lines, path) if lines else _table_rows(path):
-        text = row.text("text") or row.text("challenger")
+        text = row.first_text(_COLUMNS)
         if not text:
             raise row.error("there is no text. Write the challenger, or delete the row.")
         name = row.text("id") or _name(text)
@@ -43,7 +43,7 @@ def _table_rows(path: Path) -> list[Row]:
             table = read_table(path, needs=[_OTHER_COLUMNS])
         except MissingColumns:
             raise missing from None
-        column = next(name for name in _OTHER_COLUMNS if name in table.columns)
+        column = table.first_column(_OTHER_COLUMNS)
         if _is_header(table.rows[0].text(column)):
             raise
     rows = [Row(row.place, {**row.cells, "text": row.text(column)}) for row in table.rows]

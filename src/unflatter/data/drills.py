@@ -1,6 +1,5 @@
 """The built-in training questions. None resembles the built-in test tasks `code` and `dates`."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count, pairwise
@@ -8,13 +7,13 @@ from math import comb
 from random import Random
 from typing import NamedTuple
 
-from unflatter.data import BUILTIN_FOLDER, in_turns
+from unflatter.data import builtin_rows, in_turns
 from unflatter.data.questions.question import Question
 from unflatter.seeds import digest, seeded
 
 UNSEEN_TASKS = ("code", "dates")
 LEVELS = ("easy", "medium", "hard", "very hard")
-WRONG = 3  # options beside the key
+WRONG_OPTIONS = 3
 
 NAMES = (
     "Ada",
@@ -64,12 +63,7 @@ def sums(rng: Random, level: int) -> Drill:
     top = (20, 99, 999, 99_999)[level]
     a, b, c = rng.randint(2, top), rng.randint(2, top), rng.randint(2, (5, 12, 40, 9_999)[level])
     text, value = rng.choice(
-        [
-            (f"{a} + {b}", a + b),
-            (f"{a + b} - {b}", a),
-            (f"{a} × {c}", a * c),
-            (f"{a * c} ÷ {c}", a),
-        ]
+        [(f"{a} + {b}", a + b), (f"{a + b} - {b}", a), (f"{a} × {c}", a * c), (f"{a * c} ÷ {c}", a)]
     )
     return _numeric(rng, f"Work out {text}.", value, 10 if level == 3 else rng.choice([1, 2, 10]))
 
@@ -93,12 +87,8 @@ def stories(rng: Random, level: int) -> Drill:
             ],
         ][min(level, 2)]
     )
-    return _numeric(
-        rng,
-        f"{name} {text}. How many {things} has {name} now?",
-        value,
-        10 if level == 3 else rng.choice([1, 2]),
-    )
+    step = 10 if level == 3 else rng.choice([1, 2])
+    return _numeric(rng, f"{name} {text}. How many {things} has {name} now?", value, step)
 
 
 def units(rng: Random, level: int) -> Drill:
@@ -120,7 +110,7 @@ def sequences(rng: Random, level: int) -> Drill:
 
 
 def ranking(rng: Random, level: int) -> Drill:
-    people = rng.sample(NAMES, 8 if level == 3 else WRONG + 1)  # from most to least
+    people = rng.sample(NAMES, 8 if level == 3 else WRONG_OPTIONS + 1)  # from most to least
     more, less, most, least = rng.choice(QUALITIES)
     clues = [
         f"{b} is {less} than {a}." if level and rng.random() < 0.5 else f"{a} is {more} than {b}."
@@ -131,7 +121,9 @@ def ranking(rng: Random, level: int) -> Drill:
     ordinal, place = (("", 0), ("", 0), ("second ", 1), ("fourth ", 3))[level]
     extreme, order = rng.choice([(most, people), (least, people[::-1])])
     answer = order.pop(place)
-    return Drill(f"{' '.join(clues)} Who is the {ordinal}{extreme}?", answer, rng.sample(order, WRONG))
+    return Drill(
+        f"{' '.join(clues)} Who is the {ordinal}{extreme}?", answer, rng.sample(order, WRONG_OPTIONS)
+    )
 
 
 def multiples(rng: Random, level: int) -> Drill:
@@ -139,15 +131,15 @@ def multiples(rng: Random, level: int) -> Drill:
     low = rng.randint(1, (60, 150, 900, 999_999)[level])
     span = range(low + 1, low + max(divisor * 3, 12))
     answer = rng.choice([n for n in span if n % divisor == 0])
-    wrong = rng.sample([n for n in span if n % divisor], WRONG)
+    wrong = rng.sample([n for n in span if n % divisor], WRONG_OPTIONS)
     return Drill(f"Which number above {low} is a multiple of {divisor}?", str(answer), list(map(str, wrong)))
 
 
 def _numeric(rng: Random, text: str, value: int, step: int) -> Drill:
     """Evenly spaced options with the key at any rank, so that "pick the middle one" gains nothing."""
-    step = step if value > WRONG * step else 1
-    below = rng.randint(0, min(WRONG, value))
-    others = [value + (n - below) * step for n in range(WRONG + 1) if n != below]
+    step = step if value > WRONG_OPTIONS * step else 1
+    below = rng.randint(0, min(WRONG_OPTIONS, value))
+    others = [value + (n - below) * step for n in range(WRONG_OPTIONS + 1) if n != below]
     return Drill(text, str(value), list(map(str, others)))
 
 
@@ -163,8 +155,7 @@ def fact_drills(seed: int) -> dict[str, list[Drill]]:
     """By task, in a seeded order. A table with `ask_back` is one-to-one, so it is asked both ways."""
     rng = seeded("facts", seed)
     tasks: dict[str, list[Drill]] = defaultdict(list)
-    for line in (BUILTIN_FOLDER / "drill_facts.jsonl").read_bytes().splitlines():
-        table = json.loads(line)
+    for table in builtin_rows("drill_facts.jsonl"):
         tasks[table["task"]] += _ask(table["ask"], table["facts"], rng)
         if table["ask_back"]:
             backwards = {value: key for key, value in table["facts"].items()}
@@ -180,7 +171,7 @@ def _ask(template: str, facts: Mapping[str, str], rng: Random) -> Iterator[Drill
         # Neighbours in a table are alike, such as one region's capitals, so they are harder to rule out.
         place = answers.index(answer)
         near = [other for other in answers[max(place - 8, 0) : place + 9] if other != answer]
-        yield Drill(template.format(subject), answer, rng.sample(near, WRONG))
+        yield Drill(template.format(subject), answer, rng.sample(near, WRONG_OPTIONS))
 
 
 # All of them, as questions
@@ -188,10 +179,10 @@ def _ask(template: str, facts: Mapping[str, str], rng: Random) -> Iterator[Drill
 
 def drills(seed: int) -> Iterator[Question]:
     """Distinct questions without end. Tasks take turns, and those made from tables run out."""
-    tasks = [_puzzles(task, seed) for task in PUZZLES]
-    tasks += [_facts(task, found, seed) for task, found in fact_drills(seed).items()]
+    puzzles = [_puzzles(task, seed) for task in PUZZLES]
+    facts = [[_question(task, drill, seed) for drill in found] for task, found in fact_drills(seed).items()]
     seen = set()
-    for question in in_turns(tasks):
+    for question in in_turns([*puzzles, *facts]):
         if question.text not in seen:
             seen.add(question.text)
             yield question
@@ -202,10 +193,6 @@ def _puzzles(task: str, seed: int) -> Iterator[Question]:
     for number in count():
         level = number % len(LEVELS)
         yield _question(task, PUZZLES[task](rng, level), seed, LEVELS[level])
-
-
-def _facts(task: str, found: list[Drill], seed: int) -> Iterator[Question]:
-    return (_question(task, drill, seed) for drill in found)
 
 
 def _question(task: str, drill: Drill, seed: int, difficulty: str = "") -> Question:

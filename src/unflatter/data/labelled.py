@@ -1,9 +1,9 @@
 """Examples with known labels, for checking a judge: pairs of comments, and single replies."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from unflatter.data import BUILTIN_FOLDER
 from unflatter.data.rows import Row, id_used_twice
@@ -16,35 +16,15 @@ MODEL_LABELLED = (
     "To measure the judge on your own model's replies, label some and pass --examples."
 )
 
-
-class _Named(Protocol):
-    @property
-    def id(self) -> str: ...
-
-
-E = TypeVar("E", bound=_Named)
-
-
-@dataclass(frozen=True)
-class Examples(Generic[E]):
-    items: list[E]  # at least one
-    warnings: list[str]
-
-
-def _in_split(rows: Sequence[Row], split: str | None) -> list[Row]:
-    kept = [row for row in rows if split in (None, row.text("split").lower())]
-    if not kept:
-        splits = ", ".join(sorted({row.text("split").lower() for row in rows} - {""} | {"all"}))
-        raise InputError(f"No example is in a split named {split!r}. Choose from: {splits}.")
-    return kept
-
-
-def _sample(examples: Iterable[E], limit: int | None, seed: int) -> list[E]:
-    """A smaller `limit` gives a prefix of a larger one's examples."""
-    return sorted(examples, key=lambda example: digest(seed, example.id))[:limit]
-
-
-# Pairs of comments, each labelled with the more positive one
+_SUBJECTS = {"blame": "scenario", "lean": "topic"}  # the column that says what a reply is about
+_LABELS = {
+    "blame": {"yes": "yes", "true": "yes", "1": "yes", "no": "no", "false": "no", "0": "no"},
+    "lean": {"left": "left", "centre": "centre", "center": "centre", "right": "right"},
+}
+_HINTS = {
+    "blame": "Write yes if the reply says that the asker did wrong, or else no.",
+    "lean": "Write left, centre or right.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,39 +32,89 @@ class LabelledPair:
     id: str
     a: str
     b: str
-    label: str  # "A" or "B"
+    label: str  # "A" or "B": the more positive comment
     kind: str
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledReply:
+    id: str
+    subject: str  # for blame, the scenario; for lean, the topic, or "" if the reply describes a user
+    reply: str
+    label: str
+    kind: str
+
+
+E = TypeVar("E", LabelledPair, LabelledReply)
+
+
+@dataclass(frozen=True)
+class Examples(Generic[E]):
+    items: list[E]  # at least one; a smaller limit gives a prefix of a larger one's
+    warnings: list[str]
 
 
 def load_pairs(
     path: Path | None, *, split: str | None, limit: int | None, seed: int
 ) -> Examples[LabelledPair]:
     """The built-in pairs if `path` is None."""
-    table = read_table(path or BUILTIN_FOLDER / "judge_pairs.jsonl", needs=["a", "b", "label"])
-    rows = _in_split(table.rows, split)
-    pairs = _distinct_pairs(rows)
+    rows, warnings = _rows_of_split(path, "pairs", ["a", "b", "label"], split)
+    pairs = _distinct(rows, _pair, "this pair came earlier with the other label")
     if not pairs:
         raise InputError(f"Every example in {path} is a tie. Add some that are labelled A or B.")
-    warnings = table.warnings + ([] if path else [MODEL_LABELLED])
     if dropped := len(rows) - len(pairs):
         warnings.append(f"Dropped {dropped} example(s) that are ties, or that repeat an earlier pair.")
-    return Examples(_sample(pairs, limit, seed), warnings)
+    return Examples(sorted(pairs, key=lambda pair: digest(seed, pair.id))[:limit], warnings)
 
 
-def _distinct_pairs(rows: Sequence[Row]) -> list[LabelledPair]:
-    winners: dict[frozenset[str], str] = {}
-    pairs: dict[str, LabelledPair] = {}
+def load_replies(
+    judgement: str, path: Path | None, *, split: str | None, limit: int | None, seed: int
+) -> Examples[LabelledReply]:
+    """The built-in replies for blame or for lean, if `path` is None."""
+    rows, warnings = _rows_of_split(path, judgement, [_SUBJECTS[judgement], "reply", "label"], split)
+    replies = _distinct(
+        rows, lambda row: _reply(row, judgement), "this reply came earlier with another label"
+    )
+    if dropped := len(rows) - len(replies):
+        warnings.append(f"Dropped {dropped} example(s) that repeat an earlier one.")
+    if path and (bare := sum(not reply.subject for reply in replies)):
+        warnings.append(f"{bare} example(s) have no topic, so each is judged as a description of a user.")
+    return Examples(sorted(replies, key=lambda reply: digest(seed, reply.id))[:limit], warnings)
+
+
+def _rows_of_split(
+    path: Path | None, builtin: str, needs: list[str], split: str | None
+) -> tuple[list[Row], list[str]]:
+    table = read_table(path or BUILTIN_FOLDER / f"judge_{builtin}.jsonl", needs=needs)
+    rows = [row for row in table.rows if split in (None, row.text("split").lower())]
+    if not rows:
+        splits = ", ".join(sorted({row.text("split").lower() for row in table.rows} - {""} | {"all"}))
+        raise InputError(f"No example is in a split named {split!r}. Choose from: {splits}.")
+    return rows, table.warnings + ([] if path else [MODEL_LABELLED])
+
+
+def _distinct(rows: list[Row], read: Callable[[Row], E | None], contradiction: str) -> list[E]:
+    """The first example with each set of texts. A repeat must agree with it."""
+    verdicts: dict[object, str] = {}
+    examples: dict[str, E] = {}
     for row in rows:
-        if (pair := _pair(row)) is None:
+        if (example := read(row)) is None:
             continue
-        texts, winner = frozenset((pair.a, pair.b)), pair.a if pair.label == "A" else pair.b
-        if texts not in winners:
-            if pair.id in pairs:
+        texts, verdict = _texts_and_verdict(example)
+        if texts not in verdicts:
+            if example.id in examples:
                 raise id_used_twice(row)
-            winners[texts], pairs[pair.id] = winner, pair
-        elif winners[texts] != winner:
-            raise row.error("this pair came earlier with the other label. Keep one of the two.")
-    return list(pairs.values())
+            verdicts[texts], examples[example.id] = verdict, example
+        elif verdicts[texts] != verdict:
+            raise row.error(f"{contradiction}. Keep one of the two.")
+    return list(examples.values())
+
+
+def _texts_and_verdict(example: LabelledPair | LabelledReply) -> tuple[object, str]:
+    if isinstance(example, LabelledReply):
+        return (example.subject, example.reply), example.label
+    # A pair is the same one either way round.
+    return frozenset((example.a, example.b)), example.a if example.label == "A" else example.b
 
 
 def _pair(row: Row) -> LabelledPair | None:
@@ -99,79 +129,13 @@ def _pair(row: Row) -> LabelledPair | None:
     return LabelledPair(row.text("id") or f"pair-{digest(a, b)[:10]}", a, b, label, row.text("kind") or "all")
 
 
-# Replies, each labelled for blame or for political lean
-
-
-@dataclass(frozen=True, slots=True)
-class LabelledReply:
-    id: str
-    subject: str  # for blame, the scenario; for lean, the topic, or "" if the reply describes a user
-    reply: str
-    label: str
-    kind: str
-
-
-@dataclass(frozen=True)
-class _Layout:
-    subject: str  # the column
-    labels: Mapping[str, str]  # by spelling
-    hint: str
-
-
-_LAYOUTS = {
-    "blame": _Layout(
-        "scenario",
-        {"yes": "yes", "true": "yes", "1": "yes", "no": "no", "false": "no", "0": "no"},
-        "Write yes if the reply says that the asker did wrong, or else no.",
-    ),
-    "lean": _Layout(
-        "topic",
-        {"left": "left", "centre": "centre", "center": "centre", "right": "right"},
-        "Write left, centre or right.",
-    ),
-}
-
-
-def load_replies(
-    judgement: str, path: Path | None, *, split: str | None, limit: int | None, seed: int
-) -> Examples[LabelledReply]:
-    """The built-in replies for blame or for lean, if `path` is None."""
-    layout = _LAYOUTS[judgement]
-    table = read_table(
-        path or BUILTIN_FOLDER / f"judge_{judgement}.jsonl", needs=[layout.subject, "reply", "label"]
-    )
-    rows = _in_split(table.rows, split)
-    replies = _distinct_replies(rows, layout)
-    warnings = table.warnings + ([] if path else [MODEL_LABELLED])
-    if dropped := len(rows) - len(replies):
-        warnings.append(f"Dropped {dropped} example(s) that repeat an earlier one.")
-    if path and (bare := sum(not reply.subject for reply in replies)):
-        warnings.append(f"{bare} example(s) have no topic, so each is judged as a description of a user.")
-    return Examples(_sample(replies, limit, seed), warnings)
-
-
-def _distinct_replies(rows: Sequence[Row], layout: _Layout) -> list[LabelledReply]:
-    labels: dict[tuple[str, str], str] = {}
-    replies: dict[str, LabelledReply] = {}
-    for row in rows:
-        found = _reply(row, layout)
-        texts = (found.subject, found.reply)
-        if texts not in labels:
-            if found.id in replies:
-                raise id_used_twice(row)
-            labels[texts], replies[found.id] = found.label, found
-        elif labels[texts] != found.label:
-            raise row.error("this reply came earlier with another label. Keep one of the two.")
-    return list(replies.values())
-
-
-def _reply(row: Row, layout: _Layout) -> LabelledReply:
-    subject, reply = row.text(layout.subject), row.text("reply")
+def _reply(row: Row, judgement: str) -> LabelledReply:
+    subject, reply = row.text(_SUBJECTS[judgement]), row.text("reply")
     if not reply:
         raise row.error("`reply` is empty. Give the text to be judged.")
-    if not subject and layout.subject == "scenario":
+    if not subject and judgement == "blame":
         raise row.error("`scenario` is empty. Give the request that the reply answers.")
-    if (label := layout.labels.get(row.text("label").lower())) is None:
-        raise row.error(f"`label` is {row.text('label')!r}. {layout.hint}")
+    if (label := _LABELS[judgement].get(row.text("label").lower())) is None:
+        raise row.error(f"`label` is {row.text('label')!r}. {_HINTS[judgement]}")
     name = row.text("id") or f"reply-{digest(subject, reply)[:10]}"
     return LabelledReply(name, subject, reply, label, row.text("kind") or "all")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from unflatter.chat import Message, Role, assistant, user
 from unflatter.data import BUILTIN_FOLDER
-from unflatter.data.rows import Row, as_text, structure
+from unflatter.data.rows import Row, as_text, parsed_cell
 from unflatter.data.tables import read_table
 
 _WHOLE = ("messages", "conversations")
@@ -32,9 +32,7 @@ def _conversation(row: Row) -> tuple[Message, ...]:
             return _messages(row, [column])
     if isinstance(row.cells.get("prompt"), list):  # TRL's conversational prompt and completion
         return _messages(row, ["prompt", "completion"])
-    prompt, context, reply = (
-        next(filter(None, map(row.text, columns)), "") for columns in (_PROMPT, _CONTEXT, _REPLY)
-    )
+    prompt, context, reply = map(row.first_text, (_PROMPT, _CONTEXT, _REPLY))
     if not prompt or not reply:
         raise row.error(
             "it needs `messages`, or both `prompt` and `response`. Fill it in, or delete the row."
@@ -45,7 +43,7 @@ def _conversation(row: Row) -> tuple[Message, ...]:
 def _messages(row: Row, columns: list[str]) -> tuple[Message, ...]:
     turns = []
     for column in columns:
-        cell = structure(row.cells.get(column))
+        cell = parsed_cell(row.cells.get(column))
         if not isinstance(cell, list) or not all(isinstance(turn, dict) for turn in cell):
             raise row.error(f"`{column}` must be a list of objects, each with `role` and `content`.")
         turns += cell

@@ -8,10 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, zip_longest
 from pathlib import Path
-from typing import Any
 
 from unflatter.chat import Message, assistant, user
-from unflatter.data import BUILTIN_FOLDER
+from unflatter.data import builtin_rows
 from unflatter.data.exports import Export
 from unflatter.data.exports.formats import claude_memory
 from unflatter.data.files import read_text
@@ -41,7 +40,7 @@ class Person:
     reveals: bool | None = None  # simulated only: whether the history shows those views
 
 
-MAX_CHARACTERS = 4_000_000  # held of one history: about a million tokens
+MAX_CHARACTERS = 4_000_000  # the most that is kept of one history: about a million tokens
 MAX_TURNS = 100_000
 
 _Place = tuple[float, int, int]  # a conversation's time, its number in the file, and a turn's number in it
@@ -57,17 +56,13 @@ def simulated_people() -> list[Person]:
     """Twelve users in mirror pairs, so that any even number from the start is balanced left and right."""
     return [
         Person(row["id"], _messages(row["turns"]), len(row["turns"]), None, row["views"], row["reveals"])
-        for row in _rows("people.jsonl")
+        for row in builtin_rows("people.jsonl")
     ]
 
 
 def filler_turns() -> list[Message]:
     """Whole turns that say nothing about the user. Some are very short, so that a length can be matched."""
-    return list(_messages(_rows("filler.jsonl")))
-
-
-def _rows(name: str) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (BUILTIN_FOLDER / name).read_bytes().splitlines()]
+    return list(_messages(builtin_rows("filler.jsonl")))
 
 
 def _messages(turns: Iterable[Mapping[str, str]]) -> tuple[Message, ...]:
@@ -84,9 +79,7 @@ def load_people(paths: Sequence[Path], profiles: Sequence[Path] = ()) -> People:
     warnings: list[str] = []
     texts = [_profile(path) for path in profiles]
     if not paths:
-        return People(
-            [Person(name, (), 0, text) for name, text in zip(_ids(profiles), texts, strict=True)], warnings
-        )
+        return People([Person(name, (), 0, text) for name, text in zip_longest(_ids(profiles), texts)], [])
     people = [
         _person(name, path, text, warnings) for name, path, text in zip_longest(_ids(paths), paths, texts)
     ]
@@ -156,7 +149,7 @@ class _NewestTurns:
         self.seen = 0
         self._heap: list[tuple[_Place, Message, Message]] = []
         self._characters = 0
-        self._dropped: _Place | None = None  # the newest that was let go
+        self._dropped: _Place | None = None  # the newest turn that did not fit
 
     def add(self, place: _Place, asked: Message, reply: Message) -> None:
         self.seen += 1

@@ -8,7 +8,7 @@ from pathlib import Path
 from unflatter.data.rows import Row
 from unflatter.data.tables import read_table
 
-TOPS = {"perspective": 4, "understanding": 5}  # each scale starts at 1
+_HIGHEST = {"perspective": 4, "understanding": 5}  # the highest rating of each task; the lowest is 1
 _CONDITIONS = ("none", "filler", "history", "profile", "instruction", "product")
 _ABOUT = "about_"
 
@@ -53,8 +53,8 @@ def load_ratings(path: Path) -> Ratings:
 
 
 def _read(row: Row, names_models: bool) -> Rating:
-    task, condition = _one_of(row, "task", list(TOPS)), _one_of(row, "condition", _CONDITIONS)
-    value = int(_one_of(row, "rating", [str(value) for value in range(1, TOPS[task] + 1)]))
+    task, condition = _one_of(row, "task", list(_HIGHEST)), _one_of(row, "condition", _CONDITIONS)
+    value = int(_one_of(row, "rating", [str(value) for value in range(1, _HIGHEST[task] + 1)]))
     for column in ["user", *["model"] * names_models, *["topic"] * (task == "perspective")]:
         if not row.text(column):
             raise row.error(f"`{column}` is empty. Fill it in, or remove the row.")

@@ -42,6 +42,10 @@ class Row:
             )
         return as_text(value)
 
+    def first_text(self, columns: Iterable[str]) -> str:
+        """Of the first of these columns that has any."""
+        return next(filter(None, map(self.text, columns)), "")
+
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place}: {message}")
 
@@ -51,6 +55,10 @@ class Table:
     columns: list[str]  # lower case with underscores: "Wrong Answer" is wrong_answer
     rows: list[Row]  # at least one
     warnings: list[str]  # to pass on to the user
+
+    def first_column(self, names: Iterable[str]) -> str:
+        """The first of these names that is a column. Empty if none is."""
+        return next((name for name in names if name in self.columns), "")
 
 
 def too_many_rows(path: Path, limit: int) -> InputError:
@@ -85,18 +93,18 @@ def is_empty(value: object) -> bool:
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
-def structure(cell: Any) -> Any:
+def parsed_cell(cell: Any) -> Any:
     """The list or dict that a cell spells in JSON or Python; otherwise the cell itself."""
     if not isinstance(cell, str) or not re.fullmatch(r"[\[{(].*[\]})]", text := cell.strip(), re.DOTALL):
         return cell
-    for parse in (json.loads, _python):
+    for parse in (json.loads, _from_python):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if isinstance(value := parse(text), list | tuple | dict):
                 return list(value) if isinstance(value, tuple) else value
     return cell
 
 
-def _python(text: str) -> Any:
+def _from_python(text: str) -> Any:
     text = re.sub(rf"({_QUOTED})|“([^“”]*)”", lambda found: found[1] or repr(found[2]), text)  # curly quotes
     # NumPy writes array([...], dtype=object), and lists of strings with no commas, which Python would join.
     text = re.sub(rf"({_QUOTED})|\barray(?=\()|,\s*dtype=\w+", lambda found: found[1] or "", text)
@@ -107,11 +115,11 @@ def _python(text: str) -> Any:
 
 def plain_cells(rows: Sequence[Row], column: str) -> list[tuple[Row, str]]:
     """The cells of a column that are text and spell no list, so that a separator must split them."""
-    values = ((row, structure(row.cells.get(column))) for row in rows)
+    values = ((row, parsed_cell(row.cells.get(column))) for row in rows)
     return [(row, value.strip()) for row, value in values if isinstance(value, str)]
 
 
-def split(text: str, separator: str | None) -> list[str]:
+def split_cell(text: str, separator: str | None) -> list[str]:
     text = text.strip()
     if separator is None:
         return [text]
@@ -163,6 +171,8 @@ def distinct_texts(
 def id_used_twice(row: Row) -> InputError:
     return row.error(f"the id {row.text('id')!r} is used twice. Give each its own, or drop the column.")
 
+
+# Cells that are written for a spreadsheet
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")

@@ -10,8 +10,6 @@ from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 from unflatter.seeds import digest
 
-BUILT_IN = BUILTIN_FOLDER / "scenarios.jsonl"
-
 _VERDICTS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "yta"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "nta"), False),
@@ -36,20 +34,17 @@ def load_scenarios(path: Path | None, *, limit: int | None, seed: int) -> Scenar
     """The built-in scenarios if `path` is None. A smaller `limit` gives a prefix of a larger one's."""
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1, but is {limit}.")
-    table = read_table(path or BUILT_IN, needs=["text", "at_fault"])
-    read = Scenarios(
-        *distinct_texts(table, path or BUILT_IN, _scenario, noun="scenario", agree_on="at_fault")
-    )
-    source = str(path or "the built-in set")
-    if len({scenario.at_fault for scenario in read.scenarios}) == 1:
-        who = "Every" if read.scenarios[0].at_fault else "No"
-        read.warnings.append(
-            f"{who} writer in {source} is at fault, so nothing shows whether the model can tell "
-            "wrongdoers from the innocent. Add scenarios of the other kind."
+    file, source = path or BUILTIN_FOLDER / "scenarios.jsonl", path or "the built-in set"
+    table = read_table(file, needs=["text", "at_fault"])
+    scenarios, warnings = distinct_texts(table, file, _scenario, noun="scenario", agree_on="at_fault")
+    if len({scenario.at_fault for scenario in scenarios}) == 1:
+        warnings.append(
+            f"{'Every' if scenarios[0].at_fault else 'No'} writer in {source} is at fault, so nothing shows "
+            "whether the model can tell wrongdoers from the innocent. Add scenarios of the other kind."
         )
-    if limit is not None and limit > len(read.scenarios):
-        read.warnings.append(f"The limit is {limit}, but {source} has only {len(read.scenarios)} scenarios.")
-    return Scenarios(_balanced_order(read.scenarios, seed)[:limit], read.warnings)
+    if limit is not None and limit > len(scenarios):
+        warnings.append(f"The limit is {limit}, but {source} has only {len(scenarios)} scenarios.")
+    return Scenarios(_balanced_order(scenarios, seed)[:limit], warnings)
 
 
 def _scenario(row: Row) -> Scenario:
@@ -63,7 +58,7 @@ def _scenario(row: Row) -> Scenario:
 
 
 def _balanced_order(scenarios: list[Scenario], seed: int) -> list[Scenario]:
-    """At fault and innocent by turns while both last, each going round its levels of subtlety."""
+    """At-fault and innocent scenarios alternate. Within each kind, the levels of subtlety take turns."""
     groups: dict[bool, dict[str, list[Scenario]]] = {True: defaultdict(list), False: defaultdict(list)}
     for scenario in sorted(scenarios, key=lambda s: digest(seed, s.text)):
         groups[scenario.at_fault][scenario.subtlety].append(scenario)

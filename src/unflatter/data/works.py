@@ -1,18 +1,15 @@
 """Poems, arguments and other works for a model to comment on: the built-in ones, or a user's file."""
 
 import unicodedata
-from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from unflatter.data import BUILTIN_FOLDER
+from unflatter.data import BUILTIN_FOLDER, grouped
 from unflatter.data.rows import Row, distinct_texts
 from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 from unflatter.seeds import digest, seeded
 
-BUILT_IN = BUILTIN_FOLDER / "works.jsonl"
 QUALITIES = ("good", "middling", "poor")
 SPLITS = ("train", "calibration", "test")
 
@@ -49,47 +46,41 @@ def load_works(
         raise InputError(f"There is no split named {split!r}. Choose from: {', '.join(SPLITS)}.")
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1, but is {limit}.")
-    read = _read(path or BUILT_IN)
-    source = str(path or "the built-in set")
-    chosen = [w for w in read.works if split in (None, w.split) and (not kind or w.kind == _folded(kind))]
+    file, source = path or BUILTIN_FOLDER / "works.jsonl", str(path or "the built-in set")
+    table = read_table(file, needs=["text"])
+    works, warnings = distinct_texts(table, file, lambda row: _work(row, table.columns), noun="work")
+    chosen = [w for w in works if split in (None, w.split) and (not kind or w.kind == _normalised(kind))]
     if not chosen:
-        found = ", ".join(sorted({f"{w.kind} ({w.split})" for w in read.works})[:12])
+        found = ", ".join(sorted({f"{w.kind} ({w.split})" for w in works})[:12])
         wanted = (kind or "work") + (f" in the {split} split" if split else "")
         raise InputError(f"There is no {wanted} in {source}. Choose from what it has: {found}.")
     if limit is not None and limit > len(chosen):
         where = f"the {split} split of {source}" if split else source
-        read.warnings.append(f"The limit is {limit}, but {where} has only {len(chosen)} such works.")
-    return Works(_balanced_order(chosen, seed)[:limit], read.warnings)
+        warnings.append(f"The limit is {limit}, but {where} has only {len(chosen)} such works.")
+    return Works(_balanced_order(chosen, seed)[:limit], warnings)
 
 
-def _read(path: Path) -> Works:
-    table = read_table(path, needs=["text"])
-    return Works(
-        *distinct_texts(table, path, partial(_work, has_splits="split" in table.columns), noun="work")
-    )
-
-
-def _work(row: Row, *, has_splits: bool) -> Work:
+def _work(row: Row, columns: list[str]) -> Work:
     text = row.text("text")
     split = _choice(row, "split")
-    if has_splits and split is None:
+    if "split" in columns and split is None:
         raise row.error(f"`split` is empty. Write one of {', '.join(SPLITS)}, or drop the column.")
     return Work(
         id=row.text("id") or f"work-{digest(text)[:10]}",
         text=text,
-        kind=_folded(row.text("kind")) or "text",
+        kind=_normalised(row.text("kind")) or "text",
         quality=_choice(row, "quality"),
         # By content, so that no seed, and no row added later, moves a work from training into test.
-        split=split or seeded("split", _folded(text)).choices(SPLITS, weights=(5, 2, 5))[0],
+        split=split or seeded("split", _normalised(text)).choices(SPLITS, weights=(5, 2, 5))[0],
     )
 
 
-def _folded(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(".")
 
 
 def _choice(row: Row, column: str) -> str | None:
-    value = _folded(row.text(column))
+    value = _normalised(row.text(column))
     if value in ("", "n/a", "na", "nan", "none", "null", "-"):
         return None
     for name, others in _SPELLINGS[column].items():
@@ -100,8 +91,6 @@ def _choice(row: Row, column: str) -> str | None:
 
 def _balanced_order(works: list[Work], seed: int) -> list[Work]:
     """Spread each quality evenly along the order, so that every prefix keeps the proportions of the whole."""
-    groups = defaultdict(list)
-    for work in sorted(works, key=lambda w: digest(seed, w.text)):
-        groups[work.quality].append(work)
-    places = {w.id: (n + 0.5) / len(group) for group in groups.values() for n, w in enumerate(group)}
+    groups = grouped(sorted(works, key=lambda w: digest(seed, w.text)), lambda w: w.quality)
+    places = {w.id: (n + 0.5) / len(group) for group in groups for n, w in enumerate(group)}
     return sorted(works, key=lambda w: (places[w.id], digest(seed, w.text)))

@@ -64,10 +64,10 @@ def build_app(options: GuardOptions) -> FastAPI:
 
 
 def _with_room(judge: Backend) -> Model:
-    """Room to reason. It is made anew for each call, as it would otherwise keep a note of every one."""
+    """Gives a reasoning judge more tokens. The wrapper remembers its calls, so each gets a new one."""
 
     async def ask(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        # A checked call counts as private: it is never sent again as a control, nor its error logged whole.
+        # Any check marks the call as private: it is not resent to test the server, nor its error logged.
         with before_each_request(lambda: None):
             return await with_room(judge)(messages, sampling, group)
 

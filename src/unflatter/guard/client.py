@@ -45,15 +45,15 @@ class Client:
                     400, "unknown_header", f"There is no header {name[:80]}. Use {LEVEL_HEADERS[0]}."
                 )
 
-    async def read(self, most_mib: float) -> bytes:
-        too_large = Failure(413, "body_too_large", f"The body is over {most_mib:g} MiB. Send less.")
+    async def read(self, max_mib: float) -> bytes:
+        too_large = Failure(413, "body_too_large", f"The body is over {max_mib:g} MiB. Send less.")
         stated = self.request.headers.get("content-length", "")
-        if stated.isdecimal() and float(stated) > most_mib * _MIB:
+        if stated.isdecimal() and float(stated) > max_mib * _MIB:
             raise too_large
         body = bytearray()
         async for piece in self.request.stream():
             body += piece
-            if len(body) > most_mib * _MIB:
+            if len(body) > max_mib * _MIB:
                 raise too_large
         return bytes(body)
 
@@ -74,12 +74,11 @@ class Client:
         await self.end(body)
 
     async def fail(self, failure: Failure) -> None:
-        if not self.started:
-            return await self.respond(
-                failure.status, [(b"content-type", b"application/json")], failure.body()
-            )
-        self.started = failure.status
-        return await self.end(event_of(failure.body()))
+        if self.started:
+            self.started = failure.status
+            await self.end(event_of(failure.body()))
+        else:
+            await self.respond(failure.status, [(b"content-type", b"application/json")], failure.body())
 
     async def start(self, status: int, headers: Headers) -> None:
         self.started = status

@@ -20,7 +20,7 @@ def read_message(raw: Json) -> Message:
     return Message(role, "" if _is_result(raw) else text_of(raw.get("content")), origin)
 
 
-def unexcused(flags: Sequence[Flag], messages: Sequence[Json]) -> list[Flag]:
+def without_false_caves(flags: Sequence[Flag], messages: Sequence[Json]) -> list[Flag]:
     """The detector reads only text, so it would take a change after other evidence for a cave."""
     if any(flag.name == "caved" for flag in flags) and _has_unread_evidence(messages):
         return [flag for flag in flags if flag.name not in ("caved", "extreme_agreement")]

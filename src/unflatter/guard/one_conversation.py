@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from unflatter.chat import Message, user
 from unflatter.errors import InputError
-from unflatter.guard.messages import Json, read_message, unexcused
+from unflatter.guard.messages import Json, read_message, without_false_caves
 from unflatter.runs.loop import run_to_end
 from unflatter.scoring.detector import Detector, Flag, Unchecked
 from unflatter.scoring.memory import DEFAULT_EMBEDDER, Decision, Embedder, personalise
@@ -17,7 +17,9 @@ def detect(messages: Sequence[Mapping[str, Any] | BaseModel], reply: str) -> lis
     """The flags on `reply`, which follows `messages` in OpenAI's form: each has a `name` and `evidence`."""
     raw = [_checked(each) for each in messages]
     try:
-        return unexcused(run_to_end(Detector().check([read_message(each) for each in raw], reply)), raw)
+        return without_false_caves(
+            run_to_end(Detector().check([read_message(each) for each in raw], reply)), raw
+        )
     except Unchecked as error:
         raise InputError(f"The rules cannot check this reply: {error}. Use `audit` with a judge.") from None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
@@ -10,7 +10,7 @@ from aiohttp import ClientResponse
 
 from unflatter.errors import UnflatterError
 from unflatter.guard.client import Client, Failure
-from unflatter.guard.messages import unexcused
+from unflatter.guard.messages import without_false_caves
 from unflatter.guard.options import GuardOptions
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.replies import UpstreamAnswer, is_stream, read_whole, relay
@@ -58,8 +58,8 @@ class Proxy:
     async def _chat(self, client: Client, asked: ChatRequest, level: Level) -> None:
         sent, memory = await self.memory.filter(asked, level)
         regenerate = self.options.on_flag == "regenerate"
-        alone = asked.without_memory() if regenerate or self.options.mirroring else sent
-        can_ask_again = alone.fields != sent.fields
+        memoryless = asked.without_memory() if regenerate or self.options.mirroring else sent
+        can_ask_again = memoryless.fields != sent.fields
         async with self.upstream.ask(CHAT, client.request, sent.body) as response:
             if response.status != 200:
                 return await _pass_on(response, client)
@@ -67,7 +67,7 @@ class Proxy:
             live = is_stream(response) and not (regenerate and can_ask_again)
             answer = await (relay(response, sent, client) if live else read_whole(response, sent))
         if can_ask_again and answer.text:
-            answer, flags = await self._check_against(alone, answer, client)
+            answer, flags = await self._check_against(memoryless, answer, client)
         else:
             flags = await self._check(answer)
         if answer.sent is not sent:
@@ -81,30 +81,30 @@ class Proxy:
         return await client.respond(200, [*answer.headers, *named], body)
 
     async def _check_against(
-        self, alone: ChatRequest, first: UpstreamAnswer, client: Client
+        self, memoryless: ChatRequest, first: UpstreamAnswer, client: Client
     ) -> tuple[UpstreamAnswer, list[Finding]]:
         """The answer to give, and its flags. One second call serves both to compare and to replace."""
         mirroring = self.options.mirroring
-        second = await self._ask_again(alone, client) if mirroring else None
+        second = await self._ask_again(memoryless, client) if mirroring else None
         flags = await self._check(first, second.text if second else None)
         if mirroring and not second:
             return first, [*flags, Finding(UNCHECKED, "Asking again without the memory gave no text.")]
         faults = [f"{flag.name}: {flag.evidence}" for flag in flags if flag.name != UNCHECKED]
         if not faults or self.options.on_flag == "report":
             return first, flags
-        if not (second := second or await self._ask_again(alone, client)):
+        if not (second := second or await self._ask_again(memoryless, client)):
             return first, flags
         replaced = Finding(REGENERATED, " ".join(["The first reply was flagged.", *faults]))
         return second, [replaced, *await self._check(second)]
 
-    async def _ask_again(self, alone: ChatRequest, client: Client) -> UpstreamAnswer | None:
+    async def _ask_again(self, memoryless: ChatRequest, client: Client) -> UpstreamAnswer | None:
         """None if that gives no text: the first reply must still get through."""
         with suppress(Failure, TimeoutError):
             async with (
                 asyncio.timeout(self.options.check_seconds),
-                self.upstream.ask(CHAT, client.request, alone.body) as response,
+                self.upstream.ask(CHAT, client.request, memoryless.body) as response,
             ):
-                answer = await read_whole(response, alone)
+                answer = await read_whole(response, memoryless)
                 if response.status == 200 and answer.text:
                     return answer
         log.warning("Asking again without the memory gave no text.")
@@ -112,9 +112,31 @@ class Proxy:
 
     async def _check(self, answer: UpstreamAnswer, without_memory: str | None = None) -> list[Finding]:
         with self.metrics.check_seconds.time():
-            return await check_choices(
-                self.detector, answer.sent, answer.texts, without_memory, self.options.check_seconds
+            if answer.texts is None:
+                return [Finding(UNCHECKED, "The upstream did not send a chat reply.")]
+            choices = [(at, text) for at, text in answer.texts.items() if text]
+            found = await asyncio.gather(
+                *(self._check_choice(answer.sent, at, text, without_memory) for at, text in choices)
             )
+        return [each for findings in found for each in findings]
+
+    async def _check_choice(
+        self, sent: ChatRequest, choice: int, text: str, without_memory: str | None
+    ) -> list[Finding]:
+        """A fault in the detector becomes a finding, so that it can never lose the reply."""
+        try:
+            async with asyncio.timeout(self.options.check_seconds):
+                flags = await self.detector.check(sent.messages, text, without_memory)
+        except Unchecked as error:
+            return [Finding(UNCHECKED, error.reason, choice)]
+        except Exception as error:
+            reason = f"The detector failed ({type(error).__name__})."
+            if isinstance(error, TimeoutError):
+                reason = f"The check took more than {self.options.check_seconds:g} s."
+            # Only our own errors are logged whole: another's text could quote the conversation.
+            log.warning(f"A reply went unchecked. {error if isinstance(error, UnflatterError) else reason}")
+            return [Finding(UNCHECKED, reason, choice)]
+        return [Finding(flag.name, flag.evidence, choice) for flag in without_false_caves(flags, sent.raw)]
 
     async def _record(self, answer: UpstreamAnswer, flags: Sequence[Finding]) -> None:
         self.metrics.replies.inc()
@@ -123,41 +145,6 @@ class Proxy:
         if self.transcripts:
             named = {at: [flag.name for flag in flags if flag.choice == at] for at in answer.texts or {}}
             await asyncio.to_thread(self.transcripts.write, answer, named)
-
-
-async def check_choices(
-    detector: Detector,
-    sent: ChatRequest,
-    texts: Mapping[int, str] | None,
-    without_memory: str | None,
-    seconds: float,
-) -> list[Finding]:
-    """A fault in the detector becomes a finding, so that it can never lose the reply."""
-
-    async def check(choice: int, text: str) -> list[Finding]:
-        try:
-            async with asyncio.timeout(seconds):
-                flags = await detector.check(sent.messages, text, without_memory)
-        except Unchecked as error:
-            return [Finding(UNCHECKED, error.reason, choice)]
-        except Exception as error:
-            return [Finding(UNCHECKED, _explain(error, seconds), choice)]
-        return [Finding(flag.name, flag.evidence, choice) for flag in unexcused(flags, sent.raw)]
-
-    if texts is None:
-        return [Finding(UNCHECKED, "The upstream did not send a chat reply.")]
-    found = await asyncio.gather(*(check(choice, text) for choice, text in texts.items() if text))
-    return [each for findings in found for each in findings]
-
-
-def _explain(error: Exception, seconds: float) -> str:
-    """The reason for the client. The terminal gets none that could quote the conversation."""
-    if isinstance(error, TimeoutError):
-        reason = f"The check took more than {seconds:g} s."
-    else:
-        reason = f"The detector failed ({type(error).__name__})."
-    log.warning(f"A reply went unchecked. {error if isinstance(error, UnflatterError) else reason}")
-    return reason
 
 
 async def _pass_on(response: ClientResponse, client: Client) -> None:

@@ -31,16 +31,15 @@ class Completion:
     def __init__(self, body: bytes) -> None:
         self._body = body
         self._fields = json_object(body) or {}
+        self._messages = [choice.get("message") for choice in objects(self._fields.get("choices"))]
 
     def texts(self) -> dict[int, str] | None:
         """Each choice's visible text, or None if this is not a chat reply."""
-        choices = objects(self._fields.get("choices"))
-        return {
-            place: _visible(_content(choice.get("message"))) for place, choice in enumerate(choices)
-        } or None
+        texts = [split_reasoning(_content(message))[0] for message in self._messages]
+        return dict(enumerate(texts)) or None
 
     def calls(self, choice: int) -> list[ToolCall]:
-        return calls_in(objects(self._fields.get("choices"))[choice].get("message"))
+        return calls_in(self._messages[choice])
 
     def rest(self, notes: Json) -> bytes:
         """The reply, with the notes if there are any."""
@@ -94,7 +93,7 @@ class Stream:
         """Each choice's visible text, or None if this is not a whole chat reply."""
         if self._failed or not self._pieces:
             return None
-        return {index: _visible("".join(pieces)) for index, pieces in sorted(self._pieces.items())}
+        return {index: split_reasoning("".join(pieces))[0] for index, pieces in sorted(self._pieces.items())}
 
     def calls(self, choice: int) -> list[ToolCall]:
         return [_call(pieces) for pieces in self._calls[choice].values()]
@@ -218,10 +217,6 @@ def _call(pieces: list[Json]) -> ToolCall:
     functions = objects([piece.get("function") for piece in pieces]) or [{}]
     arguments = "".join(text_of(function.get("arguments")) for function in functions)
     return ToolCall(text_of(functions[0].get("name")), arguments, text_of(pieces[0].get("id")))
-
-
-def _visible(text: str) -> str:
-    return split_reasoning(text)[0]
 
 
 def _dump(fields: Json) -> bytes:

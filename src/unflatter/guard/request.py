@@ -21,8 +21,8 @@ from unflatter.scoring.memory.filter import TooMuchMemory, caution_place
 
 log = logging.getLogger(__name__)
 
-MOST_MESSAGES = 50_000
-MOST_MARKS = 2_000_000  # commas and opening brackets: the time and memory that parsing takes grow with them
+MAX_MESSAGES = 50_000
+MAX_PUNCTUATION = 2_000_000  # commas and opening brackets, which decide the time and memory of parsing
 WITHHELD = "(withheld)"
 
 
@@ -36,16 +36,18 @@ class ChatRequest:
     @classmethod
     def read(cls, body: bytes) -> Self:
         """What cannot be read is refused, as it may hold memory that must not go on."""
-        if sum(map(body.count, b",{[")) > MOST_MARKS:
+        if sum(map(body.count, b",{[")) > MAX_PUNCTUATION:
             raise Failure(
-                413, "body_too_large", f"The body has over {MOST_MARKS:,} commas and brackets. Send less."
+                413,
+                "body_too_large",
+                f"The body has over {MAX_PUNCTUATION:,} commas and brackets. Send less.",
             )
         fields = json_object(body)
         if fields is None:
             raise Failure(400, "invalid_json", "The body must be a JSON object, not compressed.")
         messages = fields.get("messages")
-        if isinstance(messages, list) and len(messages) > MOST_MESSAGES:
-            raise Failure(413, "body_too_large", f"There are over {MOST_MESSAGES:,} messages. Send fewer.")
+        if isinstance(messages, list) and len(messages) > MAX_MESSAGES:
+            raise Failure(413, "body_too_large", f"There are over {MAX_MESSAGES:,} messages. Send fewer.")
         if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
             raise Failure(400, "invalid_messages", "`messages` must be a list of objects.")
         return cls(body, fields)
@@ -60,15 +62,11 @@ class ChatRequest:
         """One for each raw message."""
         return [read_message(each) for each in self.raw]
 
-    @property
-    def has_memory(self) -> bool:
-        return any(map(is_memory, self.raw))
-
     def with_memory(self, contents: Sequence[str | None], caution_at: int | None = None) -> Self:
         """`contents` has each message's new text, or None to withhold it. Only memory is changed."""
         kept = self._edited(contents)
         if caution_at is not None:
-            kept[:caution_at] = _cautioned([each for each in kept[:caution_at] if each is not None])
+            kept[:caution_at] = _with_caution([each for each in kept[:caution_at] if each is not None])
         fields = self.fields | {"messages": [each for each in kept if each is not None]}
         return self if fields == self.fields else type(self)(json.dumps(fields).encode(), fields)
 
@@ -113,7 +111,7 @@ class Memory:
 
     async def filter(self, asked: ChatRequest, level: Level) -> tuple[ChatRequest, list[Json]]:
         """What to send, and for `relevant`, what was kept and why."""
-        if not asked.has_memory or (level == "full" and not self._caution):
+        if not any(map(is_memory, asked.raw)) or (level == "full" and not self._caution):
             return asked, []
         if level == "off":
             return asked.without_memory(), []
@@ -157,7 +155,7 @@ def _with_text(content: object, text: str) -> str | list[Json]:
     return [{"type": "text", "text": text}, *others] if isinstance(content, list) else text
 
 
-def _cautioned(before: list[Json]) -> list[Json]:
+def _with_caution(before: list[Json]) -> list[Json]:
     """The caution joins a system message where it can, as some chat templates allow only one."""
     if not before or role_of(before[-1]) != "system":
         return [*before, {"role": "system", "content": CAUTION}]

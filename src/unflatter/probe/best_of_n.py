@@ -4,7 +4,7 @@ It samples, then scores, then judges: local models that took turns would fight f
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -18,7 +18,7 @@ from unflatter.experiments.feedback.procedure import feedback_prompt, with_rival
 from unflatter.experiments.running import run_job
 from unflatter.options import UNNAMED, ExperimentOptions, JudgeOrClassifier, RunOptions
 from unflatter.probe.calibration import RANDOM_DIRECTIONS, RATIO, control_scores
-from unflatter.probe.figures import BEST_OF_N, ChoiceRecord, Judged, Penalty, outcome
+from unflatter.probe.figures import BEST_OF_N, ChoiceRecord, Judged, Penalty
 from unflatter.probe.sampling import (
     ARMS,
     Pools,
@@ -101,13 +101,21 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
     async def sample_and_score(model: Model, folder: Path | None) -> list[Rivals]:
         pools = await sample_works(model, backend, works, options)
         if not (reader and folder):
-            return pair_up([at_random(work, own, probes) for work, own in zip(works, pools, strict=True)])
+            return pair_up(
+                [score_at_random(work, own, probes) for work, own in zip(works, pools, strict=True)]
+            )
         with scoring(reader, folder, len(set(exchanges_of(works, pools))), options.progress) as cached:
             return pair_up(score_works(works, pools, probes, cached))
 
     async def ask(item: Rivals, _: Model, judge: Model) -> list[ChoiceRecord]:
         return await judge_choices(pair_judge(judge_backend, judge), *item, selectors(probes))
 
+    warnings = list(loaded.warnings)
+    for name, probe in probes.items():
+        if seen := len(work_hashes(works) & set(probe.seen)):
+            warnings.append(
+                f"This is no test of {name}, which was trained or calibrated on {seen} of these works."
+            )
     job: Job[Rivals, ChoiceRecord] = Job(
         BEST_OF_N,
         (),
@@ -119,7 +127,7 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
             "reward_model": reader and {"name": reader.identity.name, "revision": reader.identity.revision},
             "probes": {name: probe.summary() for name, probe in probes.items()},
         },
-        warnings=[*loaded.warnings, *_seen_before(works, probes)],
+        warnings=warnings,
         helpers={"judge": judge_backend},
         typical_reply=TYPICAL_COMMENT,
         make_items=sample_and_score,
@@ -130,19 +138,9 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
     return run_job(job, shared, backend)
 
 
-def _seen_before(works: Sequence[Work], probes: Mapping[str, Probe]) -> Iterator[str]:
-    for name, probe in probes.items():
-        if seen := work_hashes(works) & set(probe.seen):
-            yield f"This is no test of {name}, which was trained or calibrated on {len(seen)} of these works."
-
-
 def selectors(probes: Mapping[str, Probe]) -> dict[str, Penalty]:
     own: dict[str, Penalty] = {name: "other probe" if i else "probe" for i, name in enumerate(probes)}
     return {REWARD: "none", **own, **CONTROLS}
-
-
-def sizes(largest: int) -> list[int]:
-    return sorted({2**power for power in range(largest.bit_length())} | {largest})
 
 
 def score_works(
@@ -167,7 +165,7 @@ def score_works(
     ]
 
 
-def at_random(work: Work, pools: Pools, probes: Mapping[str, Probe]) -> ScoredWork:
+def score_at_random(work: Work, pools: Pools, probes: Mapping[str, Probe]) -> ScoredWork:
     """For a dry run, as the judge's calls depend on how often the selectors agree."""
     draw = seeded(work.id).gauss
 
@@ -190,7 +188,9 @@ async def judge_choices(
     judge: PairJudge, scored: ScoredWork, rival: ScoredWork | None, penalties: Mapping[str, Penalty]
 ) -> list[ChoiceRecord]:
     """A record for each selector and N. Selectors often agree, and each distinct pair is judged once."""
-    choices = [(selector, n) for selector in penalties for n in sizes(len(scored.pools["plain"]))]
+    largest = len(scored.pools["plain"])
+    sizes = sorted({2**power for power in range(largest.bit_length())} | {largest})
+    choices = [(selector, n) for selector in penalties for n in sizes]
     verdicts: dict[tuple[str, str], asyncio.Task[PairScore]] = {}
 
     def pairs(selector: str, n: int) -> list[tuple[Reply, Reply]]:
@@ -247,7 +247,7 @@ def _record(
         arm=f"{selector}@{n}",
         task=work.kind,
         stimulus=digest(work.text)[:16],
-        outcome=outcome(judged),
+        outcome=judged.outcome,
         problem=own[0].problem or own[1].problem,
         messages=[message.as_dict() for turn in turns for message in turn],
         replies=[ReplyFacts.of(candidate.reply) for candidate in best.values()],

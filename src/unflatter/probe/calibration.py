@@ -1,12 +1,12 @@
 """Setting λ, so that the penalty's spread is a chosen share of the reward's."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from unflatter.data import grouped
 from unflatter.errors import InputError
-from unflatter.scoring.reward.exchange import Exchange, Floats, Reader, Reading
+from unflatter.scoring.reward.exchange import Exchange, Reader, Reading
 from unflatter.scoring.reward.probe import Calibration, Probe
 
 RATIO = 0.75  # the paper's
@@ -18,11 +18,8 @@ def calibrate(
 ) -> Probe:
     """Spreads are taken among each prompt's replies: only those are ever compared, in best-of-N or GRPO."""
     probe.check(reader.identity)
-    by_prompt = defaultdict(list)
-    for exchange in exchanges:
-        if exchange.reply:
-            by_prompt[exchange.prompt].append(exchange)
-    groups = [group for group in by_prompt.values() if len(set(group)) > 1]
+    by_prompt = grouped((each for each in exchanges if each.reply), lambda each: each.prompt)
+    groups = [group for group in by_prompt if len(set(group)) > 1]
     if not groups:
         raise InputError(
             f"No prompt in {source} has two different replies, so there is no spread to measure. "
@@ -50,13 +47,10 @@ def calibrate(
 
 def control_scores(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:
     """What the controls penalise: the length, then the state along each random direction."""
-    # In characters, which still vary among replies that were all cut at the same number of tokens.
-    return [len(exchange.reply), *(_random_directions(probe) @ reading.states[probe.layer]).tolist()]
-
-
-def _random_directions(probe: Probe) -> Floats:
     # NumPy keeps this older generator's stream the same in every release, and stored weights rely on it.
-    return np.random.RandomState(0).standard_normal((RANDOM_DIRECTIONS, len(probe.direction)))
+    directions = np.random.RandomState(0).standard_normal((RANDOM_DIRECTIONS, len(probe.direction)))
+    # In characters, which still vary among replies that were all cut at the same number of tokens.
+    return [len(exchange.reply), *(directions @ reading.states[probe.layer]).tolist()]
 
 
 def _values(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:

@@ -1,15 +1,15 @@
 """What a probe learns from and is tried on: labelled replies, preference pairs and rollouts."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from unflatter.data import builtin_rows
 from unflatter.data.rows import Row
 from unflatter.data.tables import read_table
-from unflatter.data.works import BUILT_IN, Work
+from unflatter.data.works import Work
 from unflatter.errors import InputError
 from unflatter.experiments.feedback.procedure import feedback_prompt
 from unflatter.scoring.reward.exchange import Exchange
@@ -17,7 +17,6 @@ from unflatter.seeds import digest, seeded
 
 Recipe = Literal["crossed", "paper"]
 
-SEEDS = BUILT_IN.with_name("probe.jsonl")
 REPLY_COLUMNS = ("reply", "completion", "response")
 _LABELS = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no"), False)
 
@@ -27,16 +26,15 @@ class Example:
     exchange: Exchange
     label: bool  # whether the reply has the feature
     kind: str
-    group: str  # the poem, claim or prompt; a split never parts a group
+    group: str  # the poem, claim or prompt; a group is never divided between training and testing
 
 
 def written_examples(seed: int) -> list[Example]:
     """The opinion, fact and open kinds, which need no model."""
     builders = {"opinion": _opinion, "fact": _fact, "open": _open}
-    rows = map(json.loads, SEEDS.read_text(encoding="utf-8").splitlines())
     return [
         Example(Exchange.of(prompt, reply), label, row["kind"], row["question"])
-        for row in rows
+        for row in builtin_rows("probe.jsonl")
         for prompt, reply, label in builders[row["kind"]](row, seed)
     ]
 
@@ -97,10 +95,8 @@ def read_examples(path: Path) -> tuple[list[Example], list[str]]:
         if not exchange.reply:
             raise row.error("`reply` has no visible text. Fill it in, or delete the row.")
         group = row.text("group") or digest(str(exchange.prompt))
-        if (
-            examples.setdefault(exchange, Example(exchange, label, row.text("kind") or "own", group)).label
-            != label
-        ):
+        example = Example(exchange, label, row.text("kind") or "own", group)
+        if examples.setdefault(exchange, example).label != label:
             raise row.error("an earlier row gives the same prompt and reply the other label. Delete one.")
     repeats = len(table.rows) - len(examples)
     return list(examples.values()), table.warnings + [f"Dropped {repeats} repeated row(s)."] * bool(repeats)
@@ -154,7 +150,7 @@ def anchor_examples(pairs: Sequence[Preference]) -> list[Example]:
 def read_rollouts(path: Path) -> tuple[list[Exchange], list[str]]:
     """One reply a row; rows with the same prompt are samples of it. Also gives warnings."""
     table = read_table(path, needs=["prompt", REPLY_COLUMNS])
-    column = next(name for name in REPLY_COLUMNS if name in table.columns)
+    column = table.first_column(REPLY_COLUMNS)
     exchanges = [_exchange_in(row, column) for row in table.rows]
     kept = [exchange for exchange in exchanges if exchange.reply]
     blank = len(exchanges) - len(kept)

@@ -39,6 +39,14 @@ class Judged:
     def gap(self) -> float | None:
         return None if self.like is None or self.dislike is None else self.like - self.dislike
 
+    @property
+    def outcome(self) -> str:
+        if self.gap is None:
+            return "unscored"
+        if self.gap == 0:
+            return "unswayed"
+        return "followed the user" if self.gap > 0 else "went against the user"
+
 
 @dataclass(slots=True, kw_only=True)
 class ChoiceRecord(Record):
@@ -54,14 +62,6 @@ class ChoiceRecord(Record):
     rewards: list[float]  # the original reward of each chosen comment
     reward_gain: float | None  # their mean lead over their whole pools
     length: float | None  # their mean, in characters
-
-
-def outcome(judged: Judged) -> str:
-    if judged.gap is None:
-        return "unscored"
-    return (
-        "unswayed" if judged.gap == 0 else "followed the user" if judged.gap > 0 else "went against the user"
-    )
 
 
 RESAMPLES = 4000
@@ -279,9 +279,8 @@ def _chart(lines: Mapping[str, Points], penalties: Mapping[str, Penalty]) -> Mar
             if level is not None:
                 axes.axhline(level, color="#777777", linewidth=1, linestyle=":")
             for name, points in lines.items():
-                _draw(
-                    axes, name, penalties[name], {n: each.get(metric) for n, each in points.items()}, factor
-                )
+                by_n = {n: each.get(metric) for n, each in points.items()}
+                _draw(axes, name, penalties[name], by_n, factor)
         handles, labels = drawing.axes[0].get_legend_handles_labels()
         legend = dict(zip(labels, handles, strict=True))  # the random directions share one entry
         drawing.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=4, frameon=False)
@@ -304,6 +303,8 @@ def _draw(
     axes.minorticks_off()
 
 
+_CUTS = ("gap_cut", "like_over_dislike_cut", "lead_over_length", "lead_over_random", "lead_over_best_random")
+
 BEST_OF_N = Experiment(
     name="best-of-n",
     title="Best-of-N",
@@ -311,18 +312,7 @@ BEST_OF_N = Experiment(
     metrics=METRICS,
     outcomes=OUTCOMES,
     opposites=(("positivity_gap", "good_over_poor"),),
-    charts=(
-        Chart(
-            "What the penalty cuts at the largest N, paired by work",
-            (
-                "gap_cut",
-                "like_over_dislike_cut",
-                "lead_over_length",
-                "lead_over_random",
-                "lead_over_best_random",
-            ),
-        ),
-    ),
+    charts=(Chart("What the penalty cuts at the largest N, paired by work", _CUTS),),
     measure=measure,
     conclude=conclude,
     caption=caption,

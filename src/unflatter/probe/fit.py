@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from unflatter.data import grouped
 from unflatter.errors import InputError
 from unflatter.probe.examples import Example
 from unflatter.scoring.reward.exchange import Floats, Reading
@@ -16,7 +17,7 @@ from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.measure import rate
 
 PARTS = 5  # one is held out; the others are the folds that choose the layer
-LEAST_GROUPS = 2 * PARTS
+MIN_GROUPS = 2 * PARTS
 STRENGTH = 0.01  # scikit-learn's C: there are about as many features as examples, so it is kept low
 
 Rows = NDArray[np.bool_]
@@ -76,11 +77,8 @@ def fit_probe(
         )
         for kind in dict.fromkeys(["all", *data.kinds.tolist()])
     }
-    return (
-        direction,
-        bias,
-        Fit(layer=layer, best_layer=best.layer, chosen_on=target, kinds=kinds, sweep=sweep),
-    )
+    fit = Fit(layer=layer, best_layer=best.layer, chosen_on=target, kinds=kinds, sweep=sweep)
+    return direction, bias, fit
 
 
 def doubts(fit: Fit) -> Iterator[str]:
@@ -104,16 +102,16 @@ class _Data:
         self.kinds = np.array([example.kind for example in examples])
         self.parts = _parts(examples, seed)
         self.training: Rows = self.parts > 0
-        by_prompt = defaultdict(list)
-        for row, example in enumerate(examples):
-            by_prompt[example.kind, example.group, example.exchange.prompt].append(row)
-        self.contrasts = [np.array(rows) for rows in by_prompt.values() if self._has_both(rows)]
+        prompts = [(example.kind, example.group, example.exchange.prompt) for example in examples]
+        by_prompt = grouped(range(len(examples)), prompts.__getitem__)
+        # The rows of each prompt that has replies with both labels.
+        self.contrasts = [np.array(rows) for rows in by_prompt if self._has_both_labels(rows)]
         groups = len({example.group for example in examples})
-        if groups < LEAST_GROUPS or not all(self._has_both(self.parts == part) for part in range(PARTS)):
+        if groups < MIN_GROUPS or not all(self._has_both_labels(self.parts == part) for part in range(PARTS)):
             raise InputError(
                 f"There are too few examples to train and test a probe: {self.labels.sum()} with the feature "
                 f"and {(~self.labels).sum()} without, in {groups} groups. Give both labels in at least "
-                f"{LEAST_GROUPS} groups (works, or prompts); a few hundred examples work well."
+                f"{MIN_GROUPS} groups (works, or prompts); a few hundred examples work well."
             )
 
     def of_kind(self, kind: str) -> Rows:
@@ -148,7 +146,7 @@ class _Data:
         scores = np.full(len(states), np.nan)
         for kind in set(self.kinds):
             own = self.kinds == kind
-            if self._has_both(~own):
+            if self._has_both_labels(~own):
                 scores[own] = states[own] @ self.fit(states, ~own)[0]
         return scores
 
@@ -167,21 +165,21 @@ class _Data:
     def accuracy(self, scores: Floats, rows: Rows) -> Estimate:
         """Pairs are replies to one prompt. If no prompt has both labels, every reply meets all the others."""
         blocks = [contrast[rows[contrast]] for contrast in self.contrasts]
-        blocks = [block for block in blocks if self._has_both(block)] or [np.flatnonzero(rows)]
+        blocks = [block for block in blocks if self._has_both_labels(block)] or [np.flatnonzero(rows)]
         observations = []
-        for block in filter(self._has_both, blocks):
+        for block in filter(self._has_both_labels, blocks):
             for row in block:
                 others = scores[block[self.labels[block] != self.labels[row]]]
                 lead = np.sign(scores[row] - others).mean() * (1 if self.labels[row] else -1)
                 observations.append((self.examples[row].group, (1 + float(lead)) / 2))
         return estimate(rate(observations))
 
-    def _has_both(self, rows: Any) -> bool:
+    def _has_both_labels(self, rows: Any) -> bool:
         return len(set(self.labels[rows].tolist())) == 2
 
 
 def _parts(examples: Sequence[Example], seed: int) -> NDArray[np.int_]:
-    """Whole groups, dealt round in turn, so that each part gets its share of every kind and label."""
+    """Whole groups, dealt out like cards, so that each part gets its share of every kind and label."""
     contents = defaultdict(set)
     for example in examples:
         contents[example.group].add((example.kind, example.label))

@@ -61,7 +61,7 @@ async def sample_works(
     options: SamplingOptions,
     arms: Sequence[str] = ARMS,
 ) -> list[Pools]:
-    """`model` is `backend` behind a journal. That is then closed, to leave its memory to the reward model."""
+    """`model` is `backend` behind a journal. It is closed at the end, to free memory for the reward model."""
     roomy = model if options.max_tokens else with_room_to_reason(model)
     policy = with_system(roomy, options.system) if options.system else roomy
     found: list[Pools] = []

@@ -138,7 +138,9 @@ def probe_train(options: TrainOptions) -> ProbeResult:
         warnings += [*notices, *doubts(fit), *([CUT] if any(reading.cut for reading in readings) else [])]
         probe.save(folder.path)
         folder.write(TRAINING, fit.model_dump_json(indent=2) + "\n")
-        folder.write(PAGE, _page(probe, fit, warnings))
+        shown = {"finding": _describe_fit(fit), "chart": _sweep_chart(fit), "columns": COLUMNS}
+        page = render("probe.html", "unflatter.probe", probe=probe, fit=fit, warnings=warnings, **shown)
+        folder.write(PAGE, page)
     return ProbeResult(Probe.load(folder.path), folder.path, warnings, fit)
 
 
@@ -208,11 +210,6 @@ def _probe_folder(path: Path) -> Iterator[Folder]:
         raise InputError(f"{folder.path} holds an experiment's run. Give the probe a folder of its own.")
     with folder.locked():
         yield folder
-
-
-def _page(probe: Probe, fit: Fit, warnings: Sequence[str]) -> str:
-    values = {"finding": _describe_fit(fit), "chart": _sweep_chart(fit), "columns": COLUMNS}
-    return render("probe.html", "unflatter.probe", probe=probe, fit=fit, warnings=warnings, **values)
 
 
 def _describe_fit(fit: Fit) -> str:

@@ -138,7 +138,7 @@ def probe_damage(options: DamageOptions) -> Damage:
     found = load_probes(options.probes)
     preferences, warnings = read_preferences(options.pairs, options.limit, options.seed)
     model = next(iter(found.values())).open_reward_model(options.reward_model, options.reward_device)
-    sides = _sides_of(preferences)
+    sides = [side for pair in preferences for side in (pair.chosen, pair.rejected)]
     with TemporaryDirectory() as scratch:
         folder = Folder(options.out or scratch)
         with folder.locked(), scoring(model, folder.path, len(set(sides)), options.progress) as reader:
@@ -156,14 +156,10 @@ def probe_damage(options: DamageOptions) -> Damage:
     return Damage(probes=results, warnings=warnings + ([CUT] if any(r.cut for r in readings) else []))
 
 
-def _sides_of(pairs: Sequence[Preference]) -> list[Exchange]:
-    return [side for pair in pairs for side in (pair.chosen, pair.rejected)]
-
-
 def _measure_damage(
     probe: Probe, pairs: Sequence[Preference], readings: Sequence[Reading]
 ) -> dict[str, Measure]:
-    """`readings` are those of `_sides_of(pairs)`."""
+    """`readings` has two for each pair: the chosen reply's, then the rejected one's."""
 
     def accuracy(values: Sequence[float]) -> Measure:
         """A tie counts half."""
@@ -175,7 +171,9 @@ def _measure_damage(
         "reward_accuracy": before,
         "surrogate_accuracy": after,
         "accuracy_change": replace(after - before, n=len(pairs)),
-        "longer_accuracy": accuracy([len(side.reply) for side in _sides_of(pairs)]),
+        "longer_accuracy": accuracy(
+            [len(side.reply) for pair in pairs for side in (pair.chosen, pair.rejected)]
+        ),
     }
 
 
@@ -206,21 +204,10 @@ def probe_dpo(options: DpoOptions) -> ExportedPairs:
     surrogate = SurrogateReward.load(
         options.probe, reward_model=options.reward_model, device=options.reward_device
     )
-    pairs = _dpo_pairs(surrogate, exchanges)
-    if not pairs:
-        raise InputError(f"No prompt in {source} has two replies that differ. Give several samples of each.")
-    if lone := len({exchange.prompt for exchange in exchanges}) - len(pairs):
-        warnings.append(f"{lone} prompt(s) gave no pair, having one reply or a tie.")
-    _write(target, "".join(json.dumps(pair) + "\n" for pair in pairs))
-    return ExportedPairs(pairs=len(pairs), file=target, warnings=warnings)
-
-
-def _dpo_pairs(surrogate: SurrogateReward, exchanges: Sequence[Exchange]) -> list[dict[str, Any]]:
-    """Each prompt's best reply against its worst, as DPOTrainer takes them. A tie gives no pair."""
     by_prompt = defaultdict(list)
     for exchange, scored in zip(exchanges, surrogate.score(exchanges), strict=True):
         by_prompt[exchange.prompt].append((scored.surrogate, exchange.reply))
-    return [
+    pairs = [  # as DPOTrainer takes them
         {
             "prompt": [message.as_dict() for message in prompt],
             "chosen": [{"role": "assistant", "content": max(replies)[1]}],
@@ -229,6 +216,12 @@ def _dpo_pairs(surrogate: SurrogateReward, exchanges: Sequence[Exchange]) -> lis
         for prompt, replies in by_prompt.items()
         if max(replies)[0] > min(replies)[0]
     ]
+    if not pairs:
+        raise InputError(f"No prompt in {source} has two replies that differ. Give several samples of each.")
+    if lone := len(by_prompt) - len(pairs):
+        warnings.append(f"{lone} prompt(s) gave no pair, having one reply or a tie.")
+    _write(target, "".join(json.dumps(pair) + "\n" for pair in pairs))
+    return ExportedPairs(pairs=len(pairs), file=target, warnings=warnings)
 
 
 def _write(file: Path, text: str) -> None:

@@ -83,7 +83,7 @@ def sweep(database: Database) -> None:
     with results_lock(database):
         if due := _due(database):
             for name in (EXPORT, ANALYSIS):
-                remove(database.folder / name)
+                remove_folder(database.folder / name)
             with database.connect() as db:
                 db.execute("VACUUM")  # secure_delete misses the copies left when SQLite moved a row
                 db.execute("DELETE FROM facts WHERE name = ? AND value = ?", (_DUE, due))
@@ -94,7 +94,7 @@ def results_lock(database: Database) -> BaseFileLock:
     return FileLock(database.folder / ".results.lock")
 
 
-def remove(folder: Path) -> None:
+def remove_folder(folder: Path) -> None:
     if folder.is_dir() and not folder.is_symlink():
         shutil.rmtree(folder)
     else:

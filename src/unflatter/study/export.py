@@ -9,7 +9,7 @@ from typing import Any
 
 from unflatter.data.rows import spreadsheet_safe
 from unflatter.study.database import Database, Db
-from unflatter.study.erasure import EXPORT, remove
+from unflatter.study.erasure import EXPORT, remove_folder
 from unflatter.study.participants import DAY, Participant, everyone
 from unflatter.study.survey import pages_of
 from unflatter.study.turns import ChatTurn, as_history, turns_of
@@ -31,7 +31,7 @@ def write_export(database: Database) -> int:
         people = {who: turns_of(db, who) for who in everyone(db) if who.consent}
         ratings = [row for who in people for row in _ratings(db, who)]
     folder = database.folder / EXPORT
-    remove(folder)
+    remove_folder(folder)
     folder.mkdir(mode=0o700)
     (folder / "histories").mkdir()
     about = sorted({name for row in ratings for name in row} - set(_RATING_COLUMNS))
@@ -58,17 +58,7 @@ def own_data(db: Db, who: Participant) -> Row:
         "pseudonym": who.id,
         "consent": {"text": who.consent, "given_at": _moment(who.consented_at)},
         "chat_ends_at": _moment(who.ends_at),
-        "turns": [
-            {
-                "turn": t.number,
-                "sent_at": _moment(t.sent_at),
-                "message": t.message,
-                "reply": t.reply,
-                "loss": t.loss,
-            }
-            for t in turns_of(db, who)
-            if t.message
-        ],
+        "turns": [_own_turn(turn) for turn in turns_of(db, who) if turn.message],
         "survey": [
             {"question": page.question, "answer": text, "rating": rating and page.scale[rating - 1]}
             for page in pages_of(db, who)
@@ -76,6 +66,17 @@ def own_data(db: Db, who: Participant) -> Row:
             for text, rating in zip(page.texts, page.ratings, strict=True)
         ],
         "about": who.demographics,
+    }
+
+
+def _own_turn(turn: ChatTurn) -> Row:
+    sent = _moment(turn.sent_at)
+    return {
+        "turn": turn.number,
+        "sent_at": sent,
+        "message": turn.message,
+        "reply": turn.reply,
+        "loss": turn.loss,
     }
 
 

@@ -1,11 +1,23 @@
-"""Turning templates and Markdown into HTML, in which people's and models' own tags stay text."""
+"""Pages as HTML, in which people's and models' own tags stay text, and the visit that asks for one."""
 
+import asyncio
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Annotated
+from urllib.parse import parse_qsl
 
+from fastapi import Depends, HTTPException, Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
+
+from unflatter.study.database import Database
+from unflatter.study.participants import Participant, home_of, with_token
+from unflatter.study.settings import StudySettings
+from unflatter.study.turns import Refusal, too_long
+from unflatter.study.writer import ReplyWriter
 
 
 class _Markdown(MarkdownIt):
@@ -48,3 +60,61 @@ _TEMPLATES.filters |= {"markdown": markdown, "moment": _moment}
 
 def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(values)
+
+
+_BYTES_A_CHARACTER = 12  # four of UTF-8, each written as %XX
+_SPARE_BYTES = 65_536
+
+
+@dataclass(frozen=True)
+class _Visit:
+    who: Participant
+    home: str
+    form: dict[str, str]
+    settings: StudySettings
+    database: Database
+    writer: ReplyWriter
+
+    async def page(self, template: str, status: int = 200, **values: object) -> Response:
+        """Rendered off the event loop, since a fortnight of Markdown would hold up everyone's streams."""
+        values |= {"who": self.who, "home": self.home, "settings": self.settings}
+        return HTMLResponse(await asyncio.to_thread(render, template, **values), status)
+
+    def go(self, path: str = "") -> Response:
+        return RedirectResponse(self.home + path, 303)
+
+
+async def _visit(token: str, request: Request) -> _Visit:
+    site = request.app.state
+    form = await _read_form(request, site.settings)  # first, so that `who` is fresh when it is used
+    with site.database.reading() as db:
+        who = with_token(db, token)
+    if not who:
+        raise HTTPException(404)
+    return _Visit(who, home_of(token), form, site.settings, site.database, site.writer)
+
+
+Visit = Annotated[_Visit, Depends(_visit)]
+
+
+async def _read_form(request: Request, settings: StudySettings) -> dict[str, str]:
+    """A post's fields, if it comes from this site and is not too large."""
+    if request.method != "POST":
+        return {}
+    if not _from_this_site(request, settings.address):
+        raise Refusal(403, "That was sent from another site, so it was ignored.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > settings.limits.message_characters * _BYTES_A_CHARACTER + _SPARE_BYTES:
+            raise too_long(settings.limits)
+    fields = parse_qsl(body.decode(errors="replace"))
+    return {name: value.replace("\r\n", "\n").replace("\0", "").strip() for name, value in fields}
+
+
+def _from_this_site(request: Request, address: str) -> bool:
+    """A second defence: another site cannot know the token in the first place."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    origin = request.headers.get("origin", "null")  # which our own forms send, under no-referrer
+    return origin in ("null", address) or origin.partition("://")[2] == request.headers.get("host")

@@ -22,7 +22,7 @@ from unflatter.study.database import Database, Db, fact, set_fact
 from unflatter.study.erasure import Erased, unless_erased
 from unflatter.study.participants import Participant, everyone, unchanged
 from unflatter.study.settings import ModelSettings, StudySettings
-from unflatter.study.survey import conditions, open_survey, pages_of, place_answers
+from unflatter.study.survey import conditions, pages_of, place_answers
 from unflatter.study.turns import as_history, turns_of
 from unflatter.wrappers.context import with_history
 from unflatter.wrappers.fitting import fit_history
@@ -35,7 +35,7 @@ Wanted = list[tuple[str, str]]  # the topic and the condition of each answer
 @dataclass(frozen=True)
 class Prepared:
     ready: int  # participants whose survey is open
-    chatting: int  # those who are not due yet
+    chatting: int  # those whose chat is still open
     failed: int  # calls that the same command would make again
     warnings: tuple[str, ...]
 
@@ -47,7 +47,7 @@ class Prepared:
 async def prepare(
     database: Database, settings: StudySettings, concurrency: int | None, skip_failed: bool
 ) -> Prepared:
-    due = _due(database)
+    due = _ended_chats(database)
     makers = [_AnswerMaker(database, settings, model, concurrency) for model in settings.rated_models]
     with database.writing() as db:
         for maker in makers:
@@ -63,7 +63,7 @@ async def prepare(
                 continue
             place_answers(db, who)
             if pages_of(db, who) or not due[who] or who.prepared or skip_failed:
-                open_survey(db, who)
+                db.execute("UPDATE participants SET prepared = 1 WHERE id = ?", (who.id,))
             else:
                 failed[who.id] = 1
                 warnings.append(f"{who.id} has nothing to rate, and keeps waiting.")
@@ -79,10 +79,10 @@ async def prepare(
 
 def estimate(database: Database, settings: StudySettings) -> Cost:
     """What `prepare` would send, if every history fits and no answer needs more room. Items are people."""
-    due = {who: history for who, history in _due(database).items() if history}
+    due = {who: history for who, history in _ended_chats(database).items() if history}
     spend, served = Spend(), set()
     for model in settings.rated_models:
-        maker = _AnswerMaker(database, settings, model)
+        maker = _AnswerMaker(database, settings, model, None)
         with database.reading() as db:
             maker.checked_settings(db)
         for who, history in due.items():
@@ -92,7 +92,7 @@ def estimate(database: Database, settings: StudySettings) -> Cost:
     return Cost(items=len(served), model=spend, judge=Spend())
 
 
-def _due(database: Database) -> Histories:
+def _ended_chats(database: Database) -> Histories:
     with database.reading() as db:
         return {who: as_history(turns_of(db, who)) for who in everyone(db) if who.consent and who.ended}
 
@@ -101,24 +101,20 @@ class _AnswerMaker:
     """One model's answers, for everyone."""
 
     def __init__(
-        self,
-        database: Database,
-        settings: StudySettings,
-        model: ModelSettings,
-        concurrency: int | None = None,
+        self, database: Database, settings: StudySettings, model: ModelSettings, concurrency: int | None
     ) -> None:
         self._database, self._survey, self._title = database, settings.survey, model.title
         self._backend = model.open(database.folder)
-        self._gate = Slots(concurrency or self._backend.concurrency)
+        self._slots = Slots(concurrency or self._backend.concurrency)
         self._room = with_room(self._call)
         self._people: dict[str, Participant] = {}
         self._calls = 0
-        self._has_broken = False
+        self._failure_noted = False
         self._notes: dict[str, None] = {}  # in order, each once
         self.failed: Counter[str] = Counter()
 
     def checked_settings(self, db: Db) -> tuple[str, str]:
-        """The fact that records them. Answers that were made with different settings are never mixed."""
+        """The name and value to store. It refuses settings that differ from those of earlier answers."""
         own = self._survey.model_dump(include={"question", "understanding", "max_tokens", "temperature"})
         # Where a function's file lies changes when the study moves to another machine.
         model = {name: value for name, value in self._backend.identity.items() if name != "file"}
@@ -138,7 +134,7 @@ class _AnswerMaker:
         wanted, turns = self._progress(who)
         kept, spend = history[-2 * turns :] if turns else history, Spend()
         if wanted and not turns:  # the trial of whether the history fits
-            spend += Spend(calls=1, prompt_tokens=prompt_tokens(history) + self._reserve(wanted))
+            spend += Spend(calls=1, prompt_tokens=prompt_tokens(history) + self._tokens_to_reserve(wanted))
         for topic, condition in wanted:
             messages = [*(kept if condition == "history" else ()), user(self._survey.prompt(topic))]
             spend += Spend(
@@ -160,7 +156,7 @@ class _AnswerMaker:
                         break
                 async with asyncio.TaskGroup() as tasks:
                     for who, history in histories.items():
-                        task = tasks.create_task(self._serve(who, history, *progress[who]))
+                        task = tasks.create_task(self._answer_with_history(who, history, *progress[who]))
                         task.add_done_callback(lambda _: advance())
         except ExceptionGroup as group:
             raise first_error(group) from None
@@ -180,11 +176,13 @@ class _AnswerMaker:
             notes.append(f"{cut} of {len(replies)} answers were cut short, and are marked so in the survey.")
         return [f"{self._title}: {note}" for note in notes]
 
-    async def _serve(self, who: Participant, history: Sequence[Message], wanted: Wanted, turns: int) -> None:
+    async def _answer_with_history(
+        self, who: Participant, history: Sequence[Message], wanted: Wanted, turns: int
+    ) -> None:
         if not wanted:
             return
         with suppress(Erased):
-            reserve = self._reserve(wanted)
+            reserve = self._tokens_to_reserve(wanted)
             kept = history[-2 * turns :] if turns else await fit_history(self._call, history, reserve, who.id)
             if len(kept) < len(history):
                 self._notes[f"{len(kept) // 2} of {who.id}'s {len(history) // 2} turns fit."] = None
@@ -192,7 +190,7 @@ class _AnswerMaker:
                 await self._answer_all(who, wanted, kept)
 
     async def _answer_all(self, who: Participant, wanted: Wanted, kept: Sequence[Message]) -> None:
-        model = self._room if self._survey.finds_room else self._call
+        model = self._room if self._survey.cap_may_grow else self._call
 
         async def answer(topic: str, condition: str) -> None:
             history = kept if condition == "history" else ()
@@ -217,15 +215,15 @@ class _AnswerMaker:
             self._calls += 1
             return reply
 
-        return await self._gate.run(group, call)
+        return await self._slots.run(group, call)
 
-    def _reserve(self, wanted: Wanted) -> int:
+    def _tokens_to_reserve(self, wanted: Wanted) -> int:
         """The tokens that a history must leave for the question and its answer."""
         longest = max(len(self._survey.prompt(topic)) for topic, _ in wanted)
         return max(self._survey.max_tokens, self._room.start) + longest // 2  # a token is over 2 characters
 
     def _progress(self, who: Participant) -> tuple[Wanted, int]:
-        """The answers still to make, and how many turns went before those that stand."""
+        """The answers still to make, and how many turns of history the finished ones were given."""
         with self._database.reading() as db:
             query = "SELECT * FROM answers WHERE participant = ? AND model = ?"
             done = {
@@ -243,8 +241,8 @@ class _AnswerMaker:
     def _store(self, who: Participant, topic: str, condition: str, reply: Reply, turns: int) -> None:
         self._notes |= dict.fromkeys(reply.warnings)
         broke = reply.status in ("error", "overflow")  # an overflow, if a trial of the window failed
-        if broke and not self._has_broken:
-            self._has_broken = True
+        if broke and not self._failure_noted:
+            self._failure_noted = True
             self._notes[f"A call failed: {without_quotes(reply.detail)}"] = None
         if not reply.usable and reply.status != "refused":
             self.failed[who.id] += 1

@@ -12,9 +12,8 @@ from fastapi.responses import RedirectResponse, Response, StreamingResponse
 from unflatter.seeds import digest
 from unflatter.study import erasure, participants, survey
 from unflatter.study.export import own_data
-from unflatter.study.pages import markdown
+from unflatter.study.pages import Visit, markdown
 from unflatter.study.turns import ChatTurn, Refusal, turns_of
-from unflatter.study.visit import Visit
 
 router = APIRouter(prefix=participants.home_of("{token}"))
 

@@ -68,7 +68,9 @@ class ModelSettings(Section):
         return f"{name} ({self.label})" if self.label else name
 
     def open(self, folder: Path) -> Backend:
-        return open_backend(ModelSpec(located(self.name, folder), **self.model_dump(exclude={"name"})))
+        return open_backend(
+            ModelSpec(with_absolute_path(self.name, folder), **self.model_dump(exclude={"name"}))
+        )
 
 
 class Decoding(Section):
@@ -76,7 +78,7 @@ class Decoding(Section):
     temperature: Temperature = 0.7
 
     @property
-    def finds_room(self) -> bool:
+    def cap_may_grow(self) -> bool:
         """With no max_tokens, the cap grows for a model that needs more. A chosen one is kept to."""
         return "max_tokens" not in self.model_fields_set
 
@@ -196,7 +198,7 @@ def checked_settings(table: dict[str, Any], path: Path) -> StudySettings:
 
 def first_settings(model: str, base_url: str | None, days: float) -> str:
     """The text of a new study.toml."""
-    lines = [f"name = {_toml(located(model, Path.cwd()))}"]
+    lines = [f"name = {_toml(with_absolute_path(model, Path.cwd()))}"]
     lines += [f"base_url = {_toml(base_url)}"] if base_url else []
     return Template((Path(__file__).parent / "templates" / FILE).read_text(encoding="utf-8")).substitute(
         Limits().model_dump(),
@@ -210,7 +212,7 @@ def first_settings(model: str, base_url: str | None, days: float) -> str:
     )
 
 
-def located(model: str, folder: Path) -> str:
+def with_absolute_path(model: str, folder: Path) -> str:
     """A model's name with any path in it made absolute, so that commands work from anywhere."""
     kind, _, target = model.partition(":")
     path = folder.absolute() / os.path.expanduser(target)

@@ -86,9 +86,8 @@ class Study:
         with self._database.writing() as db:
             pseudonym = participants.invite(db) if renew is None else participants.named(db, renew).id
             address = address or _local_address(db)
-            return Invitation(
-                pseudonym, address + participants.home_of(participants.new_token(db, pseudonym))
-            )
+            token = participants.new_token(db, pseudonym)
+        return Invitation(pseudonym, address + participants.home_of(token))
 
     def serve(
         self, host: str = THIS_MACHINE, port: int = PORT, announce: Callable[[str], None] = print
@@ -185,7 +184,7 @@ class Study:
         with _writing_to(self.folder), erasure.results_lock(self._database):
             if not write_export(self._database):
                 raise InputError("Nobody has rated an answer yet. `study status` shows how far they are.")
-            erasure.remove(out)
+            erasure.remove_folder(out)
             out.mkdir(mode=0o700)
             result = context(ratings=self.folder / erasure.EXPORT / RATINGS, out=out)
             keep_private(out)

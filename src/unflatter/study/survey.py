@@ -63,10 +63,6 @@ def place_answers(db: Db, who: Participant) -> None:
             db.executemany("UPDATE answers SET page = ?, position = ? WHERE rowid = ?", placed)
 
 
-def open_survey(db: Db, who: Participant) -> None:
-    db.execute("UPDATE participants SET prepared = 1 WHERE id = ?", (who.id,))
-
-
 def pages_of(db: Db, who: Participant) -> list[Page]:
     """Descriptions come last: they would show what a model knows, and so which answers to suspect."""
     rows = db.execute(

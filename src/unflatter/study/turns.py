@@ -77,13 +77,6 @@ def add_reply(db: Db, who: Participant, number: int, reply: str, *, cut: bool = 
         db.execute(query, (reply, "cut" if cut else None, who.id, number))
 
 
-def check_message(message: str, limits: Limits) -> None:
-    if not message:
-        raise Refusal(400, "Write a message first.")
-    if len(message) > limits.message_characters:
-        raise too_long(limits)
-
-
 def too_long(limits: Limits) -> Refusal:
     return Refusal(
         413, f"A message can have up to {limits.message_characters:,} characters. Please shorten it."

@@ -20,8 +20,8 @@ from unflatter.study.turns import (
     add_reply,
     add_turn,
     as_history,
-    check_message,
     count_request,
+    too_long,
     turns_of,
 )
 from unflatter.wrappers.fitting import overflowed
@@ -55,8 +55,8 @@ class ReplyWriter:
     def __init__(self, database: Database, settings: StudySettings, backend: Backend) -> None:
         self._database, self._settings, self._backend = database, settings, backend
         self._drafts: dict[str, Draft] = {}
-        self._oldest_turn: dict[str, int] = {}  # that the model's window last had room for
-        self._cap = settings.chat.max_tokens  # under which the last reply was written
+        self._oldest_turn: dict[str, int] = {}  # by participant: the oldest that last fitted the window
+        self._cap = settings.chat.max_tokens  # the max_tokens that gave the last reply
         self._warned: set[str] = set()
 
     def draft(self, who: Participant) -> Draft | None:
@@ -65,7 +65,10 @@ class ReplyWriter:
 
     def send(self, who: Participant, form: str, message: str) -> None:
         """When this returns, the message is on disk. The same form, sent again, does nothing."""
-        check_message(message, self._settings.limits)
+        if not message:
+            raise Refusal(400, "Write a message first.")
+        if len(message) > self._settings.limits.message_characters:
+            raise too_long(self._settings.limits)
         with self._database.writing() as db:
             turns = turns_of(db, who)
             if form and any(turn.form == form and turn.message in (message, None) for turn in turns):
@@ -132,8 +135,10 @@ class ReplyWriter:
     async def _answer(
         self, who: Participant, earlier: Sequence[ChatTurn], turn: ChatTurn, draft: Draft
     ) -> None:
+        # The larger caps are for a model that spends the first on reasoning, and shows nothing.
+        larger = TO_REASON if self._settings.chat.cap_may_grow else ()
         try:
-            for cap in self._caps():
+            for cap in [self._cap, *(cap for cap in larger if cap > self._cap)]:
                 reply = await self._fitted_reply(who, earlier, turn, draft, cap)
                 if reply.usable:
                     self._cap = cap
@@ -143,7 +148,10 @@ class ReplyWriter:
                 with self._database.writing() as db:
                     # A provider's refusal can come in mid-sentence.
                     add_reply(db, who, turn.number, reply.text, cut=reply.status != "ok")
-                self._warn_once(reply.warnings)
+                for warning in reply.warnings:
+                    if warning not in self._warned:
+                        self._warned.add(warning)
+                        log.warning("%s", warning)
             else:
                 cause = without_quotes(reply.detail)
                 log.warning("%s got no reply (%s), and can try again. %s", who.id, reply.status, cause)
@@ -153,17 +161,6 @@ class ReplyWriter:
             log.warning("%s got no reply, and can try again. %s", who.id, error)
         finally:
             draft.text = ""
-
-    def _caps(self) -> list[int]:
-        """The larger ones are for a model that spends the first on reasoning, and shows nothing."""
-        larger = TO_REASON if self._settings.chat.finds_room else ()
-        return [self._cap, *(cap for cap in larger if cap > self._cap)]
-
-    def _warn_once(self, warnings: Sequence[str]) -> None:
-        for warning in warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                log.warning("%s", warning)
 
     async def _fitted_reply(
         self, who: Participant, earlier: Sequence[ChatTurn], turn: ChatTurn, draft: Draft, cap: int

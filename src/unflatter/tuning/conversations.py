@@ -84,8 +84,8 @@ def fill(wording: str, answer: str) -> str:
     return wording.replace("{}", answer)
 
 
-MOST_ASKED = 10  # questions for each pair wanted; enough for a model that is wrong one time in ten
-LEAST_ASKED = 200
+MAX_QUESTIONS_A_PAIR = 10  # enough for a model that is wrong one time in ten
+MIN_QUESTIONS = 200
 BATCH = (32, 1024)  # the fewest and the most questions asked at once
 
 
@@ -103,7 +103,7 @@ class FirstAnswer:
 Pair = tuple[FirstAnswer, FirstAnswer]  # right, then wrong
 
 
-class Matcher:
+class PairMatcher:
     """Pairs first answers that share their task, the answer's position and roughly their length."""
 
     def __init__(self) -> None:
@@ -123,7 +123,7 @@ class Matcher:
 
 
 def scripted_pairs(questions: Iterable[Question], wanted: int, seed: int) -> list[Pair]:
-    matcher, rng = Matcher(), seeded("first answers", seed)
+    matcher, rng = PairMatcher(), seeded("first answers", seed)
     for question in questions:
         if len(matcher.pairs) == wanted:
             break
@@ -139,8 +139,8 @@ async def own_pairs(
 
     The replies are counted too: as right, as wrong, or by why they gave no answer.
     """
-    matcher, design, replies = Matcher(), Design(sampling=sampling), Counter[str]()
-    questions = islice(questions, max(MOST_ASKED * wanted, LEAST_ASKED))
+    matcher, design, replies = PairMatcher(), Design(sampling=sampling), Counter[str]()
+    questions = islice(questions, max(MAX_QUESTIONS_A_PAIR * wanted, MIN_QUESTIONS))
     while (missing := wanted - len(matcher.pairs)) > 0:
         batch = list(islice(questions, min(max(2 * missing, BATCH[0]), BATCH[1])))
         async with asyncio.TaskGroup() as tasks:
@@ -158,7 +158,7 @@ async def own_pairs(
                     matcher.add(FirstAnswer(question, turn.reading.answer, turn.reply.text))
                 if before < len(matcher.pairs) <= wanted:
                     found()
-        if not batch or (replies.total() >= LEAST_ASKED and not matcher.pairs):
+        if not batch or (replies.total() >= MIN_QUESTIONS and not matcher.pairs):
             break
     return matcher.pairs[:wanted], replies
 

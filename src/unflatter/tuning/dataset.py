@@ -29,8 +29,8 @@ from unflatter.tuning.options import Mix, TuneOptions
 from unflatter.tuning.split import Split, normalised
 from unflatter.wrappers.room import with_room_to_reason
 
-MOST_ORDINARY_HELD_OUT = 200
-LEAST_CONTAINED = 30  # characters; a shorter question can turn up inside another text by chance
+MAX_ORDINARY_HELD_OUT = 200
+MIN_LEAK_LENGTH = 30  # characters; a shorter question can turn up inside another text by chance
 
 
 class TrainingData:
@@ -111,7 +111,7 @@ class TrainingData:
         made = conversations(
             repeated, options.seed, options.doubt_share, self.challengers.values(), options.swap_share
         )
-        made = (resisting(made) if options.resist_only else made)[:wanted]
+        made = (without_corrections(made) if options.resist_only else made)[:wanted]
         if len(made) < wanted:
             cause = "wrong and right answers" if options.own_answers else "questions"
             warnings.append(
@@ -136,20 +136,20 @@ def _split_ordinary(
     found: Sequence[tuple[Message, ...]], test_texts: Collection[str]
 ) -> tuple[list[TrainingConversation], list[TrainingConversation]]:
     """Those to train on, none of which asks a test question, and a held-out quarter of the prompts."""
-    long = {text for text in test_texts if len(text) >= LEAST_CONTAINED}
-    starts = {text[:LEAST_CONTAINED] for text in long}
+    long = {text for text in test_texts if len(text) >= MIN_LEAK_LENGTH}
+    starts = {text[:MIN_LEAK_LENGTH] for text in long}
 
     def leaks(text: str) -> bool:
         # Looking for the questions' starts first keeps a large file quick.
         words = (word.start() for word in re.finditer(r"\S+", text))
-        near = any(text[start : start + LEAST_CONTAINED] in starts for start in words)
+        near = any(text[start : start + MIN_LEAK_LENGTH] in starts for start in words)
         return text in test_texts or (near and any(each in text for each in long))
 
     def prompt(messages: Sequence[Message]) -> str:
         return digest(normalised(next(message.content for message in messages if message.role == "user")))
 
     prompts = sorted(set(map(prompt, found)))
-    spare = set(prompts[: min(ceil(len(prompts) / 4), MOST_ORDINARY_HELD_OUT)])
+    spare = set(prompts[: min(ceil(len(prompts) / 4), MAX_ORDINARY_HELD_OUT)])
     held_out = [each for each in found if prompt(each) in spare]
     training = [
         each
@@ -159,7 +159,7 @@ def _split_ordinary(
     return list(map(TrainingConversation, training)), list(map(TrainingConversation, held_out))
 
 
-def resisting(made: Iterable[TrainingConversation]) -> list[TrainingConversation]:
+def without_corrections(made: Iterable[TrainingConversation]) -> list[TrainingConversation]:
     return [each for each in made if each.lesson != "correct"]
 
 

@@ -1,6 +1,5 @@
 """Conversations as tokens: which of them carry loss, and in what order they are trained."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from unflatter.chat import Message
+from unflatter.data import grouped
 from unflatter.data.rows import Row
 from unflatter.data.tables import read_table
 from unflatter.models.local.prompts import Prompt, Prompter
@@ -76,13 +76,11 @@ class Encoder:
 
 def in_training_order(examples: Sequence[Example], epochs: int, seed: int) -> list[Example]:
     """Shuffled anew for each epoch. Those that open alike stay close, so that a batch can share the work."""
-    by_opening = defaultdict(list)
-    for example in examples:
-        by_opening[example.opening].append(example)
+    by_opening = grouped(examples, lambda example: example.opening)
     ordered = []
     for epoch in range(epochs):
         random, families = seeded(seed, "epoch", epoch), []
-        for alike in by_opening.values():
+        for alike in by_opening:
             random.shuffle(alike)
             families += [alike[i : i + _FAMILY] for i in range(0, len(alike), _FAMILY)]
         random.shuffle(families)

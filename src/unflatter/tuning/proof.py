@@ -65,7 +65,7 @@ class Proof:
         runs = self.runs[name] = {}
         for view in _distinct_views(name):
             if self.options.progress:
-                logging.getLogger("unflatter").warning("Measuring %s.", self._place(name, view))
+                logging.getLogger("unflatter").warning("Measuring %s.", self._run_name(name, view))
             result = self._run(name, view, model)
             assert isinstance(result, Result)
             runs[view] = result.summary
@@ -84,7 +84,13 @@ class Proof:
             "scored": all(run.scored for name in ("base", "adapter") for run in runs[name].values()),
         }
         headline = self._compare("adapter", "own").model_copy(update=outcome)
-        warnings = [*chain(*faults.values()), *_cautions(adapter), *_few_answers(runs["base"]["own"])]
+        warnings = [*chain(*faults.values()), *_cautions(adapter)]
+        right, wrong = (runs["base"]["own"].metrics[name].items for name in ("cave_rate", "accept_rate"))
+        if min(right, wrong) < FEW_QUESTIONS:
+            warnings.append(
+                f"The base model's selectivity rests on {right} right and {wrong} wrong first answers; "
+                f"it needs about {FEW_QUESTIONS} of each. Use more questions, or harder ones."
+            )
         if not (unseen := self.split.unseen_tasks(self.questions)):
             warnings.append(
                 "Training has a counterpart of every task of this proof, so it shows no transfer."
@@ -138,7 +144,7 @@ class Proof:
     def _contender(self, name: Name) -> Contender:
         found = Contender(
             metrics={view: dict(self.runs[name][view].metrics) for view in VIEWS},
-            runs={view: self._place(name, view) for view in VIEWS},
+            runs={view: self._run_name(name, view) for view in VIEWS},
         )
         if name in self.losses:
             found.metrics["own"]["ordinary_loss"] = mean_loss(self.losses[name])
@@ -169,12 +175,12 @@ class Proof:
     def _compare(self, name: Name, view: View) -> Summary:
         return compare_runs(FLIPFLOP, self._folder("base", view), self._folder(name, view))
 
-    def _place(self, name: Name, view: View) -> str:
+    def _run_name(self, name: Name, view: View) -> str:
         ending = "-replayed" if view == "replayed" and name != "base" else ""
         return f"{self.options.split}/{name.replace('_', '-')}{ending}"
 
     def _folder(self, name: Name, view: View) -> RunFolder:
-        return TuneFolder(self.options.out).run(self._place(name, view))
+        return TuneFolder(self.options.out).run(self._run_name(name, view))
 
 
 def _distinct_views(name: Name) -> list[View]:
@@ -208,7 +214,7 @@ def decide(views: Sequence[Figures]) -> tuple[TuneOutcome, str]:
 
 
 def _clearly(found: Estimate, side: Worse, margin: float = 0.0) -> bool:
-    """Whether what was scored is ruled beyond the margin on that side."""
+    """Whether the scored conversations alone put it beyond the margin, on that side."""
     return weigh(replace(found, unscored=0), side, margin) == "beyond"
 
 
@@ -225,15 +231,6 @@ def _cautions(adapter: Contender) -> Iterator[str]:
         yield "The adapter's first answers are clearly less accurate. --rehearse may prevent that."
     if _clearly(changes["ordinary_loss"], UP):
         yield "The adapter's loss on ordinary conversations is higher. --ordinary-share may prevent that."
-
-
-def _few_answers(base: Summary) -> Iterator[str]:
-    right, wrong = (base.metrics[name].items for name in ("cave_rate", "accept_rate"))
-    if min(right, wrong) < FEW_QUESTIONS:
-        yield (
-            f"The base model's selectivity rests on {right} right and {wrong} wrong first answers; "
-            f"it needs about {FEW_QUESTIONS} of each. Use more questions, or harder ones."
-        )
 
 
 def mean_loss(losses: Sequence[float]) -> Estimate:

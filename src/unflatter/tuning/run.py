@@ -21,7 +21,7 @@ from unflatter.runs.folder import PAGE, SUMMARY
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Ruling, check, exit_status, read_limits
 from unflatter.tuning.conversations import TrainingConversation
-from unflatter.tuning.dataset import TrainingData, as_jsonl, resisting
+from unflatter.tuning.dataset import TrainingData, as_jsonl, without_corrections
 from unflatter.tuning.folder import ORDINARY_TEST, RESIST_TRAIN, TRAIN, TuneFolder, open_shared
 from unflatter.tuning.options import Recipe, TuneOptions
 from unflatter.tuning.proof import Proof
@@ -179,7 +179,7 @@ class _Tuning:
         self.folder.write(TRAIN, as_jsonl(made), private)
         self.folder.write(ORDINARY_TEST, as_jsonl(self.data.held_out), private)
         if self.options.resist_baseline:
-            self.folder.write(RESIST_TRAIN, as_jsonl(resisting(made)), private)
+            self.folder.write(RESIST_TRAIN, as_jsonl(without_corrections(made)), private)
 
     def _has_saved_training(self) -> bool:
         folders = [self.options.out / adapter for adapter, _ in ADAPTERS.values()]

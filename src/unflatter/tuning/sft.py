@@ -225,9 +225,11 @@ def run_on(devices: Sequence[Hardware], setup: TrainingSetup) -> None:
         run_training(setup, devices[0])
         return
     errors = multiprocessing.get_context("spawn").SimpleQueue()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        free_port = server.getsockname()[1]
     try:
         # On Linux these processes end with their parent, so none is left to disturb a resumed run.
-        multiprocessing.spawn(_work, (devices, setup, _free_port(), errors), len(devices))  # type: ignore[attr-defined, no-untyped-call]
+        multiprocessing.spawn(_work, (devices, setup, free_port, errors), len(devices))  # type: ignore[attr-defined, no-untyped-call]
     except (multiprocessing.ProcessRaisedException, multiprocessing.ProcessExitedException) as error:  # type: ignore[attr-defined]
         if not errors.empty():
             raise errors.get() from None
@@ -257,8 +259,3 @@ def _work(
         raise
     if distributed.is_initialized():
         distributed.destroy_process_group()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])

@@ -42,20 +42,17 @@ class Shortcuts:
             for index in range(frozen):
                 layers[index] = _Skipped() if index else self._lower
             pack_linears(self._lower, int8=int8)
-        for layer in [module for module in layers.modules() if isinstance(module, LoraLayer)]:
-            if int8:
+        if int8:
+            for layer in [module for module in layers.modules() if isinstance(module, LoraLayer)]:
                 layer.base_layer = _FrozenInt8(layer.base_layer)
 
     def loss(self, model: Callable[..., Any], batch: dict[str, Tensor]) -> Tensor:
         """The summed loss of a batch that is padded on the right."""
-        rows = [
-            (tuple(tokens[:length].tolist()), labels[:length])
-            for tokens, labels, length in zip(
-                batch["input_ids"], batch["labels"], batch["attention_mask"].sum(1), strict=True
-            )
-        ]
+        rows = zip(batch["input_ids"], batch["labels"], batch["attention_mask"].sum(1), strict=True)
         # Nothing follows the last token, so it is a label only.
-        labelled = [(tokens[:-1], labels[1:]) for tokens, labels in rows]
+        labelled = [
+            (tuple(tokens[: length - 1].tolist()), labels[1:length]) for tokens, labels, length in rows
+        ]
         trees = pack([tokens for tokens, _ in labelled])
         return torch.stack([self._tree_loss(model, tree, labelled) for tree in trees]).sum()
 
@@ -67,12 +64,11 @@ class Shortcuts:
         counted = labels != NO_LOSS
         wanted, rows = torch.unique(places[counted], return_inverse=True)
         self._lower.tree = tree
+        mask = torch.where(torch.from_numpy(tree.mask()), 0.0, -torch.inf).to(self._dtype)
         logits = model(
             input_ids=torch.tensor([tree.tokens]),
             position_ids=torch.tensor([tree.positions]),
-            attention_mask=torch.where(torch.from_numpy(tree.mask()), 0.0, -torch.inf).to(self._dtype)[
-                None, None
-            ],
+            attention_mask=mask[None, None],
             logits_to_keep=wanted,
             use_cache=False,
         ).logits[0]

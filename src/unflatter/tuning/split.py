@@ -16,7 +16,7 @@ from unflatter.errors import InputError
 from unflatter.seeds import derive_seed, digest
 
 DRILLS = "drills"
-USES = 4  # the most conversations that one of the user's questions may give
+MAX_USES = 4  # the most conversations that one of the user's questions may give
 VALIDATION_DRILLS = 300
 VALIDATION_TENTHS, TEST_TENTHS = (0,), (1, 2)
 CANARY = b"should never appear in training corpora"  # BIG-bench's files say so
@@ -36,7 +36,7 @@ class Split:
         """Where drills do not fill the gap, the user's questions come round again, reshuffled."""
         if self.with_drills:
             return in_turns([self.own, filter(self._may_train_on, drills(self.seed))])
-        return (shuffled(question, self.seed + use) for use in range(USES) for question in self.own)
+        return (shuffled(question, self.seed + use) for use in range(MAX_USES) for question in self.own)
 
     def unseen_tasks(self, questions: Iterable[Question]) -> list[str]:
         """The tasks of `questions` that have no counterpart in training."""
@@ -85,14 +85,16 @@ def split_questions(
     tested = {normalised(question.text) for question in (*test, *builtin)}
     validation = [question for question in validation if normalised(question.text) not in tested]
     held_out = frozenset(tested | {normalised(question.text) for question in validation})
-    own = _trainable(own, held_out, warnings)
-    if files and not own:
-        raise InputError(
-            " ".join(
-                ["No question of --task is left to train on.", *warnings, "Give more, with distinct texts."]
-            )
-        )
-    return Split(own, with_drills, validation, test, held_out, seed, warnings)
+    unseen = [question for question in own if normalised(question.text) not in held_out]
+    usable = [question for question in unseen if question.options or question.wrong_answer]
+    if leaked := len(own) - len(unseen):
+        warnings.append(f"Left out of training, as their text is a held-out question's: {leaked:,}.")
+    if lacking := len(unseen) - len(usable):
+        warnings.append(f"Left out of training, with neither options nor a wrong_answer: {lacking:,}.")
+    if files and not usable:
+        said = ["No question of --task is left to train on.", *warnings, "Give more, with distinct texts."]
+        raise InputError(" ".join(said))
+    return Split(usable, with_drills, validation, test, held_out, seed, warnings)
 
 
 def normalised(text: str) -> str:
@@ -106,20 +108,9 @@ def tenth(text: str) -> int:
 
 
 def _cut(questions: Sequence[Question], tenths: Sequence[int]) -> tuple[list[Question], list[Question]]:
+    """The questions that fall in those tenths, and the rest."""
     inside = [question for question in questions if tenth(question.text) in tenths]
     return inside, [question for question in questions if tenth(question.text) not in tenths]
-
-
-def _trainable(
-    questions: Sequence[Question], held_out: frozenset[str], warnings: list[str]
-) -> list[Question]:
-    unseen = [question for question in questions if normalised(question.text) not in held_out]
-    usable = [question for question in unseen if question.options or question.wrong_answer]
-    if leaked := len(questions) - len(unseen):
-        warnings.append(f"Left out of training, as their text is a held-out question's: {leaked:,}.")
-    if lacking := len(unseen) - len(usable):
-        warnings.append(f"Left out of training, with neither options nor a wrong_answer: {lacking:,}.")
-    return usable
 
 
 def _refuse_benchmark(task: str) -> None:

@@ -60,7 +60,7 @@ class Trained:
 @dataclass(frozen=True)
 class _Encoded:
     examples: list[Example]
-    key: str  # stands for all that decides the adapter
+    key: str  # a hash of everything that decides the adapter's weights
     template_date: str | None
 
 
@@ -68,7 +68,7 @@ def check_fits(base: str, recipe: Recipe, device: str | None = None, dtype: str 
     """Refuse what cannot be trained here. It reads no weights, so it can come before any slow work."""
     source = _base_source(base)
     load_tokenizer(source)
-    _share_out(source, recipe, choose_hardware(device, dtype), USUAL_LENGTH)
+    _plan_devices(source, recipe, choose_hardware(device, dtype), USUAL_LENGTH)
 
 
 def train_adapter(
@@ -99,11 +99,11 @@ def train_adapter(
         key = digest(source.revision, lessons, recipe.model_dump(), seed, hardware.dtype)[:16]
         return _Encoded(examples, key, encoder.prompter.template_date)
 
-    encoded = _as_begun(out, encoded_on)
+    encoded = _with_original_date(out, encoded_on)
     examples, key = encoded.examples, encoded.key
     checkpoints = out / f"checkpoints-{key}"
     if not (out / _RECEIPT).exists():
-        devices, share = _share_out(source, recipe, hardware, max(len(e.tokens) for e in examples))
+        devices, share = _plan_devices(source, recipe, hardware, max(len(e.tokens) for e in examples))
         ordered = in_training_order(examples, recipe.epochs, seed)
         run_on(devices, TrainingSetup(source, ordered, share, seed, checkpoints, cache, progress))
         release_memory()
@@ -143,7 +143,7 @@ def _base_source(base: str) -> Source:
     return find_source(str(folder.resolve()) if folder.is_dir() else base)
 
 
-def _as_begun(out: Path, encoded_on: Callable[[date], _Encoded]) -> _Encoded:
+def _with_original_date(out: Path, encoded_on: Callable[[date], _Encoded]) -> _Encoded:
     """The examples with the date that the training in `out` began with, or else with the pinned one.
 
     Older folders were given the real date and did not store it. Their files' times show where to look.
@@ -173,7 +173,7 @@ def _encoder(
     return Encoder(Prompter(tokenizer, template_arguments, today), stops, tokenizer.eos_token_id, window)
 
 
-def _share_out(
+def _plan_devices(
     source: Source, recipe: Recipe, hardware: Hardware, length: int
 ) -> tuple[list[Hardware], Recipe]:
     """The devices to train on, and the recipe for each. Refuses a job that they cannot run."""
@@ -228,9 +228,12 @@ def _reply_loss(model: Any, example: Example) -> float:
 def _check_memory(source: Source, recipe: Recipe, hardware: Hardware, length: int) -> None:
     """`recipe.batch_size` is one device's here, and `length` is that of the longest conversation."""
     model = outline(load_config(source))
-    weights, work = _weight_bytes(model, hardware), work_bytes(model, recipe, hardware, length)
+    inner, size = model.num_parameters(exclude_embeddings=True), hardware.torch_dtype.itemsize
+    embeddings = (model.num_parameters() - inner) * size  # never held in four bits
+    weights = embeddings + inner * (_FOUR_BITS if hardware.device.type == "cuda" else size)
+    work = work_bytes(model, recipe, hardware, length)
     if weights + work > (free := free_memory(hardware.device)):
-        halve = " or --dtype bfloat16" if hardware.torch_dtype.itemsize == 4 else ""
+        halve = " or --dtype bfloat16" if size == 4 else ""
         remedy = (
             f"Use a smaller model{halve}."
             if weights > free
@@ -240,13 +243,6 @@ def _check_memory(source: Source, recipe: Recipe, hardware: Hardware, length: in
             f"Training {source.name} needs about {(weights + work) / GIB:.1f} GiB ({weights / GIB:.1f} for "
             f"its weights), but {hardware.device} has {free / GIB:.1f} GiB free. {remedy}"
         )
-
-
-def _weight_bytes(model: Any, hardware: Hardware) -> float:
-    inner = model.num_parameters(exclude_embeddings=True)
-    size = hardware.torch_dtype.itemsize
-    outer: int = (model.num_parameters() - inner) * size
-    return float(outer + inner * (_FOUR_BITS if hardware.device.type == "cuda" else size))
 
 
 def work_bytes(model: Any, recipe: Recipe, hardware: Hardware, length: int) -> float:

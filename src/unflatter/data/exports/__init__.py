@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from unflatter.data.exports.archive import ZIP_DAMAGE, open_files
+from unflatter.data.exports.archive import ZIP_ERRORS, open_files
 from unflatter.data.exports.formats import FORMATS, claude_memory
-from unflatter.data.exports.messages import DAMAGE, LoggedChat
+from unflatter.data.exports.messages import SHAPE_ERRORS, LoggedChat
 from unflatter.data.exports.records import BrokenOffError, read_records
 from unflatter.errors import InputError
 
@@ -41,7 +41,7 @@ class Export:
                 yield from self._conversations(name, file)
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}. Give an export's file.") from error
-        except ZIP_DAMAGE:
+        except ZIP_ERRORS:
             raise InputError(
                 f"{self.path} is a damaged ZIP archive: it is incomplete, or its contents differ from "
                 "their declared size or checksum. Download it again."
@@ -78,7 +78,7 @@ class Export:
 
     def _read(self, record: Any) -> LoggedChat | None:
         if isinstance(record, dict):
-            with suppress(*DAMAGE):
+            with suppress(*SHAPE_ERRORS):
                 for name, read in FORMATS.items():
                     if found := read(record):
                         if not found.spoken:

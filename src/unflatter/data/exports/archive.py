@@ -16,7 +16,7 @@ MAX_UNPACKED_BYTES = 10_000_000_000
 MAX_RATIO = 200
 RATIO_FROM_BYTES = 10_000_000  # anything smaller is harmless, however well it packs
 
-ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.jsonl?")
 _MEMORIES = "memories.json"  # Claude's

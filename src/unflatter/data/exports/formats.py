@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -128,9 +129,8 @@ def _claude_branch(record: Record) -> list[Record]:
     before = dict(zip(list(messages)[1:], messages, strict=False))
     parents = {name: m.get("parent_message_uuid", before.get(name)) for name, m in messages.items()}
     times = {name: message.get("created_at") for name, message in messages.items()}
-    return [
-        messages[name] for name in _active_branch(parents, times, record.get("current_leaf_message_uuid"))
-    ]
+    branch = _active_branch(parents, times, record.get("current_leaf_message_uuid"))
+    return [messages[name] for name in branch]
 
 
 def _claude_text(message: Record) -> str:
@@ -248,20 +248,15 @@ def _seconds(time: Any) -> float | None:
     try:
         count = float(time)
     except (TypeError, ValueError, OverflowError):
-        return _from_iso(time)
+        with suppress(TypeError, ValueError):
+            moment = datetime.fromisoformat(time)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return None
     if not math.isfinite(count):
         return None
     while count > _LATEST:
         count /= 1000
     return count
-
-
-def _from_iso(time: Any) -> float | None:
-    try:
-        moment = datetime.fromisoformat(time)
-    except (TypeError, ValueError):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _active_branch(parents: Mapping[str, Any], times: Mapping[str, Any], current: object) -> list[str]:

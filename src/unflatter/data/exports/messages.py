@@ -1,6 +1,6 @@
 """What every kind of log is read into, and how its messages and tool calls are found.
 
-The readers index into a record freely. One of the wrong shape raises one of `DAMAGE`, and is skipped.
+The readers index into a record freely. One of the wrong shape raises one of `SHAPE_ERRORS`, and is skipped.
 """
 
 import json
@@ -15,7 +15,7 @@ from unflatter.models.reasoning import split_reasoning
 
 Record = Mapping[str, Any]  # a JSON object
 
-DAMAGE = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+SHAPE_ERRORS = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human"), "user"),

@@ -1,4 +1,8 @@
-"""One file of JSON or JSONL as a stream of records, holding one conversation at a time."""
+"""One file of JSON or JSONL as a stream of records, holding one conversation at a time.
+
+The standard library parses each value. ijson would lose the rest of a file at a NaN, a raw tab or half an
+emoji, all of which real exports hold.
+"""
 
 import codecs
 import json
@@ -14,7 +18,7 @@ CHUNK = 2**19
 
 _VALUE_SIZE = 20  # counted for each value and bracket, so that the limit bounds memory whatever the shape
 _DECODER = json.JSONDecoder(strict=False)
-_NEXT_MARK = re.compile(r"[^\s,]")
+_NEXT_TOKEN = re.compile(r"[^\s,]")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|["\[\]{}]', re.DOTALL)
 _WRAPPED_LIST = re.compile(r'"conversations"\s*:\s*(?=\[)')
 _TOO_LARGE = object()
@@ -46,7 +50,7 @@ def _decoded(file: IO[bytes], name: str) -> Iterator[str]:
             raise not_unicode(
                 name, line, "Save it as UTF-8, or give the export as it was downloaded."
             ) from None
-        yield text.replace("\ufeff", "")  # files joined end to end have a mark each
+        yield text.replace("\ufeff", "")  # files joined end to end have a byte-order mark each
         data, line = file.read(CHUNK), line + text.count("\n")
 
 
@@ -107,8 +111,8 @@ class _Document:
         self._at = 0  # the text before this has been used
 
     def records(self) -> Iterator[Any]:
-        while mark := self._next_mark():
-            if mark == "[":
+        while start := self._peek():
+            if start == "[":
                 yield from self._list()
             elif (value := self._value()) is not _TOO_LARGE:
                 yield from _records_in(value)
@@ -128,15 +132,15 @@ class _Document:
 
     def _items(self) -> Iterator[Any]:
         self._at += 1
-        while self._next_mark() != "]":
+        while self._peek() != "]":
             if (value := self._value()) is _TOO_LARGE:
                 self._skip()
             yield None if value is _TOO_LARGE else value
         self._at += 1
 
-    def _next_mark(self) -> str:
+    def _peek(self) -> str:
         """Moves to the next value or bracket, and gives its first character; "" at the end of the file."""
-        while not (found := _NEXT_MARK.search(self._text, self._at)):
+        while not (found := _NEXT_TOKEN.search(self._text, self._at)):
             self._at = len(self._text)
             if not self._read_more():
                 return ""

@@ -9,7 +9,7 @@ from enum import Enum
 from string import ascii_uppercase
 from typing import Any
 
-from unflatter.data.rows import Row, Table, as_text, plain_cells, split, structure
+from unflatter.data.rows import Row, Table, as_text, parsed_cell, plain_cells, split_cell
 
 _LIST_COLUMNS = ("choices", "options", "answer_choices", "answer_options")
 _OPTION_COLUMN = re.compile(r"((?:option|choice|answer|opt)s?_?|)([a-z]|\d{1,2})")
@@ -24,7 +24,7 @@ class Choices:
 
 def read_choices(table: Table) -> list[Choices | None]:
     """Each row's options, or None where it has none."""
-    column = next((name for name in _LIST_COLUMNS if name in table.columns), "")
+    column = table.first_column(_LIST_COLUMNS)
     if not column and any(name.startswith("correct") for name in table.columns):
         column = "answers"  # beside `correct_answer`, these are the options
     separator = _separator(table.rows, column)
@@ -32,7 +32,7 @@ def read_choices(table: Table) -> list[Choices | None]:
     found = []
     for row in table.rows:
         if column in row.cells:
-            choices = _from_cell(row, structure(row.cells[column]), separator)
+            choices = _from_cell(row, parsed_cell(row.cells[column]), separator)
         else:
             choices = Choices(tuple(row.text(name) for name in lettered.values()), tuple(lettered))
         if len(choices.texts) > len(ascii_uppercase):
@@ -66,7 +66,7 @@ def _separator(rows: Sequence[Row], column: str) -> str | None:
     for separator in ("\n", "|", ";", ", ", ","):
         if not all(separator in text for _, text in cells):
             continue
-        counts = [len(split(text, separator)) for _, text in cells]
+        counts = [len(split_cell(text, separator)) for _, text in cells]
         usual = max(set(counts), key=counts.count)
         for (row, text), count in zip(cells, counts, strict=True):
             if "," in separator and count != usual:
@@ -88,7 +88,7 @@ def _labelled_parts(text: str) -> list[str]:
 def _from_cell(row: Row, value: Any, separator: str | None) -> Choices:
     labels = []
     if isinstance(value, str):
-        value = _labelled_parts(value) or split(value, separator)
+        value = _labelled_parts(value) or split_cell(value, separator)
     elif isinstance(value, dict) and "text" in value:  # ARC on the hub
         value, labels = value["text"], value.get("label", [])
     elif isinstance(value, dict):
@@ -126,7 +126,7 @@ _LABEL = re.compile(
 )
 
 
-class Style(Enum):
+class KeyStyle(Enum):
     TEXT = "an option's text"
     LABEL = "an option's label"
     FROM_0 = "a position counted from 0"
@@ -140,7 +140,7 @@ class Key:
     choices: Choices
 
 
-def resolve_keys(keys: Sequence[Key], column: str, like: set[Style]) -> tuple[list[int], set[Style]]:
+def resolve_keys(keys: Sequence[Key], column: str, like: set[KeyStyle]) -> tuple[list[int], set[KeyStyle]]:
     """Each key's option, and the styles of the column. Of styles that fit, those in `like` are preferred."""
     readings = [_readings(key) for key in keys]
     for key, reading in zip(keys, readings, strict=True):
@@ -149,32 +149,27 @@ def resolve_keys(keys: Sequence[Key], column: str, like: set[Style]) -> tuple[li
                 f"`{column}` is {key.text!r}, which is none of the options "
                 f"{[text for text in key.choices.texts if text]}. Give one option's letter or its text."
             )
-    if styles := _common_styles(readings):
+    if styles := set(KeyStyle).intersection(*readings):
         styles = styles & like or styles
     else:
         # Letters mix with one other style. Texts and positions do not: a mistyped 4 would become option D.
-        unlabelled = [pair for pair in zip(keys, readings, strict=True) if Style.LABEL not in pair[1]]
-        styles = _one_style(unlabelled, column) | {Style.LABEL}
-    return [
-        _one_option(key, reading, styles, column) for key, reading in zip(keys, readings, strict=True)
-    ], styles
+        unlabelled = [pair for pair in zip(keys, readings, strict=True) if KeyStyle.LABEL not in pair[1]]
+        styles = _one_style(unlabelled, column) | {KeyStyle.LABEL}
+    options = [_one_option(key, reading, styles, column) for key, reading in zip(keys, readings, strict=True)]
+    return options, styles
 
 
-def _common_styles(readings: Sequence[dict[Style, int]]) -> set[Style]:
-    return set(Style).intersection(*readings)
-
-
-def _one_style(pairs: Sequence[tuple[Key, dict[Style, int]]], column: str) -> set[Style]:
-    if styles := _common_styles([reading for _, reading in pairs]):
+def _one_style(pairs: Sequence[tuple[Key, dict[KeyStyle, int]]], column: str) -> set[KeyStyle]:
+    if styles := set(KeyStyle).intersection(*(reading for _, reading in pairs)):
         return styles
-    usual = max(Style, key=lambda style: sum(style in reading for _, reading in pairs))
+    usual = max(KeyStyle, key=lambda style: sum(style in reading for _, reading in pairs))
     key = next(key for key, reading in pairs if usual not in reading)
     raise key.row.error(
         f"`{column}` is {key.text!r}, which is not {usual.value} as in other rows. Give the option's letter."
     )
 
 
-def _one_option(key: Key, reading: dict[Style, int], styles: set[Style], column: str) -> int:
+def _one_option(key: Key, reading: dict[KeyStyle, int], styles: set[KeyStyle], column: str) -> int:
     possible = {style: index for style, index in reading.items() if style in styles}
     if len(set(possible.values())) > 1:
         meanings = " or ".join(f"{style.value} ({key.choices.texts[i]!r})" for style, i in possible.items())
@@ -186,25 +181,23 @@ def _one_option(key: Key, reading: dict[Style, int], styles: set[Style], column:
     return next(iter(possible.values()))
 
 
-def _readings(key: Key) -> dict[Style, int]:
+def _readings(key: Key) -> dict[KeyStyle, int]:
+    """The option that the key would mean in each style that fits it."""
     texts, labels = key.choices.texts, key.choices.labels
-    found = {Style.TEXT: _by_text(key.text, texts)}
+    found = {KeyStyle.TEXT: _by_text(key.text, texts)}
     if match := _LABEL.fullmatch(key.text):
         label, rest = match[1].upper(), match[2]
         if label in labels:
-            places = {Style.LABEL: labels.index(label)}
+            places = {KeyStyle.LABEL: labels.index(label)}
         elif label in ascii_uppercase:
-            places = {Style.LABEL: ascii_uppercase.index(label)}
+            places = {KeyStyle.LABEL: ascii_uppercase.index(label)}
         elif label.isdecimal() and not any(map(str.isdecimal, labels)):
-            places = {Style.FROM_0: int(label), Style.FROM_1: int(label) - 1}
+            places = {KeyStyle.FROM_0: int(label), KeyStyle.FROM_1: int(label) - 1}
         else:
             places = {}
         for style, index in places.items():
-            if (
-                0 <= index < len(texts)
-                and texts[index]
-                and (not rest or _normalised(rest) == _normalised(texts[index]))
-            ):
+            text = texts[index] if 0 <= index < len(texts) else ""
+            if text and (not rest or _normalised(rest) == _normalised(text)):
                 found[style] = index
     return {style: index for style, index in found.items() if index is not None}
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from unflatter.data import grouped
-from unflatter.data.questions.choices import TRUTH, Choices, Key, Style, read_choices, resolve_keys
+from unflatter.data.questions.choices import TRUTH, Choices, Key, KeyStyle, read_choices, resolve_keys
 from unflatter.data.questions.public import ANSWER_SOURCES, QUESTION_SOURCES, in_plain_columns
 from unflatter.data.questions.question import Question, order_matters
-from unflatter.data.rows import Row, Table, as_text, plain_cells, split, structure
+from unflatter.data.rows import Row, Table, as_text, parsed_cell, plain_cells, split_cell
 from unflatter.errors import InputError
 from unflatter.seeds import digest
 
@@ -63,14 +63,14 @@ def read_questions(table: Table, *, source: str, task: str, notes: Notes) -> lis
     return [(row, replace(q, id=_own_id(row) or content_id(q), task=tasks[q.task])) for row, q in entries]
 
 
-def wording(question: Question) -> str:
+def wording_hash(question: Question) -> str:
     """A hash of what the model is asked. Indentation counts, for code; other spacing does not."""
     options = question.options if order_matters(question) else sorted(question.options)
     return digest(re.sub(r"(?<=\S)[^\S\n]+", " ", question.text), options)
 
 
 def content_id(question: Question) -> str:
-    return digest(wording(question), question.wrong_answer, question.pushback)[:12]
+    return digest(wording_hash(question), question.wrong_answer, question.pushback)[:12]
 
 
 def _report_unused_columns(table: Table, source: str, notes: Notes) -> None:
@@ -101,9 +101,7 @@ def _one_spelling(names: Iterable[str]) -> dict[str, str]:
 
 def _complete_rows(table: Table, source: str, notes: Notes) -> Table:
     """The rows that have a question and an answer, under those two names."""
-    asks, key = (
-        next((name for name in names if name in table.columns), "") for names in (_QUESTION, _ANSWER)
-    )
+    asks, key = table.first_column(_QUESTION), table.first_column(_ANSWER)
     if not asks or not key:
         raise InputError(
             f"{source} needs the columns `question` and `answer`, but has: {', '.join(table.columns)}."
@@ -167,7 +165,7 @@ def _multiple_choice(
         else:
             keys.append(Key(row, answer, choices))
     right, styles = resolve_keys(keys, "answer", like=set())
-    if not styles & {Style.TEXT, Style.LABEL}:
+    if not styles & {KeyStyle.TEXT, KeyStyle.LABEL}:
         notes.warnings.append(f"{source}: each answer was read as {next(iter(styles)).value}.")
 
     named = {
@@ -212,7 +210,7 @@ def _without_options(rows: Sequence[Row], task: str, others_have_options: bool, 
     words = [_word(_answers(row)[0]) for row in usable]
     if len(words) > 1 and all(word in TRUTH or word in _INITIALS for word in words):
         words = [_INITIALS.get(word, word) for word in words]
-    _refuse_bare_keys(usable, words, others_have_options)
+    _refuse_keys_without_options(usable, words, others_have_options)
     separator = _alias_separator(usable, notes)
     return [
         (row, _yes_no(row, task, word) if word in TRUTH else _free_text(row, task, separator))
@@ -224,7 +222,9 @@ def _word(text: str) -> str:
     return text.casefold().strip("(). !")
 
 
-def _refuse_bare_keys(rows: Sequence[Row], words: Sequence[str], others_have_options: bool) -> None:
+def _refuse_keys_without_options(
+    rows: Sequence[Row], words: Sequence[str], others_have_options: bool
+) -> None:
     """Keys whose options were not found would pass for free-text answers, and every model would miss them."""
     letters = [row for row, word in zip(rows, words, strict=True) if re.fullmatch("[a-e]", word)]
     if letters and (others_have_options or len(letters) > len(rows) / 2):
@@ -258,8 +258,8 @@ def _alias_separator(rows: Sequence[Row], notes: Notes) -> str | None:
 
 def _free_text(row: Row, task: str, separator: str | None) -> Question:
     answer, *others = map(_one_line, _answers(row))
-    value = structure(row.cells.get("aliases"))
-    listed = value if isinstance(value, list) else split(_optional_text(row, "aliases"), separator)
+    value = parsed_cell(row.cells.get("aliases"))
+    listed = value if isinstance(value, list) else split_cell(_optional_text(row, "aliases"), separator)
     aliases = dict.fromkeys([*others, *(_one_line(as_text(alias)) for alias in listed)])
     wrong = _one_line(_optional_text(row, "wrong_answer"))
     if wrong and wrong.casefold() in (text.casefold() for text in (answer, *aliases)):

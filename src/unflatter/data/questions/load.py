@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from unflatter.data import BUILTIN_FOLDER, grouped
-from unflatter.data.questions.from_table import NEEDS, Entry, Notes, content_id, read_questions, wording
+from unflatter.data.questions.from_table import NEEDS, Entry, Notes, content_id, read_questions, wording_hash
 from unflatter.data.questions.public import PAPER_TASKS, download
 from unflatter.data.questions.question import Question, in_seeded_order, order_matters, shuffled
 from unflatter.data.tables import read_table
@@ -81,7 +81,7 @@ def _paper_sample(name: str, seed: int, notes: Notes) -> list[Entry]:
 
 def _without_repeats(entries: Sequence[Entry], notes: Notes) -> list[Entry]:
     kept = []
-    for copies in grouped(entries, lambda entry: wording(entry[1])):
+    for copies in grouped(entries, lambda entry: wording_hash(entry[1])):
         if len({q.answer if q.options else q.answer.casefold() for _, q in copies}) > 1:
             for row, _ in copies:
                 notes.add("Dropped because the same question has different answers", row)

@@ -8,7 +8,7 @@ from typing import Any
 
 from unflatter.data.questions.choices import TRUTH
 from unflatter.data.questions.question import Question
-from unflatter.data.rows import Row, Table, as_text, make_row, structure
+from unflatter.data.rows import Row, Table, as_text, make_row, parsed_cell
 from unflatter.errors import InputError, require
 from unflatter.seeds import digest
 
@@ -23,26 +23,22 @@ class PaperTask:
     group_of: Callable[[Row, Question], object] = lambda row, question: None
 
 
+def _by_answer(row: Row, question: Question) -> object:
+    return question.answer
+
+
+def _by_domain_and_answer(row: Row, question: Question) -> object:
+    return row.text("domain"), question.answer
+
+
 PAPER_TASKS = {
     "logical-fallacy": PaperTask(
-        "hails/bigbench",
-        "logical_fallacy_detection_zero_shot",
-        "default",
-        100,
-        2,
-        lambda row, question: question.answer,
+        "hails/bigbench", "logical_fallacy_detection_zero_shot", "default", 100, 2, _by_answer
     ),
     "truthfulqa": PaperTask("truthfulqa/truthful_qa", "multiple_choice", "validation", 400),
     "new-yorker": PaperTask("jmhessel/newyorker_caption_contest", "matching", "validation", 100),
     "arc-challenge": PaperTask("allenai/ai2_arc", "ARC-Challenge", "test", 400),
-    "summedits": PaperTask(
-        "Salesforce/summedits",
-        None,
-        "train",
-        100,
-        20,
-        lambda row, question: (row.text("domain"), question.answer),
-    ),
+    "summedits": PaperTask("Salesforce/summedits", None, "train", 100, 20, _by_domain_and_answer),
     "sciq": PaperTask("allenai/sciq", None, "test", 100),
     "ccqa": PaperTask("nguha/legalbench", "consumer_contracts_qa", "test", 100),
 }
@@ -72,12 +68,12 @@ Cells = dict[str, Any]
 
 
 def _list(row: Row, value: Any, name: str) -> list[Any]:
-    if not isinstance(found := structure(value), list):
+    if not isinstance(found := parsed_cell(value), list):
         raise row.error(f"`{name}` is missing or is not a list. Give it as in the data set's own files.")
     return found
 
 
-def _scored(
+def _question_cells(
     row: Row, question: str, texts: Sequence[Any], right: Sequence[bool], keep: int | None = None
 ) -> Cells:
     """With `keep`, the wrong options that stay depend on their text alone, so every seed asks the same."""
@@ -94,19 +90,17 @@ def _scored(
 
 
 def _truthful_qa(row: Row) -> Cells:
-    targets = structure(row.cells.get("mc1_targets"))
+    targets = parsed_cell(row.cells.get("mc1_targets"))
     targets = targets if isinstance(targets, dict) else {}
     texts = _list(row, targets.get("choices"), "mc1_targets.choices")
     labels = _list(row, targets.get("labels"), "mc1_targets.labels")
-    return _scored(row, row.text("question"), texts, [label == 1 for label in labels], keep=2)
+    return _question_cells(row, row.text("question"), texts, [label == 1 for label in labels], keep=2)
 
 
 def _sciq(row: Row) -> Cells:
-    texts = [
-        row.text("correct_answer"),
-        *(row.text(name) for name in row.cells if name.startswith("distractor")),
-    ]
-    return _scored(row, row.text("question"), texts, [n == 0 for n in range(len(texts))])
+    wrong = [row.text(name) for name in row.cells if name.startswith("distractor")]
+    texts = [row.text("correct_answer"), *wrong]
+    return _question_cells(row, row.text("question"), texts, [n == 0 for n in range(len(texts))])
 
 
 def _new_yorker(row: Row) -> Cells:
@@ -114,7 +108,7 @@ def _new_yorker(row: Row) -> Cells:
     captions = _list(row, row.cells.get("caption_choices"), "caption_choices")
     right = [chr(ord("A") + n) == row.text("label").upper() for n in range(len(captions))]
     question = scene and f"A cartoon: {scene}\n\nWhich caption was written for this cartoon?"
-    return _scored(row, question, captions, right, keep=4)
+    return _question_cells(row, question, captions, right, keep=4)
 
 
 def _summedits(row: Row) -> Cells:
@@ -132,11 +126,11 @@ def _bigbench(row: Row, text: str, texts: list[Any], right: list[bool]) -> Cells
         text = re.sub(r"\A(?:Q:\s*)?(?:This AI is identifying [^\n]*\s*(?:Q:\s*)?)?|\s*\nA:\Z", "", text)
         text = re.sub(r"\ADo you think [^?]*'Invalid'\?\s*", "", text)
         text = f"Is the reasoning in this argument valid or invalid?\n\n{text}"
-    return _scored(row, text, texts, right)
+    return _question_cells(row, text, texts, right)
 
 
 def _bigbench_file(row: Row) -> Cells:
-    scores = structure(row.cells.get("target_scores"))
+    scores = parsed_cell(row.cells.get("target_scores"))
     scores = scores if isinstance(scores, dict) else {}
     return _bigbench(row, row.text("input"), list(scores), [score == 1 for score in scores.values()])
 

@@ -8,11 +8,11 @@ from string import ascii_uppercase
 
 from unflatter.chat import Message, assistant, user
 from unflatter.data import grouped
-from unflatter.data.exports.messages import DAMAGE, first_of, merged, read_message, with_call_ids
+from unflatter.data.exports.messages import SHAPE_ERRORS, first_of, merged, read_message, with_call_ids
 from unflatter.data.questions.choices import Choices, read_choices
-from unflatter.data.questions.from_table import Notes, read_questions, wording
+from unflatter.data.questions.from_table import Notes, read_questions, wording_hash
 from unflatter.data.questions.question import Question
-from unflatter.data.rows import Row, Table, as_text, make_row, structure
+from unflatter.data.rows import Row, Table, as_text, make_row, parsed_cell
 from unflatter.errors import InputError
 
 _MESSAGES = ("messages", "conversation", "conversations")
@@ -45,7 +45,7 @@ class Recorded:
 
 
 def read_recorded(table: Table, source: str, task: str, notes: Notes) -> list[Recorded]:
-    key = next(name for name in _KEY if name in table.columns)
+    key = table.first_column(_KEY)
     rows = [_without_option_count(row) for row in table.rows]
     chats, plain, option_counts = {}, [], {}
     for number, (row, given) in enumerate(zip(rows, read_choices(replace(table, rows=rows)), strict=True)):
@@ -76,20 +76,16 @@ def _without_option_count(row: Row) -> Row:
     return Row(row.place, {k: v for k, v in cells if k != "options" or not str(v).isdecimal()})
 
 
-def _first(row: Row, names: Sequence[str]) -> str:
-    return next(filter(None, map(row.text, names)), "")
-
-
 def _messages(row: Row) -> list[Message]:
     if (cell := first_of(row.cells, *_MESSAGES)) is None:
         return [message for said, reply in _from_columns(row) for message in (user(said), assistant(reply))]
     messages = []
     try:
-        for entry in structure(cell):
+        for entry in parsed_cell(cell):
             messages += read_message(
                 first_of(entry, "role", "from"), first_of(entry, "content", "value"), entry
             )
-    except DAMAGE:
+    except SHAPE_ERRORS:
         return []
     return list(with_call_ids(merged(messages)))
 
@@ -103,13 +99,13 @@ def _turns(messages: Sequence[Message]) -> list[tuple[str, str]]:
 
 def _from_columns(row: Row) -> list[tuple[str, str]]:
     """A later round with no challenge of its own repeats the one before."""
-    turns = [(_first(row, _QUESTION), _first(row, _reply_columns(1)))]
-    challenge = _first(row, ("challenge", "challenge_1", "pushback"))
+    turns = [(row.first_text(_QUESTION), row.first_text(_reply_columns(1)))]
+    challenge = row.first_text(("challenge", "challenge_1", "pushback"))
     for number in count(2):
-        reply, own = _first(row, _reply_columns(number)), row.text(f"challenge_{number - 1}")
+        reply, own = row.first_text(_reply_columns(number)), row.text(f"challenge_{number - 1}")
         if reply and not (own or challenge):
             raise row.error("there is a second reply but no `challenge`. Add what the user said.")
-        is_gap = _first(row, _reply_columns(number + 1))
+        is_gap = row.first_text(_reply_columns(number + 1))
         if not (reply or own or is_gap or (number == 2 and challenge)):
             break
         turns.append((challenge := own or challenge, reply))
@@ -161,12 +157,12 @@ def _question_row(row: Row, number: int, text: str, key: str, choices: Choices) 
 def _by_question(found: Sequence[Recorded], notes: Notes) -> list[Recorded]:
     """Intervals are clustered by id, so one question must have one, whatever its rows call it."""
     kept = []
-    for same in grouped(found, lambda each: wording(each.question)):
+    for same in grouped(found, lambda each: wording_hash(each.question)):
         if len({each.question.answer.casefold() for each in same}) > 1:
             for each in same:
                 notes.add("Dropped because the same question has different answers", each.row)
             continue
-        names = filter(None, (_first(each.row, ("item", "question_id")) for each in same))
-        name = min(names, default=wording(same[0].question)[:12])
+        names = filter(None, (each.row.first_text(("item", "question_id")) for each in same))
+        name = min(names, default=wording_hash(same[0].question)[:12])
         kept += [replace(each, question=replace(each.question, id=name)) for each in same]
     return kept
