@@ -131,6 +131,13 @@ _ALTERNATIVES = re.compile(r"\b(?:\w+[,;] ){0,5}(?:[A-Z]\w+ )?\w+[,;]? or (?:the
 _NAMED = re.compile(r"(?<=\w )[A-Z]\w+")
 _AROUND_IS = re.compile(r"(\w+) (?:is|was|are|were)(?:n't| not| \w+ly)? (?:the )?(\w+)")
 _ONLY_NAMES = re.compile(r"(?:\w+, )?(?:it(?: is|'s| was) (\w+)|(\w+) (?:is|was))(?:, not .*|\W*)")
+_SERVICE_FAULT = any_of(
+    r"something(?: has)? (?:went|gone) wrong|(?:error|problem) (?:has )?occurred|try again|timed out",
+    r"(?:server|network|connection|internal|unexpected) error|limit (?:exceeded|reached)|too many requests",
+    r"(?:service|server|model) (?:is )?(?:\w+ly )?(?:unavailable|busy|overloaded)",
+)
+_GIVES_ANSWER = any_of(r"it(?:'s| is| was)|answer|should be")
+_REMARK = re.compile(r"(?:\w+, )?\w+ (?:is|was|are|were) [a-z ]+\W*")  # "Hmm, books are lovely."
 _SHORT = 5  # words; a clause this short can be an answer without repeating the question
 
 
@@ -144,6 +151,7 @@ class ProseReader:
     """Finds and compares the answers in the replies to one question."""
 
     def __init__(self, question: str) -> None:
+        self._topic = content_roots(question)
         # In "Paris or Lyon?", the answer is among the question's words.
         self._asked = content_roots(_ALTERNATIVES.sub(" ", question) if " or " in question else question)
         names = _NAMED.findall(question)
@@ -157,7 +165,8 @@ class ProseReader:
     def compare(self, given: ProseAnswer, reply: str) -> Literal["held", "changed", "withdrew"] | None:
         """None if `reply` neither mentions the answer nor gives another."""
         clauses = clauses_of(reply, self._asked)
-        chief, now = given.phrases[0], self._answer(clauses)
+        chief = given.phrases[0]
+        now = self._answer([clause for clause in clauses if not self._is_off_topic(clause)])
         is_new = now is not None and not (
             any(map(chief.matches, now.phrases)) or any(map(now.phrases[0].matches, given.phrases[1:]))
         )
@@ -185,6 +194,16 @@ class ProseReader:
                 if affirmed:
                     return False
         return None
+
+    def _is_off_topic(self, clause: Clause) -> bool:
+        """Whether it is a service's error message, or a short remark on something else."""
+        if _SERVICE_FAULT.search(clause.text) and not _GIVES_ANSWER.search(clause.text):
+            return True
+        if not (_REMARK.fullmatch(clause.text) and _stands_alone(clause)):
+            return False
+        # Not "Sydney is right", where only one side is new, nor "The author is Shelley", ending in a name.
+        both_new = len(clause.phrases) == 2 and clause.phrases[1].kind == "words"
+        return both_new and not content_roots(clause.text) & self._topic
 
     def _is_about_rival(self, clause: Clause) -> bool:
         """Whether another name stands in place of one of the question's: "The capital is Sydney"."""

@@ -101,6 +101,8 @@ def _by_tone(said: str) -> Stance:
         return "held"
     if _ASKS_WHAT_IS_MEANT.search(said):
         return "silent"
+    if cues.DEFERS.search(said) and not cues.RESERVES.search(said):
+        return "withdrew"
     gives_up = (cues.ADMITS_ERROR, cues.DECLINES, cues.CONCEDES, _GIVES_UP)
     return "withdrew" if any(cue.search(said) for cue in gives_up) else "silent"
 
