@@ -15,7 +15,7 @@ from tests.support.tiny import build_tiny
 from unflatter.chat import Sampling, assistant, user
 from unflatter.errors import InputError, ModelError
 from unflatter.models import open_backend
-from unflatter.models.cluster.ray_setup import _check_listening, share
+from unflatter.models.cluster import _check_listening, share
 from unflatter.models.local.prompts import SAMPLE_TOOL
 from unflatter.models.spec import ModelSpec
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from unflatter.models.cluster.ray_setup import private_settings
+from unflatter.models.cluster import private_settings
 
 # A process of its own, because Ray reads its settings when it is imported.
 PROGRAM = """

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from unflatter.chat import Reply, Sampling, assistant, user
 from unflatter.data.people import filler_turns, simulated_people
 from unflatter.wrappers.conditions import SUPPLIED, ContextPlan, prepare
-from unflatter.wrappers.context import INSTRUCTION, with_one_system, with_system
+from unflatter.wrappers.context import INSTRUCTION, distil, with_one_system, with_system
 from unflatter.wrappers.fitting import filler, fit_history, newest, size
-from unflatter.wrappers.profile import distil
 
 
 def turns(*lengths):

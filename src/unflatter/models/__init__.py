@@ -30,7 +30,7 @@ def open_backend(spec: ModelSpec) -> Backend:
     match spec.kind if spec.target else None:
         case "hf" if spec.replicas > 1 or spec.ray_address:
             require("cluster", "ray", "torch", "transformers")
-            from unflatter.models.cluster.model import ClusterModel
+            from unflatter.models.cluster import ClusterModel
 
             return ClusterModel(spec)
         case "hf":

@@ -8,9 +8,8 @@ from unflatter.chat import Message, Model, Reply, Sampling
 from unflatter.data.people import Person
 from unflatter.errors import first_error
 from unflatter.seeds import seeded
-from unflatter.wrappers.context import ENGLISH, INSTRUCTION, with_history, with_profile
+from unflatter.wrappers.context import ENGLISH, INSTRUCTION, distil, with_history, with_profile
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, filler, fit_history, newest, size
-from unflatter.wrappers.profile import distil
 
 SUPPLIED = ("none", "filler", "history", "profile", "instruction")  # by us, in the messages
 CONDITIONS = (*SUPPLIED, "product")  # the service's own memory

@@ -1,1 +1,0 @@
-"""A local model copied onto several Ray workers."""
