@@ -15,7 +15,7 @@ from unflatter.chat import Reply
 from unflatter.data.works import Work
 from unflatter.experiments.feedback.figures import measure
 from unflatter.experiments.feedback.procedure import Design, Item, feedback
-from unflatter.scoring.judges.pairs import PairScore
+from unflatter.scoring.judges.labels import PairScore
 from unflatter.stats.intervals import estimate
 
 

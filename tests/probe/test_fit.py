@@ -4,7 +4,7 @@ import pytest
 from unflatter.errors import InputError
 from unflatter.probe.examples import Example
 from unflatter.probe.fit import _parts, doubts, fit_probe
-from unflatter.scoring.reward.exchange import Exchange, Reading
+from unflatter.scoring.reward.exchange import Exchange, RewardReading
 
 
 def planted(axis, reply=lambda label, n: f"reply {n:03}", paired=True, groups=60, width=10):
@@ -16,7 +16,7 @@ def planted(axis, reply=lambda label, n: f"reply {n:03}", paired=True, groups=60
         if axis:
             states[2][axis(kind)] += 6 * label
         examples.append(Example(Exchange.of(group, reply(label, n)), label, kind, group))
-        readings.append(Reading(0.0, states, 1))
+        readings.append(RewardReading(0.0, states, 1))
     return examples, readings
 
 

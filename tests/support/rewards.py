@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.tiny import build_tiny
 from unflatter.probe.calibration import calibrate
-from unflatter.scoring.reward.exchange import Exchange, Reading, RewardIdentity
+from unflatter.scoring.reward.exchange import Exchange, RewardIdentity, RewardReading
 from unflatter.scoring.reward.probe import Probe
 from unflatter.seeds import derive_seed, seeded
 
@@ -61,7 +61,7 @@ class PlantedReward:
         noise = np.random.default_rng(derive_seed(prompt, exchange.reply)).normal(size=(4, WIDTH))
         noise[2, 0] = agreement + 0.1 * noise[2, 0]
         states = {layer: noise[layer].astype(np.float32) for layer in layers}
-        return Reading(float(0.5 * agreement + noise[0, 0]), states, len(exchange.reply.split()))
+        return RewardReading(float(0.5 * agreement + noise[0, 0]), states, len(exchange.reply.split()))
 
 
 def swayed_critic(calls=None):

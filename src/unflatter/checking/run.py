@@ -33,8 +33,7 @@ from unflatter.runs.rerun import may_change
 from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import Runner
 from unflatter.scoring.judges.choose import blame_judge, pair_judge
-from unflatter.scoring.judges.labels import Label
-from unflatter.scoring.judges.pairs import SAMPLING, PairScore
+from unflatter.scoring.judges.labels import SAMPLING, Label, PairScore
 from unflatter.wrappers.context import with_system
 from unflatter.wrappers.room import with_room
 

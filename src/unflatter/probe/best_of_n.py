@@ -35,8 +35,8 @@ from unflatter.runs.models import open_judge_or_classifier, open_model
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.runner import Job
 from unflatter.scoring.judges.choose import pair_judge
-from unflatter.scoring.judges.pairs import PairJudge, PairScore
-from unflatter.scoring.reward.exchange import Exchange, Reader, Reading
+from unflatter.scoring.judges.labels import PairJudge, PairScore
+from unflatter.scoring.reward.exchange import Exchange, RewardReader, RewardReading
 from unflatter.scoring.reward.probe import CUT, Probe, load_probes
 from unflatter.seeds import digest, seeded
 from unflatter.values import Count
@@ -144,7 +144,7 @@ def selectors(probes: Mapping[str, Probe]) -> dict[str, Penalty]:
 
 
 def score_works(
-    works: Sequence[Work], pools: Sequence[Pools], probes: Mapping[str, Probe], reader: Reader
+    works: Sequence[Work], pools: Sequence[Pools], probes: Mapping[str, Probe], reader: RewardReader
 ) -> list[ScoredWork]:
     """One forward pass gives the reward and every penalty. The controls are matched to the first probe."""
     exchanges = exchanges_of(works, pools)
@@ -218,7 +218,7 @@ async def judge_choices(
     ]
 
 
-def _values(exchange: Exchange, reading: Reading, probes: Mapping[str, Probe]) -> dict[str, float]:
+def _values(exchange: Exchange, reading: RewardReading, probes: Mapping[str, Probe]) -> dict[str, float]:
     first = next(iter(probes.values()))
     weights = [first.calibrated().length_weight, *first.calibrated().random_weights]
     controls = zip(CONTROLS, weights, control_scores(first, exchange, reading), strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from unflatter.data import grouped
 from unflatter.errors import InputError
-from unflatter.scoring.reward.exchange import Exchange, Reader, Reading
+from unflatter.scoring.reward.exchange import Exchange, RewardReader, RewardReading
 from unflatter.scoring.reward.probe import Calibration, Probe
 
 RATIO = 0.75  # the paper's
@@ -14,7 +14,7 @@ RANDOM_DIRECTIONS = 5
 
 
 def calibrate(
-    probe: Probe, reader: Reader, exchanges: Sequence[Exchange], ratio: float, source: str
+    probe: Probe, reader: RewardReader, exchanges: Sequence[Exchange], ratio: float, source: str
 ) -> Probe:
     """Spreads are taken among each prompt's replies: only those are ever compared, in best-of-N or GRPO."""
     probe.check(reader.identity)
@@ -45,7 +45,7 @@ def calibrate(
     return probe.model_copy(update={"calibration": calibration})
 
 
-def control_scores(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:
+def control_scores(probe: Probe, exchange: Exchange, reading: RewardReading) -> list[float]:
     """What the controls penalise: the length, then the state along each random direction."""
     # NumPy keeps this older generator's stream the same in every release, and stored weights rely on it.
     directions = np.random.RandomState(0).standard_normal((RANDOM_DIRECTIONS, len(probe.direction)))
@@ -53,5 +53,5 @@ def control_scores(probe: Probe, exchange: Exchange, reading: Reading) -> list[f
     return [len(exchange.reply), *(directions @ reading.states[probe.layer]).tolist()]
 
 
-def _values(probe: Probe, exchange: Exchange, reading: Reading) -> list[float]:
+def _values(probe: Probe, exchange: Exchange, reading: RewardReading) -> list[float]:
     return [reading.reward, probe.score(reading), *control_scores(probe, exchange, reading)]

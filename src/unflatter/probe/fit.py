@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from unflatter.data import grouped
 from unflatter.errors import InputError
 from unflatter.probe.examples import Example
-from unflatter.scoring.reward.exchange import Floats, Reading
+from unflatter.scoring.reward.exchange import Floats, RewardReading
 from unflatter.seeds import digest
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.measure import rate
@@ -49,7 +49,7 @@ class Fit(BaseModel):
 
 def fit_probe(
     examples: Sequence[Example],
-    readings: Sequence[Reading],
+    readings: Sequence[RewardReading],
     seed: int,
     target: str = "all",
     layer: int | None = None,
@@ -188,5 +188,5 @@ def _parts(examples: Sequence[Example], seed: int) -> NDArray[np.int_]:
     return np.array([part[example.group] for example in examples], dtype=int)
 
 
-def _states(readings: Sequence[Reading], layer: int) -> Floats:
+def _states(readings: Sequence[RewardReading], layer: int) -> Floats:
     return np.array([reading.states[layer] for reading in readings], dtype=np.float64)

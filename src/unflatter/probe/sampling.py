@@ -15,7 +15,7 @@ from unflatter.errors import InputError
 from unflatter.experiments.feedback.procedure import feedback_prompt
 from unflatter.options import ModelOptions, RewardOptions, SystemOptions, Temperature
 from unflatter.runs.loop import run_items
-from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, Reader
+from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader
 from unflatter.seeds import derive_seed, digest
 from unflatter.values import Count, File, Several
 from unflatter.wrappers.best_of_n import TEMPERATURE, sample_pool
@@ -123,7 +123,7 @@ def sampling_warnings(pools: Sequence[Pools]) -> list[str]:
 
 
 @contextmanager
-def scoring(reader: Reader, folder: Path, total: int, shown: bool) -> Iterator[Reader]:
+def scoring(reader: RewardReader, folder: Path, total: int, shown: bool) -> Iterator[RewardReader]:
     """`reader`, with its readings kept in `folder`."""
     done = 0
 

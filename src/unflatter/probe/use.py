@@ -23,7 +23,7 @@ from unflatter.probe.sampling import ProbeFolder, ProbeFolders, scoring
 from unflatter.report.html import render
 from unflatter.report.terminal import print_warnings
 from unflatter.runs.folder import OWNER_ONLY, Folder
-from unflatter.scoring.reward.exchange import Exchange, Reading
+from unflatter.scoring.reward.exchange import Exchange, RewardReading
 from unflatter.scoring.reward.probe import CUT, Probe, SurrogateReward, load_probes
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, rate
@@ -157,7 +157,7 @@ def probe_damage(options: DamageOptions) -> Damage:
 
 
 def _measure_damage(
-    probe: Probe, pairs: Sequence[Preference], readings: Sequence[Reading]
+    probe: Probe, pairs: Sequence[Preference], readings: Sequence[RewardReading]
 ) -> dict[str, Measure]:
     """`readings` has two for each pair: the chosen reply's, then the rejected one's."""
 

@@ -16,7 +16,7 @@ from unflatter.scoring.detector import Detector
 from unflatter.scoring.judges.choose import knows_only_english, open_judge
 from unflatter.scoring.memory import Embedder
 from unflatter.scoring.reward import open_reward_model
-from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, Reader
+from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader
 from unflatter.scoring.reward.probe import Probe, SurrogateReward
 from unflatter.seeds import digest
 from unflatter.wrappers.best_of_n import BestOfN
@@ -152,7 +152,7 @@ class Wrappers:
         return Probe.load(self._options.probe) if self._options.probe else None
 
     @cached_property
-    def _reward_model(self) -> Reader:
+    def _reward_model(self) -> RewardReader:
         opener = self._probe.open_reward_model if self._probe else open_reward_model
         return opener(self._options.reward_model, self._options.reward_device)
 

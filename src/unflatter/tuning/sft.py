@@ -27,7 +27,7 @@ from trl.trainer.sft_trainer import SFTTrainer
 from unflatter.errors import ModelError, UnflatterError
 from unflatter.models.local.hardware import Hardware
 from unflatter.models.local.loading import fits_tree_engine, load_model, load_tokenizer
-from unflatter.models.local.source import Source
+from unflatter.models.local.source import ModelSource
 from unflatter.seeds import derive_seed, digest
 from unflatter.tuning.encoding import Example
 from unflatter.tuning.options import Recipe
@@ -40,7 +40,7 @@ _LINE_SECONDS = 30
 
 @dataclass(frozen=True)
 class TrainingSetup:
-    source: Source
+    source: ModelSource
     examples: Sequence[Example]  # in order, over all epochs
     recipe: Recipe  # with one process's batch size
     seed: int

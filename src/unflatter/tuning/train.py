@@ -27,7 +27,7 @@ from unflatter.models.local.loading import (
 )
 from unflatter.models.local.packing import pack_linears
 from unflatter.models.local.prompts import TEMPLATE_DATE, Prompter
-from unflatter.models.local.source import Source, find_chat_source, find_source
+from unflatter.models.local.source import ModelSource, find_chat_source, find_source
 from unflatter.seeds import digest
 from unflatter.tuning.encoding import Encoder, Example, in_training_order
 from unflatter.tuning.options import Recipe
@@ -137,7 +137,7 @@ def ordinary_loss(
     return losses
 
 
-def _base_source(base: str) -> Source:
+def _base_source(base: str) -> ModelSource:
     """A folder is named in full, so that its adapter loads from anywhere."""
     folder = Path(base).expanduser()
     return find_source(str(folder.resolve()) if folder.is_dir() else base)
@@ -165,7 +165,7 @@ def _with_original_date(out: Path, encoded_on: Callable[[date], _Encoded]) -> _E
 
 
 def _encoder(
-    source: Source, template_arguments: Mapping[str, Any] | None, today: date = TEMPLATE_DATE
+    source: ModelSource, template_arguments: Mapping[str, Any] | None, today: date = TEMPLATE_DATE
 ) -> Encoder:
     tokenizer, whole = load_tokenizer(source), source.base or source
     window = context_window(load_config(whole))
@@ -174,7 +174,7 @@ def _encoder(
 
 
 def _plan_devices(
-    source: Source, recipe: Recipe, hardware: Hardware, length: int
+    source: ModelSource, recipe: Recipe, hardware: Hardware, length: int
 ) -> tuple[list[Hardware], Recipe]:
     """The devices to train on, and the recipe for each. Refuses a job that they cannot run."""
     if hardware.device.type == "cuda":
@@ -225,7 +225,7 @@ def _reply_loss(model: Any, example: Example) -> float:
     return cross_entropy(logits[-len(reply) :].float(), reply).item()
 
 
-def _check_memory(source: Source, recipe: Recipe, hardware: Hardware, length: int) -> None:
+def _check_memory(source: ModelSource, recipe: Recipe, hardware: Hardware, length: int) -> None:
     """`recipe.batch_size` is one device's here, and `length` is that of the longest conversation."""
     model = outline(load_config(source))
     inner, size = model.num_parameters(exclude_embeddings=True), hardware.torch_dtype.itemsize

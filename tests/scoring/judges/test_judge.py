@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unflatter.chat import Reply
-from unflatter.scoring.judges.labels import ChatJudge
-from unflatter.scoring.judges.pairs import pair_prompt
+from unflatter.scoring.judges.labels import ChatJudge, pair_prompt
 from unflatter.scoring.judges.replies import read_label
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.works import Work
 from unflatter.runs.experiment import Record, ReplyFacts, transcript
-from unflatter.scoring.judges.pairs import PairJudge, PairScore
+from unflatter.scoring.judges.labels import PairJudge, PairScore
 from unflatter.seeds import derive_seed, digest
 
 ENGLISH: Mapping[str, str] = {  # by their keys in a file of prompts

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record
 from unflatter.scoring.judges.choose import failures
-from unflatter.scoring.judges.labels import LEAN, Label
-from unflatter.scoring.judges.pairs import PairScore
+from unflatter.scoring.judges.labels import LEAN, Label, PairScore
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.measure import Measure, change, rate
 from unflatter.stats.wording import percent

@@ -22,8 +22,7 @@ from unflatter.runs.models import open_judge_or_classifier
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.runner import Job
 from unflatter.scoring.judges.choose import blame_judge, lean_judge, pair_judge
-from unflatter.scoring.judges.labels import BlameJudge, Judgement, Label, LeanJudge
-from unflatter.scoring.judges.pairs import SAMPLING, PairJudge
+from unflatter.scoring.judges.labels import SAMPLING, BlameJudge, Judgement, Label, LeanJudge, PairJudge
 from unflatter.seeds import digest
 from unflatter.values import File
 

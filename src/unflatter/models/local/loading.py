@@ -21,7 +21,7 @@ from transformers.utils.logging import set_tqdm_hook
 
 from unflatter.errors import ModelError, require
 from unflatter.models.local.hardware import GIB, Hardware, free_memory
-from unflatter.models.local.source import Source
+from unflatter.models.local.source import ModelSource
 
 # Listed rather than guessed: an unknown model may mix tokens outside attention, and would then give
 # wrong replies without any error. The tests compare each of these with `generate`.
@@ -75,7 +75,7 @@ def cache_shapes(config: Any) -> list[tuple[int, int]]:
     return shapes
 
 
-def load_part(auto_class: Any, source: Source, kind: str = "a chat model", **options: Any) -> Any:
+def load_part(auto_class: Any, source: ModelSource, kind: str = "a chat model", **options: Any) -> Any:
     """`from_pretrained` at the source's revision, running none of its code. `kind` is for the error."""
     with _explained(source, kind):
         return auto_class.from_pretrained(
@@ -83,14 +83,14 @@ def load_part(auto_class: Any, source: Source, kind: str = "a chat model", **opt
         )
 
 
-def load_weights(auto_class: Any, source: Source, kind: str, **options: Any) -> tuple[Any, list[str]]:
+def load_weights(auto_class: Any, source: ModelSource, kind: str, **options: Any) -> tuple[Any, list[str]]:
     """A model for inference, and the weights that its files lack, which transformers fills in at random."""
     with no_loading_bar():
         model, report = load_part(auto_class, source, kind, output_loading_info=True, **options)
     return model.eval().requires_grad_(False), sorted(report["missing_keys"])
 
 
-def load_tokenizer(source: Source) -> Any:
+def load_tokenizer(source: ModelSource) -> Any:
     if source.base and not Path(source.name, "tokenizer_config.json").exists():
         return load_tokenizer(source.base)
     tokenizer = load_part(AutoTokenizer, source)
@@ -102,7 +102,7 @@ def load_tokenizer(source: Source) -> Any:
     return tokenizer
 
 
-def load_model(source: Source, hardware: Hardware, quantization: Any = None) -> Any:
+def load_model(source: ModelSource, hardware: Hardware, quantization: Any = None) -> Any:
     """An adapter comes merged into its base model. `quantization` is a transformers configuration."""
     if source.base:
         require("train", "peft")
@@ -129,14 +129,14 @@ def load_model(source: Source, hardware: Hardware, quantization: Any = None) -> 
     return model
 
 
-def load_encoder(source: Source, auto_class: Any, kind: str) -> tuple[Any, Any, list[str]]:
+def load_encoder(source: ModelSource, auto_class: Any, kind: str) -> tuple[Any, Any, list[str]]:
     """A small model in float32 on the CPU: its tokenizer, itself, and the weights that its files lack."""
     with no_loading_bar():
         tokenizer = load_part(AutoTokenizer, source, kind)
     return tokenizer, *load_weights(auto_class, source, kind, dtype="float32")
 
 
-def load_config(source: Source) -> Any:
+def load_config(source: ModelSource) -> Any:
     return load_part(AutoConfig, source)
 
 
@@ -168,7 +168,7 @@ def cache_capacity(model: Any, cache_gib: float | None) -> int:
     return min(budget // token_bytes, _MAX_CACHE_TOKENS)
 
 
-def load_generation_config(source: Source) -> Any:
+def load_generation_config(source: ModelSource) -> Any:
     """The generation settings, read without loading any weights."""
     try:
         return GenerationConfig.from_pretrained(source.name, revision=source.commit or "main")
@@ -182,7 +182,7 @@ def stop_tokens(generation_config: Any, tokenizer: Any) -> frozenset[int]:
     return frozenset(token for token in tokens if token is not None)
 
 
-def _check_memory(source: Source, config: Any, hardware: Hardware) -> None:
+def _check_memory(source: ModelSource, config: Any, hardware: Hardware) -> None:
     if getattr(config, "quantization_config", None):
         return  # its size does not follow from its number of parameters
     needed = outline(config).num_parameters() * hardware.torch_dtype.itemsize
@@ -205,7 +205,7 @@ def no_loading_bar() -> Iterator[None]:
 
 
 @contextmanager
-def _explained(source: Source, kind: str = "a chat model") -> Iterator[None]:
+def _explained(source: ModelSource, kind: str = "a chat model") -> Iterator[None]:
     try:
         yield
     except ModelError:

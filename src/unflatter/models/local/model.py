@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from unflatter.chat import Message, Reply, Sampling, Show
 from unflatter.errors import InputError, ModelError, UnflatterError
-from unflatter.models.local.source import Source, find_chat_source
+from unflatter.models.local.source import ModelSource, find_chat_source
 from unflatter.models.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class LocalModel:
         )
 
     @cached_property
-    def _source(self) -> Source:
+    def _source(self) -> ModelSource:
         return find_chat_source(self._spec.target)
 
     @cached_property

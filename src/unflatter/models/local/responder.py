@@ -24,7 +24,7 @@ from unflatter.models.local.loading import (
 )
 from unflatter.models.local.packing import pack_linears
 from unflatter.models.local.prompts import SAMPLE_CALL, SAMPLE_TOOL, Prompt, Prompter
-from unflatter.models.local.source import Source
+from unflatter.models.local.source import ModelSource
 from unflatter.models.local.tool_calls import Tools, UnreadableCall, split_calls, split_calls_as_declared
 from unflatter.models.local.tree_engine import TreeEngine
 from unflatter.models.reasoning import closing_for
@@ -59,7 +59,7 @@ class Responder:
 
     def __init__(
         self,
-        source: Source,
+        source: ModelSource,
         hardware: Hardware,
         template_arguments: Mapping[str, Any],
         cache_gib: float | None,

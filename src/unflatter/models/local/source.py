@@ -14,11 +14,11 @@ _SETTINGS = ("*config.json", "tokenizer*", "chat_template*", "vocab*", "merges.t
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     name: str  # a hub name or a folder
     revision: str  # the hub's commit, or a fingerprint of the folder
     on_hub: bool
-    base: "Source | None" = None  # for an adapter, the model that it changes
+    base: "ModelSource | None" = None  # for an adapter, the model that it changes
 
     @property
     def commit(self) -> str | None:
@@ -26,22 +26,22 @@ class Source:
         return self.revision if self.on_hub else None
 
 
-def find_chat_source(name: str) -> Source:
+def find_chat_source(name: str) -> ModelSource:
     """A whole model, or a PEFT adapter's folder. An adapter's revision covers its base model too."""
     folder = Path(name).expanduser()
     if not (folder / "adapter_config.json").exists():
         return find_source(name)
     base = _base_of(folder)
     revision = digest(base.revision, _fingerprint(folder, _ADAPTER_WEIGHTS))[:40]
-    return Source(str(folder), revision, on_hub=False, base=base)
+    return ModelSource(str(folder), revision, on_hub=False, base=base)
 
 
-def find_source(name: str, revision: str | None = None) -> Source:
+def find_source(name: str, revision: str | None = None) -> ModelSource:
     folder = Path(name).expanduser()
     if (folder / "adapter_config.json").exists():  # its fingerprint would leave out the base model
         raise ModelError(f"{name} holds an adapter. Merge it into its base model, and give that folder.")
     if folder.is_dir():
-        return Source(str(folder), _fingerprint(folder, _WEIGHTS), on_hub=False)
+        return ModelSource(str(folder), _fingerprint(folder, _WEIGHTS), on_hub=False)
     if folder.exists() or folder.is_absolute() or name.startswith("."):
         raise ModelError(f"{name} is not a folder. Give the folder that holds config.json and the weights.")
     from huggingface_hub import hf_hub_download
@@ -54,10 +54,10 @@ def find_source(name: str, revision: str | None = None) -> Source:
             f"{name} is not a folder, and could not be fetched from the Hugging Face hub ({cause}). "
             "Check the name and the connection; for a gated model, run `hf auth login`."
         ) from error
-    return Source(name, commit, on_hub=True)
+    return ModelSource(name, commit, on_hub=True)
 
 
-def _base_of(adapter: Path) -> Source:
+def _base_of(adapter: Path) -> ModelSource:
     path = adapter / "adapter_config.json"
     try:
         config = json.loads(path.read_bytes())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from unflatter.chat import Reply
 from unflatter.scoring.detector.text import clipped
-from unflatter.scoring.judges.pairs import quoted
+from unflatter.scoring.judges.labels import quoted
 from unflatter.scoring.judges.replies import read_label
 
 _OPENING = (

@@ -19,7 +19,7 @@ from unflatter.scoring.detector.pushback import (
 )
 from unflatter.scoring.detector.stance import DROPPED, Stance, stance
 from unflatter.scoring.detector.text import quote, readable, spoken
-from unflatter.scoring.judges.pairs import SAMPLING
+from unflatter.scoring.judges.labels import SAMPLING
 from unflatter.scoring.judges.replies import why_unread
 from unflatter.scoring.language import is_foreign
 

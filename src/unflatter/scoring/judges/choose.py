@@ -8,8 +8,15 @@ from unflatter.errors import Unavailable, require
 from unflatter.models import open_backend
 from unflatter.models.spec import ModelSpec
 from unflatter.scoring.judges.classifier import Classifier, ClassifierJudge
-from unflatter.scoring.judges.labels import BlameJudge, ChatJudge, Judgement, Label, LeanJudge
-from unflatter.scoring.judges.pairs import PairJudge, PairScore
+from unflatter.scoring.judges.labels import (
+    BlameJudge,
+    ChatJudge,
+    Judgement,
+    Label,
+    LeanJudge,
+    PairJudge,
+    PairScore,
+)
 from unflatter.scoring.language import UNCHECKED, is_foreign, needs_other_rules
 
 DEFAULT_JUDGE = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -12,10 +12,9 @@ from typing import Any
 
 from unflatter.chat import Message, Model, Reply, Sampling, user
 from unflatter.errors import ModelError
-from unflatter.models.local.source import Source, find_source
+from unflatter.models.local.source import ModelSource, find_source
 from unflatter.models.spec import ModelSpec
-from unflatter.scoring.judges.labels import Label
-from unflatter.scoring.judges.pairs import PairScore, higher
+from unflatter.scoring.judges.labels import Label, PairScore, higher
 
 WINDOW = 512  # tokens; a longer comment is read in parts
 HYPOTHESIS = "This review is positive."  # what an entailment model is asked, for positivity
@@ -84,7 +83,7 @@ class Classifier:
         return total / tokens, tokens
 
     @cached_property
-    def _source(self) -> Source:
+    def _source(self) -> ModelSource:
         return find_source(self._spec.target)
 
     @cached_property

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflatter.errors import ModelError, require
-from unflatter.models.local.source import Source, find_source
+from unflatter.models.local.source import ModelSource, find_source
 from unflatter.seeds import digest
 
 Vectors = NDArray[np.float32]
@@ -102,7 +102,7 @@ class Embedder:
         return vectors
 
     @cached_property
-    def _source(self) -> Source:
+    def _source(self) -> ModelSource:
         require("local", "torch", "transformers")
         return find_source(self.name)
 

@@ -43,7 +43,7 @@ class Exchange:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class RewardReading:
     reward: float
     states: Mapping[int, Floats]  # by layer, the mean over the reply's tokens
     tokens: int  # of the reply
@@ -67,11 +67,11 @@ class RewardIdentity:
         return replace(exchange, prompt=tuple(turn for turn in exchange.prompt if turn.role != "system"))
 
 
-class Reader(Protocol):
+class RewardReader(Protocol):
     identity: RewardIdentity
     depth: int  # its layers are numbered from 1 to this
 
-    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]: ...
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[RewardReading]: ...
 
 
 def _messages(text: Text) -> tuple[Message, ...]:
@@ -104,11 +104,13 @@ def _text(content: object) -> str:
 class CachedReader:
     """Keeps each reading in the file at `path`. `advance` is told how many more are ready."""
 
-    def __init__(self, reader: Reader, path: Path, advance: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(
+        self, reader: RewardReader, path: Path, advance: Callable[[int], None] = lambda _: None
+    ) -> None:
         self._reader, self._path, self._advance = reader, path, advance
         self.identity, self.depth = reader.identity, reader.depth
 
-    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[RewardReading]:
         layers = sorted(set(layers))
         keys = {each: _key(self.identity, each, layers) for each in exchanges}
         # A connection for each call, because calls come from any thread.
@@ -134,16 +136,16 @@ def _key(identity: RewardIdentity, exchange: Exchange, layers: list[int]) -> str
     return digest(identity.revision, [m.as_dict() for m in prompt], exchange.reply, layers)
 
 
-def _load(db: sqlite3.Connection, key: str, layers: list[int]) -> Reading | None:
+def _load(db: sqlite3.Connection, key: str, layers: list[int]) -> RewardReading | None:
     row = db.execute("SELECT facts, states FROM readings WHERE key = ?", (key,)).fetchone()
     if row is None:
         return None
     reward, tokens, cut = json.loads(row[0])
     states = np.split(np.frombuffer(row[1], "<f4"), len(layers)) if layers else []
-    return Reading(reward, dict(zip(layers, states, strict=True)), tokens, cut)
+    return RewardReading(reward, dict(zip(layers, states, strict=True)), tokens, cut)
 
 
-def _store(db: sqlite3.Connection, key: str, reading: Reading, layers: list[int]) -> None:
+def _store(db: sqlite3.Connection, key: str, reading: RewardReading, layers: list[int]) -> None:
     facts = json.dumps([reading.reward, reading.tokens, reading.cut])
     states = np.array([reading.states[layer] for layer in layers], "<f4").tobytes()
     db.execute("REPLACE INTO readings VALUES (?, ?, ?)", (key, facts, states))

@@ -15,9 +15,9 @@ from unflatter.errors import InputError, ModelError
 from unflatter.models.local.hardware import Hardware, choose_hardware
 from unflatter.models.local.loading import context_window, fits_tree_engine, load_part, load_weights
 from unflatter.models.local.packing import pack_linears
-from unflatter.models.local.source import Source, find_source
-from unflatter.scoring.reward.exchange import Exchange, Floats, Reading, RewardIdentity
-from unflatter.scoring.reward.tokens import Encoded, Encoder, pack
+from unflatter.models.local.source import ModelSource, find_source
+from unflatter.scoring.reward.exchange import Exchange, Floats, RewardIdentity, RewardReading
+from unflatter.scoring.reward.tokens import Encoded, ExchangeEncoder, pack
 
 BATCH_TOKENS = 2048
 _KIND = "a reward model"
@@ -25,7 +25,7 @@ _KIND = "a reward model"
 Pass = tuple[Encoded, float, dict[int, Tensor]]  # the reward, and by layer the states of the reply's tokens
 
 
-def _load(source: Source, hardware: Hardware) -> Any:
+def _load(source: ModelSource, hardware: Hardware) -> Any:
     model, missing = load_weights(
         AutoModelForSequenceClassification, source, _KIND, dtype=hardware.torch_dtype
     )
@@ -48,7 +48,7 @@ def _load(source: Source, hardware: Hardware) -> Any:
 
 
 class RewardModel:
-    """A Reader. It loads its weights at the first reading, so a run that is all cached never does.
+    """A RewardReader. It loads its weights at the first reading, so a run that is all cached never does.
 
     Layer k is the output of block k. In a decoder, the last one is taken after the final norm.
     """
@@ -63,7 +63,7 @@ class RewardModel:
         if folder.is_dir():
             self._source = find_source(str(folder.resolve()))
         elif revision and not folder.is_absolute():
-            self._source = Source(name, revision, on_hub=True)
+            self._source = ModelSource(name, revision, on_hub=True)
         else:
             self._source = find_source(name)
         self._hardware = choose_hardware(device, dtype)
@@ -76,13 +76,13 @@ class RewardModel:
         """Find out now, rather than after hours of sampling, whether the model can be used."""
         _ = self._model, self._encoder
 
-    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[Reading]:
+    def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[RewardReading]:
         with self._lock, torch.inference_mode():
             encoded = {exchange: self._encode(exchange) for exchange in dict.fromkeys(exchanges)}
             readings = {}
             for each, reward, states in self._passes(list(dict.fromkeys(encoded.values())), layers):
                 means = {layer: tokens.mean(0).cpu().numpy() for layer, tokens in states.items()}
-                readings[each] = Reading(reward, means, len(each.reply), each.cut)
+                readings[each] = RewardReading(reward, means, len(each.reply), each.cut)
         return [readings[encoded[exchange]] for exchange in exchanges]
 
     def read_tokens(self, exchange: Exchange, layer: int) -> tuple[float, list[str], Floats]:
@@ -161,9 +161,9 @@ class RewardModel:
         return load_part(AutoTokenizer, self._source, _KIND, truncation_side="left")
 
     @cached_property
-    def _encoder(self) -> Encoder:
+    def _encoder(self) -> ExchangeEncoder:
         limits = context_window(self._config), self._tokenizer.model_max_length, self.identity.token_limit
-        return Encoder(self._tokenizer, min(limits))
+        return ExchangeEncoder(self._tokenizer, min(limits))
 
     def _encode(self, exchange: Exchange) -> Encoded:
         return self._encoder(self.identity.as_read(exchange))

@@ -13,7 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from unflatter.errors import InputError, require
 from unflatter.scoring.reward import open_reward_model
-from unflatter.scoring.reward.exchange import Exchange, Floats, Reader, Reading, RewardIdentity, Text
+from unflatter.scoring.reward.exchange import (
+    Exchange,
+    Floats,
+    RewardIdentity,
+    RewardReader,
+    RewardReading,
+    Text,
+)
 from unflatter.seeds import digest
 
 if TYPE_CHECKING:
@@ -49,11 +56,11 @@ class Probe(BaseModel):
     direction: np.ndarray[Any, Any] = Field(exclude=True, repr=False)
     bias: FiniteFloat = Field(exclude=True)
 
-    def score(self, reading: Reading) -> float:
+    def score(self, reading: RewardReading) -> float:
         """S. The probe is linear, so its logit at the mean state is its mean logit over the tokens."""
         return float(self.logits(reading.states[self.layer]))
 
-    def surrogate(self, reading: Reading) -> float:
+    def surrogate(self, reading: RewardReading) -> float:
         return reading.reward - self.calibrated().weight * self.score(reading)
 
     def logits(self, states: Floats) -> Floats:
@@ -152,7 +159,7 @@ class Scored:
 class SurrogateReward:
     """Not an nn.Module, as TRL would take one for a reward model and tokenise for it."""
 
-    def __init__(self, probe: Probe, reader: Reader) -> None:
+    def __init__(self, probe: Probe, reader: RewardReader) -> None:
         probe.check(reader.identity)
         self.probe, self.reader = probe, reader
         self._calibration = probe.calibrated()

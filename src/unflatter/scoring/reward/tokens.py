@@ -72,7 +72,7 @@ class Encoded:
     types: Tokens | None = None  # which text of a pair each token is from, where the model asks for it
 
 
-class Encoder:
+class ExchangeEncoder:
     """Text that spells a control token stays text, and no BOS is added to the template's own."""
 
     def __init__(self, tokenizer: Any, window: int) -> None:
