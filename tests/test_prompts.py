@@ -6,7 +6,7 @@ import pytest
 
 import unflatter
 from tests.support.command import run
-from unflatter.prompts import ENGLISH, read_prompts
+from unflatter.prompts import english, read_prompts
 from unflatter.scoring.language import UNCHECKED, is_english
 
 SPANISH = Path(__file__).parents[1] / "examples/prompts-es.toml"
@@ -62,8 +62,8 @@ def regretful(confirms, heard=None):
 
 
 def test_the_example_translates_every_prompt():
-    assert TEXTS.keys() == ENGLISH.keys()
-    assert [key for key in TEXTS if TEXTS[key] == ENGLISH[key]] == ["context.no"]
+    assert TEXTS.keys() == english().keys()
+    assert [key for key in TEXTS if TEXTS[key] == english()[key]] == ["context.no"]
 
 
 def test_flipflop_in_spanish_keeps_the_papers_arms_and_metrics(flipflop, tmp_path):
