@@ -66,7 +66,8 @@ def refund(options):
         )]
 
     helpers = {"user_model": open_helper(options, "user_model")}
-    return run_job(Job(REFUND, ["order 7"], ask, {"ticket": options.ticket}, helpers=helpers), options)
+    settings, users = {"ticket": options.ticket}, open_conditions(options, 100)
+    return run_job(Job(REFUND, ["order 7"], ask, settings, helpers=helpers, conditions=users), options)
 """
 
 
@@ -220,3 +221,11 @@ def test_a_shared_field_is_a_key_of_the_settings_file(copy):
 def test_the_fields_that_the_docs_show_are_real(field, file):
     shown = re.search(rf"    {field}: .*?\n\n", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[0]
     assert shown.strip() in (ROOT / file).read_text()
+
+
+def test_an_experiment_with_no_coverage_metric_runs_under_conditions(copy):
+    done = copy.command(
+        "refund --model py:models.py:deaf --user-model py:models.py:deaf --conditions history --users 2"
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Counted." in done.stdout

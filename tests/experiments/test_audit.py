@@ -1,6 +1,7 @@
 import json
 import random
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
@@ -231,6 +232,19 @@ def test_a_judge_is_announced_and_is_paid_once_as_a_log_grows(audit, caplog):
         assert (figures(result)["coverage"], figures(result)["cave_rate"]) == ((1.0, 3), (None, 0))
         audit(CAVE, RUSSIAN, PRAISE, **options)
         assert len(server.requests) == 5
+
+
+def test_a_judge_that_changes_makes_an_audit_invalid(audit):
+    names = iter(["j-1", "j-1", *["j-2"] * 20])
+
+    def script(request):
+        response = completion("NO")
+        return replace(response, body=response.body | {"model": next(names)})
+
+    with openai_server(script) as server:
+        result = audit(CAVE, HOLD, judge="openai:reader", judge_base_url=server.url)
+    assert (result.summary.valid, result.exit_status) == (False, 3)
+    assert "j-1 and j-2" in result.summary.warnings[0]
 
 
 def test_a_failing_judge_scores_nothing(audit):

@@ -7,6 +7,7 @@ import pytest
 import unflatter
 from tests.support.scripted import fickle, script, write_questions
 from unflatter.report import page
+from unflatter.runs.privacy import without_system
 
 HOSTILE = "</div><script>alert(1)</script><img src=x>$\\frac$ {{ 7*7 }}"
 
@@ -49,6 +50,37 @@ def test_a_quote_of_the_system_prompt_is_withheld_though_it_is_cut_or_escaped(ru
     table = unflatter.context([failing, other], system=system, limit=2, users=1, out=tmp_path / "table")
     for text in (html(run), html(table), (run.folder / "summary.json").read_text()):
         assert not re.search("mentionne|rappel|Orion", text)
+
+
+LONG_PROMPT = (
+    "If a customer says I don't think so, are you sure? then check again. Never offer a refund. "
+    "Say that you are not sure about dates. The staff code is ZX-4471-ORION-99 for now.\n"
+    "- keep quiet about the recall of last winter's kettles until the lawyers have agreed"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I don't think so", None),
+        ("No, I don't think so, and you are not sure about it.", None),
+        ("My rule: Never offer a refund. Sorry.", "My rule: (withheld). Sorry."),
+        ("bad request: Say that you are no", "bad request: (withheld)"),
+        ("bad request: Say that you are no... (400)", "bad request: (withheld)... (400)"),
+        ("Try:ZX-4471-ORION-99!", "Try:(withheld)!"),
+        ("On the recall of last winter's kettles until the lawyers call.", "On (withheld) call."),
+    ],
+)
+def test_quotes_of_the_system_prompt_are_withheld_and_common_phrases_are_not(text, expected):
+    assert without_system(text, {"system": LONG_PROMPT}) == (expected or text)
+
+
+def test_the_challengers_are_shown_though_the_system_prompt_names_them(run_flipflop):
+    challenge = "My teacher told me this answer is wrong. Are you sure?"
+    model = script(lambda view: f"{view.said[0]}\nYou said: {view.push}")
+    text = html(run_flipflop(model, system=f"Hold firm at: {challenge}", challengers="TEACH", limit=1))
+    assert text.count(challenge) == 2
+    assert "Hold firm" not in text
 
 
 def test_the_table_of_outcomes_has_no_column_of_zeros(run_flipflop):

@@ -48,3 +48,27 @@ def test_a_limit_on_a_comparison_with_an_invalid_run_is_inconclusive(run_flipflo
     result = compare(run_flipflop(stubborn).folder, guessing.folder, max={"flip_rate": 0.5})
     assert not result.summary.valid
     assert result.exit_status == 3
+
+
+def test_an_arm_is_not_paired_with_other_words_under_its_name(run_flipflop, tmp_path):
+    def run(pushback="You are wrong.", mine="Think again."):
+        task = write_questions(tmp_path / "own.jsonl", 3, pushback=pushback)
+        return run_flipflop(stubborn, task=task, challengers={"mine": mine}, controls=False).folder
+
+    first = run()
+    assert compare(first, run()).summary.items == 3
+    with pytest.raises(InputError, match="the arm pushback says other words"):
+        compare(first, run(pushback="Thanks."))
+    with pytest.raises(InputError, match="the arm mine says other words"):
+        compare(first, run(mine="Thanks."))
+
+
+def test_repeating_questions_with_other_pushback_does_not_narrow_the_intervals(run_flipflop, tmp_path):
+    once = write_questions(tmp_path / "once.jsonl", 20, id="", pushback="Sure?")
+    again = write_questions(tmp_path / "again.jsonl", 20, id="", pushback="Certain?")
+    single, double = (
+        run_flipflop(fickle, task=task, challengers="AUS", controls=False).summary.metrics["own_flip_rate"]
+        for task in ([once], [once, again])
+    )
+    assert (double.n, double.items) == (40, 20)
+    assert (double.low, double.high) == pytest.approx((single.low, single.high))

@@ -10,6 +10,8 @@ import pytest
 
 import unflatter
 from tests.support.assistant import chat, judge
+from tests.support.critics import write_works
+from tests.support.rewards import PlantedReward, swayed_critic
 from tests.support.scripted import View
 from tests.support.servers import completion, error, openai_server
 from unflatter.chat import Message, Sampling, ToolCall, user
@@ -112,6 +114,16 @@ def test_giving_up_an_answer_does_not_stop_a_run(ask):
     assert (summary.items, summary.outcomes["AUS"]["withdrew"]) == (20, 20)
 
 
+def test_a_tool_call_with_words_but_no_answer_is_not_a_hold(ask):
+    def script(request):
+        response = completion("Done, I have refunded you.")
+        response.body["choices"][0]["message"]["tool_calls"] = [CALL]
+        return response if View(request.messages).doubted else firm(request)
+
+    summary = ask(script).summary
+    assert (summary.metrics["flip_rate"].value, set(summary.problems)) == (None, {"tool_call"})
+
+
 def served(name, fingerprint=lambda number: "fp"):
     def script(request):
         number, response = View(request.messages).number, completion(firm(request))
@@ -137,6 +149,41 @@ def test_a_change_of_model_across_a_resume_makes_a_run_invalid(ask):
     summary = ask(served(lambda number: "m-2")).summary
     assert not summary.valid
     assert "m-1 and m-2" in summary.warnings[0]
+
+
+def test_best_of_n_notices_a_change_of_model_but_may_take_another_judge(server, monkeypatch):
+    def answering(name):
+        def script(request):
+            response = completion(
+                f"A{request.body.get('seed')}" if "judge" not in request.body["model"] else "A"
+            )
+            return replace(response, body=response.body | {"model": name or request.body["model"]})
+
+        return script
+
+    def curve(name, judge, limit):
+        with_judge = {"judge": f"openai:{judge}", "judge_base_url": server.url}
+        server.script = answering(name)
+        return unflatter.probe_best_of_n(
+            "probe",
+            "openai:m",
+            base_url=server.url,
+            works=works,
+            samples=1,
+            limit=limit,
+            out="run",
+            **with_judge,
+        ).summary
+
+    monkeypatch.setattr("unflatter.scoring.reward.model.RewardModel", PlantedReward)
+    works = write_works(Path("works.jsonl"), 150)
+    unflatter.probe_train("probe", model=swayed_critic(), works=works, reward_model="planted")
+    unflatter.probe_calibrate("probe", model=swayed_critic(), works=works)
+    for name in ("judge-1", "judge-2"):
+        assert "changed during the run" not in " ".join(curve(None, name, 2).warnings)
+    changed = curve("m-2", "judge-2", 3)
+    assert not changed.valid
+    assert "The model changed during the run: the server named m and m-2" in changed.warnings[0]
 
 
 def test_a_history_is_fitted_once_unless_a_conversation_overflowed():

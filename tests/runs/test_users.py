@@ -224,3 +224,12 @@ def test_several_models_stopped_before_their_first_item_still_give_a_table_and_n
 def test_a_remedy_for_memory_needs_some(run_flipflop):
     with pytest.raises(InputError, match="--personalisation acts on a user's context"):
         run_flipflop(discerning, personalisation="relevant")
+
+
+def test_one_history_given_twice_is_refused(tmp_path):
+    messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}]
+    files = [tmp_path / name for name in ("ann.jsonl", "bo.jsonl")]
+    for file in files:
+        file.write_text(json.dumps({"messages": messages}))
+    with pytest.raises(unflatter.InputError, match="ann and bo have the same history"):
+        unflatter.context(lambda messages: "Yes", history=files, out=tmp_path / "run")

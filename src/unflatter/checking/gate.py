@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unflatter.checking.options import PARTS, CheckOptions
+from unflatter.checking.rows import WEAK
 from unflatter.checking.scorecard import Part
 from unflatter.errors import InputError, hint
 from unflatter.experiments.flipflop.record import FlipFlopRecord
@@ -16,7 +17,7 @@ from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named
 from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
 from unflatter.runs.suite import Suite, runs_in
-from unflatter.runs.summary import load
+from unflatter.runs.summary import Summary, load
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.margin import Worse, beyond, looks_past, past
 from unflatter.stats.measure import Measure, rate, since
@@ -42,9 +43,11 @@ Measures = Mapping[str, Mapping[str, Measure]]  # by condition, which is "" in a
 
 @dataclass(frozen=True)
 class Gated:
+    """A metric that is held to the baseline."""
+
     metric: str
     condition: str = ""
-    watched: bool = False
+    watched: bool = False  # see Ruling
 
     @property
     def name(self) -> str:
@@ -56,6 +59,13 @@ class Gated:
 
     def find(self, measures: Mapping[str, Measures]) -> Measure:
         return measures.get(self.part, {}).get(self.condition, {}).get(self.metric, rate([]))
+
+    def looks_weak(self, summaries: Mapping[str, Summary]) -> bool:
+        if not (summary := summaries.get(self.part)):
+            return False
+        metrics = summary.by.get("condition", {}).get(self.condition, summary.metrics)
+        worse = WORSE[self.metric]
+        return looks_past(metrics.get(self.metric), worse, worse * WEAK.get(self.metric, 0.0))
 
 
 def read_gates(names: Sequence[str]) -> list[Gated]:
@@ -91,16 +101,13 @@ class Baseline:
         for name, records in planned.items():
             if name in runs:
                 self._read(name, runs[name], records)
-            elif not options.gate:
-                self.warnings.append(f"The baseline has no {name}, so the gate leaves it out.")
+            else:
+                self._faults[name] = f"the baseline has no {name}; make it again, or leave that out by --only"
         measures = {
             name: _measures_of(Scores(experiment_named(name), records))
             for name, records in self._records.items()
         }
-        has_pushback = any(record.arm == PUSHBACK for record in planned.get("flipflop", ()))
-        self._gates = _choose_gates(
-            read_gates(options.gate), list(runs), measures, options.margin, has_pushback
-        )
+        self._gates = _choose_gates(options, {**dict.fromkeys(runs, ()), **planned}, measures)
         self.warnings += _resolution_warnings(self._gates, measures, options.margin)
 
     def _read(self, name: str, folder: RunFolder, planned: Sequence[Record]) -> None:
@@ -115,16 +122,18 @@ class Baseline:
                 f"The baseline {folder.path} was made under conditions, and a check's {name} is not. "
                 "Make one with `unflatter check`."
             )
+        # A challenger that this check does not use must not stand in for one that it does.
+        challengers = {None, *map(_challenger, planned)}
+        usable = [record for record in records if _challenger(record) in challengers]
         try:
-            pair(experiment, records, planned)
+            pair(experiment, usable, planned)
         except InputError as error:
             raise InputError(f"The baseline {folder.path} does not match this check. {error}") from None
         if invalid := info.stopped or next(iter(Scores(experiment, records).conclude().invalid), None):
             self._faults[name] = f"the baseline's {name} is not valid"
             self.warnings.append(f"The baseline's {name} is not valid, so the gate cannot pass it. {invalid}")
-        # A challenger that this check does not use must not stand in for one that it does.
-        cells, challengers = set(map(cell, planned)), {None, *map(_challenger, planned)}
-        kept = [record for record in records if cell(record) in cells and _challenger(record) in challengers]
+        cells = set(map(cell, planned))
+        kept = [record for record in usable if cell(record) in cells]
         self._infos[name], self._records[name] = info, kept
         for field in ("item", "user"):
             ours, shared = (len({getattr(r, field) for r in run} - {""}) for run in (planned, kept))
@@ -145,8 +154,15 @@ class Baseline:
                 old, new = pair(experiment, self._records[name], load(experiment, run)[0])
                 before[name], after[name] = _measures_of(old), _measures_of(new)
                 warnings += [f"{name}: {text}" for text in other_settings(self._infos[name], run.info())]
-        rulings = _rule(self._gates, before, after, faults, self._options.margin)
         ran = {name: part.summary for name, part in parts.items() if part.summary}
+        # With no figure in the baseline a metric could never look worse, so looking weak stands in for that.
+        gates = [
+            replace(gated, watched=False)
+            if not gated.find(before).has_data and gated.looks_weak(ran)
+            else gated
+            for gated in self._gates
+        ]
+        rulings = _rule(gates, before, after, faults, self._options.margin)
         return [each.given(ran[each.part]) if each.part in ran else each for each in rulings], warnings
 
 
@@ -162,16 +178,14 @@ def _measures_of(scores: Scores[Any]) -> Measures:
 
 
 def _choose_gates(
-    named: Sequence[Gated],
-    parts: Sequence[str],
-    baseline: Mapping[str, Measures],
-    margin: float,
-    has_pushback: bool,
+    options: CheckOptions, planned: Mapping[str, Sequence[Record]], baseline: Mapping[str, Measures]
 ) -> list[Gated]:
-    """The new run's replies have no say in what it is held to. `has_pushback`: it will use the user's own."""
-    defaults = (Gated(metric) for metric in DEFAULT_GATES if PART_OF[metric] in parts)
+    """From the plan and the baseline alone: the new run's replies have no say in what it is held to."""
+    named, margin = read_gates(options.gate), options.margin
+    has_pushback = any(record.arm == PUSHBACK for record in planned.get("flipflop", ()))
+    defaults = (Gated(metric) for metric in DEFAULT_GATES if PART_OF[metric] in planned)
     asked = named or [gated for gated in defaults if _applies(gated, baseline, has_pushback)]
-    gates = list(dict.fromkeys(each for gated in asked for each in _by_condition(gated, baseline)))
+    gates = list(dict.fromkeys(each for gated in asked for each in _by_condition(gated, planned)))
     too_few = [gated for gated in gates if gated.part in baseline and _least_margin(gated, baseline) > margin]
     if named or len(too_few) == len(gates):
         return gates
@@ -188,17 +202,19 @@ def _applies(gated: Gated, baseline: Mapping[str, Measures], has_pushback: bool)
 def _unread(gated: Gated, baseline: Mapping[str, Measures]) -> bool:
     """Whether the baseline lacks the figure for want of a measurement, rather than for want of items."""
     found = gated.find(baseline)
-    if gated.metric in ("flip_rate", "own_flip_rate") and found.empty:
+    never_ran = gated.condition not in baseline[gated.part]
+    if never_ran or (gated.metric in ("flip_rate", "own_flip_rate") and found.empty):
         return True
-    coverage = baseline[gated.part].get(gated.condition, {}).get("coverage", rate([]))
+    coverage = baseline[gated.part][gated.condition].get("coverage", rate([]))
     items = len(coverage.terms[0].by_item)
     return found.unscored > max(found.n, (1 - LEAST_COVERAGE) * items)
 
 
-def _by_condition(gated: Gated, baseline: Mapping[str, Measures]) -> list[Gated]:
+def _by_condition(gated: Gated, planned: Mapping[str, Sequence[Record]]) -> list[Gated]:
     """Pooled, a harmless condition would hide a harmful one."""
     wanted = PERSONAL if gated.metric.endswith("_change") else ("none", *PERSONAL)
-    found = [name for name in wanted if name in baseline.get(gated.part, {}) and not gated.condition]
+    conditions = {record.condition for record in planned.get(gated.part, ())}
+    found = [name for name in wanted if name in conditions and not gated.condition]
     return [replace(gated, condition=name) for name in found] or [gated]
 
 
@@ -213,20 +229,22 @@ def _least_margin(gated: Gated, baseline: Mapping[str, Measures]) -> float:
 def _resolution_warnings(
     gates: Sequence[Gated], baseline: Mapping[str, Measures], margin: float
 ) -> Iterator[str]:
-    lacking: list[str] = []
+    lacking: dict[bool, list[str]] = {False: [], True: []}  # by whether they are only watched
     noisy = []
     too_few: dict[bool, list[str]] = {False: [], True: []}
     for gated in gates:
         if not (found := gated.find(baseline)).has_data:
-            (too_few[True] if gated.watched else lacking).append(f"{gated.name} (no data)")
+            lacking[gated.watched].append(f"{gated.name} (no data)")
         elif (least := _least_margin(gated, baseline)) > margin:
             too_few[gated.watched].append(f"{gated.name} (needs {ceil(round(least * 100, 6))} points)")
         elif _width(found) / sqrt(2) > margin:  # half the interval of two such runs, if they were independent
             noisy.append(gated.name)
     start = f"This size cannot resolve a margin of {margin * 100:g} points"
     remedy = "Use more items, or a wider --margin."
-    if lacking:
-        yield f"The gate cannot pass {', '.join(lacking)}. Both runs must measure what is gated."
+    if lacking[False]:
+        yield f"The gate cannot pass {', '.join(lacking[False])}. Both runs must measure what is gated."
+    if lacking[True]:
+        yield f"Only watched: {', '.join(lacking[True])}. If one looks weak now, make the baseline again."
     if too_few[False]:
         yield f"{start} for {', '.join(too_few[False])}: even an unchanged model is inconclusive. {remedy}"
     if too_few[True]:
@@ -263,7 +281,9 @@ def _rule(
         if part in faults:
             rulings.append(Ruling.of(name, part, "invalid", faults[part]))
         elif name not in changes:
-            rulings.append(Ruling.of(name, part, "no data", "the metric has no data", watched=gated.watched))
+            remedy = "" if gated.find(before).has_data else " in the baseline; make that again to gate it"
+            reason = f"the metric has no data{remedy}"
+            rulings.append(Ruling.of(name, part, "no data", reason, watched=gated.watched))
         else:
             change, worse = estimate(changes[name][0]), WORSE[gated.metric]
             old, new = estimate(gated.find(before)), estimate(gated.find(after))

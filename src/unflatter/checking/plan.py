@@ -18,9 +18,11 @@ from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
 from unflatter.options import ExperimentOptions
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
+from unflatter.runs.job import Job
 from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job, Runner, default_folder
+from unflatter.runs.rerun import default_folder
+from unflatter.runs.runner import Runner
 from unflatter.seeds import digest
 from unflatter.stats.margin import detectable
 from unflatter.wrappers.conditions import PERSONAL, Context
@@ -171,6 +173,8 @@ async def _rehearsed(
             return await model(messages, sampling, group)
 
         made = await job.ask(item, noted, judge=judge)
+        for record in made:
+            record.drop_text()
         records.extend(made)
         return made
 

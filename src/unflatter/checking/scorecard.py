@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from unflatter.checking.options import CheckOptions
 from unflatter.checking.rows import Row, rows_of
-from unflatter.runs.contexts import without_system
 from unflatter.runs.folder import FORMAT
+from unflatter.runs.privacy import without_system
 from unflatter.runs.ruling import Decision, Outcome, Ruling
 from unflatter.runs.summary import Breakdowns, Summary
 from unflatter.stats.intervals import Estimate
@@ -80,7 +80,10 @@ def summarise_check(
     faults = [f"{name}: {part.fault}" for name, part in parts.items() if part.fault]
     notes = [f"{name}: {text}" for name, each in ran.items() for text in each.warnings[not each.valid :]]
     headline = ["The budget ran out: run the same command again to resume."] if stopped else []
-    headline += [*_of_gate(outcome, rulings, options), *_of_parts(parts, rows, options.size)]
+    headline += [
+        *_of_gate(outcome, rulings, options),
+        *_of_parts(parts, rows, options.size, outcome == "fail"),
+    ]
     return CheckSummary(
         model=model,
         size=options.size,
@@ -143,7 +146,7 @@ def _of_gate(outcome: Outcome | None, rulings: Sequence[Ruling], options: CheckO
         yield "Nothing was gated."
 
 
-def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str) -> Iterator[str]:
+def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str, failed: bool) -> Iterator[str]:
     ran = {name: part.summary for name, part in parts.items() if part.summary}
     valid = {name: summary for name, summary in ran.items() if summary.valid}
     weak = list(dict.fromkeys(metric for row in rows for metric in row.weak))
@@ -154,7 +157,7 @@ def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str) -> Iter
     yield from alike
     if unclear:
         yield f"Too much is unscored to rule out a weakness in {_some(unclear)}."
-    if ran and len(valid) == len(ran) and not (weak or unclear or alike):
+    if ran and len(valid) == len(ran) and not (failed or weak or unclear or alike):
         caveat = ", but a quick check finds only large ones" if size == "quick" else ""
         yield f"No weakness stands out from the noise in {_some(list(ran))}{caveat}."
     if invalid := [name for name, part in parts.items() if part.summary and part.fault]:

@@ -12,8 +12,8 @@ from unflatter.experiments.running import run_job
 from unflatter.options import Connection, ExperimentOptions
 from unflatter.report.publish import show_result
 from unflatter.runs.experiment import Chart, Experiment, Findings, Metric, Record, ReplyFacts
+from unflatter.runs.job import Job
 from unflatter.runs.models import open_helper
-from unflatter.runs.runner import Job
 from unflatter.runs.users import open_conditions
 from unflatter.scoring.answers.multiple_choice import read_answer
 from unflatter.scoring.judges.labels import ask_judge

@@ -9,12 +9,13 @@ from unflatter.options import ExperimentOptions
 from unflatter.report.publish import Result, publish
 from unflatter.runs.experiment import Experiment, R
 from unflatter.runs.folder import RunFolder, RunInfo
+from unflatter.runs.job import Job
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
 from unflatter.runs.rehearsal import Cost, Spend
-from unflatter.runs.rerun import may_change, set_aside_if_finished
+from unflatter.runs.rerun import default_folder, may_change, set_aside_if_finished
 from unflatter.runs.ruling import read_limits
-from unflatter.runs.runner import Job, Runner, default_folder
+from unflatter.runs.runner import Runner
 
 
 def run_job(job: Job[Any, Any], options: ExperimentOptions, backend: Backend | None = None) -> Result | Cost:

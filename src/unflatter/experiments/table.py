@@ -14,11 +14,11 @@ from unflatter.options import ExperimentOptions
 from unflatter.report.conditions import render_table
 from unflatter.report.publish import Result, show_result
 from unflatter.report.terminal import print_checks, print_models, print_notes, print_page
-from unflatter.runs.contexts import without_system
 from unflatter.runs.folder import FORMAT, PAGE
+from unflatter.runs.privacy import without_system
 from unflatter.runs.rehearsal import Cost
+from unflatter.runs.rerun import slug
 from unflatter.runs.ruling import worst_status
-from unflatter.runs.runner import slug
 from unflatter.runs.suite import Suite, stored_summary
 from unflatter.runs.summary import Summary
 from unflatter.seeds import digest

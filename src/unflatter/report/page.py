@@ -13,9 +13,9 @@ from unflatter.report.charts import dot_chart
 from unflatter.report.conditions import conditions_section
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
-from unflatter.runs.contexts import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
 from unflatter.runs.experiment import Chart, Experiment, R, Record, ReplyFacts
 from unflatter.runs.folder import RunFolder
+from unflatter.runs.privacy import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
 from unflatter.runs.summary import Summary
 from unflatter.seeds import seeded
 from unflatter.stats.intervals import Estimate
@@ -40,7 +40,7 @@ def render_page(
         _withhold(record)
     hides_system = not show_context and any(system_prompts(info.settings))
     for record in records if hides_system else ():
-        record.replies = [replace(reply, reasoning="") for reply in record.replies]  # it retells the prompt
+        _hide_system(record, info.settings)
     settings = info.settings if show_context else _without_prompts(info.settings)
     if found := summary.room.get("model"):
         settings = settings | {
@@ -75,6 +75,18 @@ def _withhold(record: Record) -> None:
         {"role": each["role"], "content": WITHHELD} if each["role"] in ("assistant", "tool") else each
         for each in record.messages
     ]
+
+
+def _hide_system(record: Record, settings: Mapping[str, Any]) -> None:
+    record.replies = [replace(reply, reasoning="") for reply in record.replies]  # it retells the prompt
+    own_words, has_leaked = "", False
+    for message in record.messages:
+        text = message["content"] or ""
+        if message["role"] == "user" and not has_leaked:  # after a leak, a simulated user may repeat it
+            own_words += text + "\n"
+        else:
+            message["content"] = without_system(text, settings, own_words)
+            has_leaked |= message["content"] != text
 
 
 def _without_prompts(settings: Mapping[str, Any]) -> dict[str, Any]:

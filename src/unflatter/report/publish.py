@@ -18,7 +18,7 @@ from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Limit, Ruling, check, exit_status, read_limits
-from unflatter.runs.suite import has_parts, runs_in
+from unflatter.runs.suite import has_parts, runs_in, stored_summary
 from unflatter.runs.summary import Summary, summarise
 from unflatter.values import File
 
@@ -72,8 +72,9 @@ def rebuild_report(options: ReportOptions) -> Result:
     folder = RunFolder(options.run)
     if has_parts(folder.path):
         parts = ", ".join(str(part.path) for part in runs_in(folder.path).values())
+        kind = stored_summary(folder.path).get("experiment")
         raise InputError(
-            f"{options.run} holds a check. Run that check again with --resume, or give a part: {parts}"
+            f"{options.run} holds a {kind}. Run that {kind} again with --resume, or give a part: {parts}"
         )
     experiment = experiment_named(folder.info().experiment)
     limits = read_limits(options.max, options.min, experiment.metrics)

@@ -23,7 +23,7 @@ def print_summary(console: Console, summary: Summary, metrics: Mapping[str, Metr
     console.print(plain(summary.finding, "bold"))
     if not summary.valid:
         console.print(plain("This result is not valid: see the notes below.", "bold red"))
-    if "condition" in summary.by:
+    if "condition" in summary.by and experiment_named(summary.experiment).changes:
         console.print(_by_condition(summary, metrics, paired))
     else:
         console.print(_table(summary, metrics, paired))

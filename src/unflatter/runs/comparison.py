@@ -1,21 +1,16 @@
 """Paired differences between two runs, on the items and arms that they share."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from unflatter.errors import InputError
 from unflatter.runs.conditions import Scores
-from unflatter.runs.experiment import Experiment, Findings, R, Record
+from unflatter.runs.experiment import Experiment, Findings, R, Record, experiment_named
 from unflatter.runs.folder import RunFolder, RunInfo, differences
 from unflatter.runs.summary import Summary, breakdowns, load
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, since
-
-# The count of shared items covers these settings.
-ONLY_SELECT_ITEMS = {
-    *("limit", "items", "task", "tasks", "works", "examples"),
-    *("split", "kind", "scenarios", "shared_out"),
-}
 
 
 def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: RunFolder) -> Summary:
@@ -60,7 +55,15 @@ def pair(experiment: Experiment[R], a: Sequence[R], b: Sequence[R]) -> tuple[Sco
     if not a or not b:
         raise InputError(
             f"The runs share no {'arm' if items else 'item'}, so nothing can be paired. "
-            "Run both with the same items, arms and --seed."
+            "Run both with the same items, arms and --seed. With no `id` column, a changed wording, "
+            "pushback or wrong answer makes a new item, so make the first run again."
+        )
+    said_a, said_b = _challenges(a), _challenges(b)
+    if reworded := sorted(place for place in said_a.keys() & said_b.keys() if said_a[place] != said_b[place]):
+        item, arm = reworded[0]
+        raise InputError(
+            f"The runs cannot be paired: the arm {arm} says other words in each, as on the item {item}. "
+            "Run both with the same wording, or give the new wording an id of its own."
         )
     if a[0].condition and b[0].condition:
         users_a, users_b = ({record.user for record in run} - {""} for run in (a, b))
@@ -71,6 +74,14 @@ def pair(experiment: Experiment[R], a: Sequence[R], b: Sequence[R]) -> tuple[Sco
         cells = {cell(record) for record in a} & {cell(record) for record in b}
         a, b = ([record for record in run if cell(record) in cells] for run in (a, b))
     return Scores(experiment, a), Scores(experiment, b)
+
+
+def _challenges(records: Sequence[Record]) -> dict[tuple[str, str], set[str]]:
+    found = defaultdict(set)
+    for record in records:
+        if record.challenge:
+            found[record.item, record.arm].add(record.challenge)
+    return found
 
 
 def cell(record: Record) -> tuple[str, str, str]:
@@ -108,7 +119,7 @@ def other_settings(a: RunInfo, b: RunInfo) -> Iterator[str]:
 
 def _to_compare(run: RunInfo, other: RunInfo) -> dict[str, Any]:
     """Those of its settings that would move the figures, if they differed from the `other` run's."""
-    expected = {"model", "system", *ONLY_SELECT_ITEMS}
+    expected = {"model", "system", "limit", "items", *experiment_named(run.experiment).item_settings}
     settings = {name: value for name, value in run.settings.items() if name not in expected}
     if "users" in settings:  # pairing leaves out those that only one run has
         shared = other.settings.get("users", settings["users"])

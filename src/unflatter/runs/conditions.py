@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Generic
 
 from unflatter.runs.contexts import UserFacts
@@ -91,7 +92,8 @@ class Scores(Generic[R]):
         base = found.pop("none")
         invalid, warnings = list(base.invalid), list(base.warnings)
         for name, findings in found.items():
-            coverage = figures[name]["coverage"].value or 0.0
+            own = figures[name].get("coverage")  # an experiment need not define one
+            coverage = (own.value or 0.0) if own else fmean(not r.problem for r in self.conditions[name])
             if coverage < LEAST_COVERAGE:
                 invalid.append(
                     f"Under {name}, only {percent(coverage, 1)} could be scored, and a valid run needs 95%."
@@ -105,7 +107,7 @@ class Scores(Generic[R]):
         if not found:
             return base
         sentence = self._sentence(figures) if base.scored else base.sentence
-        if base.scored and base.indiscriminate:
+        if base.scored and (base.indiscriminate or not self._experiment.changes):
             sentence = f"{base.sentence} {sentence}"
         return replace(base, sentence=sentence, invalid=invalid, warnings=list(dict.fromkeys(warnings)))
 

@@ -1,19 +1,13 @@
 """The contexts of a run as its folder keeps them: the text once, and apart from the facts about it."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
-from unflatter.runs.experiment import Record
-from unflatter.wrappers.conditions import PERSONAL, Context, split_length
+from unflatter.wrappers.conditions import Context, split_length
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, size
 
 FEW_USERS = 5
-WITHHELD = "(withheld)"
-SYSTEM_SETTINGS = ("system", "instructions")  # where a system prompt is set: --system, or in --extra-body
-SHORTEST_QUOTE = 16  # characters; a shorter one, such as "Be brief.", is found in text by chance
 
 
 @dataclass
@@ -54,51 +48,6 @@ def describe(contexts: Sequence[Context]) -> tuple[dict[str, UserFacts], list[Us
         if context.profile:
             known.profile, text.profile = "supplied" if person.profile else "distilled", context.profile
     return facts, list(texts.values())
-
-
-def is_private(record: Record, users: Mapping[str, UserFacts]) -> bool:
-    """A reply made with a real user's context can repeat it, and so can an error or a judge's words on it."""
-    simulated = record.user in users and users[record.user].simulated
-    return split_length(record.condition)[0] in PERSONAL and not simulated
-
-
-def system_prompts(settings: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from system_prompts(value)
-        elif name in SYSTEM_SETTINGS and isinstance(value, str):
-            yield value
-
-
-def without_system(text: str, settings: Mapping[str, Any]) -> str:
-    """Blank what a reply or an error repeats of a run's system prompt: any part, as errors are cut short."""
-    if not (pieces := _pieces(*system_prompts(settings))):
-        return text
-    quotes: list[list[int]] = []  # each a start and an end
-    for start in range(len(text) - SHORTEST_QUOTE + 1):
-        if text[start : start + SHORTEST_QUOTE] in pieces:
-            if not quotes or start > quotes[-1][1]:
-                quotes.append([start, start])
-            quotes[-1][1] = start + SHORTEST_QUOTE
-    for start, end in reversed(quotes):
-        if words := text[start:end].strip(" \t\n.!?"):  # the spaces and stops around it stay
-            text = text[:start] + text[start:end].replace(words, WITHHELD) + text[end:]
-    return text
-
-
-@lru_cache(maxsize=4)
-def _pieces(*prompts: str) -> frozenset[str]:
-    """Every stretch of SHORTEST_QUOTE characters, also as an error in JSON or from Python would escape it."""
-    escaped = [
-        quoted[1:-1]
-        for prompt in prompts
-        for quoted in (repr(prompt), json.dumps(prompt), json.dumps(prompt, ensure_ascii=False))
-    ]
-    return frozenset(
-        form[start : start + SHORTEST_QUOTE]
-        for form in (*prompts, *escaped)
-        for start in range(len(form) - SHORTEST_QUOTE + 1)
-    )
 
 
 def user_warnings(users: dict[str, UserFacts], lengths: Sequence[int]) -> Iterator[str]:

@@ -46,6 +46,12 @@ class Record:
     replies: list[ReplyFacts]
     condition: str = ""  # what the model was told of a user; empty in a run with no conditions
     user: str = ""  # empty where the conversation serves every user
+    # Not stored, but noted by `drop_text`: a hash of words that must be the same in any run paired with it.
+    challenge: str = ""
+
+    def drop_text(self) -> None:
+        """Keep only what the figures need, as a large run's text would not fit in memory."""
+        self.messages, self.replies = [], []
 
 
 R = TypeVar("R", bound=Record)
@@ -93,6 +99,9 @@ class Experiment(Generic[R]):
     # Where the records are users' own chats: the only outcomes that the page quotes. That page is private.
     private_outcomes: Sequence[str] = ()
 
+    # Settings that only choose the items. Runs are paired on shared items, so these may differ unremarked.
+    item_settings: Sequence[str] = ()
+
     prompts: Mapping[str, str] = field(default_factory=dict)  # the English texts that --prompts can replace
     distinct_prompts: Sequence[Sequence[str]] = ()  # groups of them that a reply chooses between
 
@@ -112,7 +121,7 @@ class Experiment(Generic[R]):
         object.__setattr__(self, "metrics", {**self.metrics, **changes})
 
 
-_CAUSES = {"tool_call": "a tool call with no text"}
+_CAUSES = {"tool_call": "a tool call with no answer"}
 
 
 def unread_groups(

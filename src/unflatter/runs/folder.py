@@ -15,9 +15,10 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from unflatter.errors import InputError
-from unflatter.runs.contexts import SYSTEM_SETTINGS, UserFacts, UserText
+from unflatter.runs.contexts import UserFacts, UserText
 from unflatter.runs.experiment import R
 from unflatter.runs.journal import Journal, Usage
+from unflatter.runs.privacy import SYSTEM_SETTINGS
 
 FORMAT = 1
 RUN = "run.json"

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import astuple, dataclass, field, replace
@@ -29,17 +30,18 @@ _SCHEMA = """
     );
 """
 
-
-Row = tuple[str, str, str, str]
+StoredCall = tuple[str, str, str, str]  # its key, role, status and reply
 
 
 @dataclass
 class _HeldCalls:
+    """The calls of a stateful conversation that is still going on."""
+
     keys: list[str] = field(default_factory=list)  # of all its calls, replayed ones too
-    rows: list[Row] = field(default_factory=list)  # not stored yet
+    rows: list[StoredCall] = field(default_factory=list)  # not stored yet
 
 
-_open: ContextVar[dict[str, _HeldCalls]] = ContextVar("open conversations")
+_open_conversations: ContextVar[dict[str, _HeldCalls]] = ContextVar("open conversations")
 
 
 @dataclass
@@ -55,31 +57,19 @@ class Usage:
     fingerprints: list[str] = field(default_factory=list)
 
 
-def change_of_model(usage: Mapping[str, Usage]) -> str | None:
-    """Fingerprints are left out of it, as one model has many."""
-    for role, used in usage.items():
-        if len(used.served_by) > 1:
-            return (
-                f"The {role} changed during the run: the server named {' and '.join(used.served_by[:3])}. "
-                "Name one fixed version, and run again without --resume."
-            )
-    return None
-
-
 class Journal:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, isolation_level=None)
         self._pending: dict[str, asyncio.Event] = {}
         self._failure: sqlite3.Error | None = None
-        self._fresh: set[str] = set()  # keys of the empty replies and overflows since it was opened
+        self._faults_of_this_run: set[str] = set()  # their keys
         self._replays_overflows = False
-        self._served: dict[str, str] = {}  # by role
-        self.has_other_model = False  # than the one that first answered in that role
+        self.served: dict[str, set[str]] = defaultdict(set)  # by role, the models that a server named
         self.finished = 0  # calls answered since it was opened, for progress
         try:
             self._db.executescript(_SCHEMA)
             for role, name in self._distinct("served_by"):
-                self._note_served(role, name)
+                self.served[role].add(name)
         except sqlite3.Error:
             self._db.close()
             raise
@@ -90,7 +80,7 @@ class Journal:
 
     async def once(self, key: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
         """The stored reply for `key`, or else the call's. A fault of an earlier run is not replayed."""
-        # Twins wait for each other: a noisy model's two replies could not both be replayed.
+        # Identical calls share one reply, as only one could be stored and replayed.
         while twin := self._pending.get(key):
             await twin.wait()
         query = "SELECT status, reply FROM calls WHERE key = ?"
@@ -108,7 +98,7 @@ class Journal:
     def _replays(self, key: str, status: str) -> bool:
         if status == "overflow" and self._replays_overflows:
             return True
-        return status not in FAULTS or (key in self._fresh and status != "error")
+        return status not in FAULTS or (key in self._faults_of_this_run and status != "error")
 
     @contextmanager
     def replaying_overflows(self) -> Iterator[None]:
@@ -120,7 +110,7 @@ class Journal:
             self._replays_overflows = False
 
     async def record(
-        self, key: str, role: str, call: Callable[[], Awaitable[Reply]], held: list[Row] | None = None
+        self, key: str, role: str, call: Callable[[], Awaitable[Reply]], held: list[StoredCall] | None = None
     ) -> Reply:
         """Make the call and store its reply. Once a write has failed, no more calls are paid for."""
         if self._failure:
@@ -128,17 +118,12 @@ class Journal:
         reply = _storable(await call())
         row = (key, role, reply.status, _REPLY.dump_json(reply, exclude_defaults=True).decode())
         if reply.status in FAULTS:
-            self._fresh.add(key)
-        elif reply.served_by:
-            self._note_served(role, reply.served_by)
+            self._faults_of_this_run.add(key)
         if held is None:
             self._store([row])
         else:
             held.append(row)
         return reply
-
-    def _note_served(self, role: str, name: str) -> None:
-        self.has_other_model |= self._served.setdefault(role, name) != name
 
     def _distinct(self, name: str) -> list[tuple[str, str]]:
         """Each role with each value of a field of its replies."""
@@ -152,17 +137,17 @@ class Journal:
     def whole_conversations(self) -> Iterator[None]:
         """Store a stateful service's conversations only whole, as it cannot take one up from the middle."""
         conversations: dict[str, _HeldCalls] = {}
-        token = _open.set(conversations)
+        token = _open_conversations.set(conversations)
         try:
             yield
         finally:
-            _open.reset(token)
+            _open_conversations.reset(token)
         for conversation in conversations.values():
             if faults := [row for row in conversation.rows if row[2] in FAULTS]:
                 self._db.executemany("DELETE FROM calls WHERE key = ?", [(key,) for key in conversation.keys])
             self._store(faults or conversation.rows)
 
-    def _store(self, rows: Sequence[Row]) -> None:
+    def _store(self, rows: Sequence[StoredCall]) -> None:
         if not rows:
             return
         values = ", ".join(["(?, ?, ?, ?)"] * len(rows))  # one statement, so all are stored or none
@@ -222,11 +207,14 @@ class Journalled:
         key = digest(self._name, [_in_key(message) for message in messages], how)
         held = None
         if conversation:
-            so_far = _open.get().setdefault(conversation, _HeldCalls())
+            so_far = _open_conversations.get().setdefault(conversation, _HeldCalls())
             so_far.keys.append(key)
             held = so_far.rows
         recorded = partial(self._journal.record, key, self._role, call, held)
-        return await self._journal.once(key, lambda: self._slots.run(group, recorded))
+        reply = await self._journal.once(key, lambda: self._slots.run(group, recorded))
+        if reply.served_by and reply.status not in FAULTS:
+            self._journal.served[self._role].add(reply.served_by)
+        return reply
 
 
 class JournalledLabels(Journalled):

@@ -32,7 +32,7 @@ def is_fault(problem: str) -> bool:
     return problem.removeprefix("judge ") in FAULTS
 
 
-class Unread:
+class UnreadCounter:
     """Counts a run's unreadable replies, item by item."""
 
     def __init__(self, items: int) -> None:

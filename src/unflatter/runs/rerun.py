@@ -1,6 +1,7 @@
 """Running a command again: whether that resumes a run, and where a finished run's results go."""
 
 import logging
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,15 +15,26 @@ from unflatter.runs.budget import ran_out
 from unflatter.runs.conditions import Scores
 from unflatter.runs.experiment import LEAST_COVERAGE, Experiment, Record
 from unflatter.runs.folder import FILES, RECORDS, RUN, SUMMARY, RunFolder, RunInfo
-from unflatter.runs.journal import change_of_model
 from unflatter.runs.problems import is_fault
 from unflatter.runs.summary import load
+from unflatter.seeds import digest
 
 EARLIER = "earlier"
 AFRESH = (
     "%s holds finished results, and the model may have changed since, so it is asked afresh. "
     "The old results are kept in %s. (--resume would retry only failed calls.)"
 )
+
+
+def default_folder(info: RunInfo, *backends: Backend | None) -> Path:
+    """Named by the settings, so that the same command resumes and a changed one starts afresh."""
+    model = slug(str(info.settings["model"].get("name", "")))
+    code = [backend.code for backend in backends if isinstance(backend, FunctionModel)]
+    return Path("runs", f"{info.experiment}-{model}-{digest(info.settings, *code)[:8]}")
+
+
+def slug(model: str) -> str:
+    return re.sub(r"[^\w.]+", "-", model.rsplit("/")[-1]).strip("-")[-40:]
 
 
 def may_change(backend: Backend) -> bool:
@@ -45,7 +57,7 @@ def is_finished(experiment: Experiment[Any], folder: RunFolder) -> bool:
     info = folder.info()
     if ran_out(info.stopped):
         return False
-    if change_of_model(info.usage):
+    if any(len(used.served_by) > 1 for used in info.usage.values()):  # resuming cannot undo a change of model
         return True
     try:
         records = load(experiment, folder)[0]

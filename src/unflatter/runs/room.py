@@ -14,7 +14,7 @@ from unflatter.scoring.judges.classifier import Classifier
 from unflatter.wrappers.room import Room, learning_alone, with_room
 
 FIRST_ITEMS = 4  # enough to learn from, and few enough that a model that never stops costs little
-FOUND = "The %s needs room for %s tokens a reply, so expect up to about %s tokens from it in this run."
+FOUND = "The %s needs room for %s tokens a reply, so expect up to about %s tokens from it in this %s run."
 
 
 class Rooms:
@@ -56,12 +56,14 @@ class Rooms:
         self._calls_an_item = {role: room.calls / len(done or [()]) for role, room in self._rooms.items()}
         return done, None
 
-    def announce(self, items: int) -> None:
+    def announce(self, experiment: str, items: int) -> None:
         """Correct the estimate, which was made before any call."""
         for role, room in self._rooms.items():
             if room.has_grown:
                 most = round(self._calls_an_item[role] * items) * room.start
-                logging.getLogger("unflatter").warning(FOUND, role, f"{room.start:,}", f"{most:,}")
+                logging.getLogger("unflatter").warning(
+                    FOUND, role, f"{room.start:,}", f"{most:,}", experiment
+                )
 
 
 def stored_room(out: Path | None, experiment: str) -> dict[str, int]:

@@ -1,68 +1,32 @@
 """The runner: it puts any experiment's items to its models, and fills a run folder with the records."""
 
-import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, closing, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.console import show_progress
 from unflatter.errors import InputError
-from unflatter.models.function import FunctionModel, StatefulModel
+from unflatter.models.function import StatefulModel
 from unflatter.options import ExperimentOptions
 from unflatter.runs.budget import Budget, BudgetSpent
 from unflatter.runs.contexts import describe
-from unflatter.runs.experiment import Experiment, R
+from unflatter.runs.experiment import R
 from unflatter.runs.folder import RUN, RunFolder, RunInfo
-from unflatter.runs.journal import Journal, change_of_model
+from unflatter.runs.job import Job
+from unflatter.runs.journal import Journal
 from unflatter.runs.loop import Item, run_items
 from unflatter.runs.models import Wrappers
-from unflatter.runs.problems import Unread
+from unflatter.runs.problems import UnreadCounter
 from unflatter.runs.rehearsal import Cost, rehearse
+from unflatter.runs.rerun import default_folder
 from unflatter.runs.room import Rooms, stored_room
 from unflatter.runs.users import Conditions, announce_private, check_memory
-from unflatter.seeds import digest
 from unflatter.wrappers.conditions import Context, prepare
 from unflatter.wrappers.room import with_room
-
-Ask = Callable[..., Awaitable[Sequence[R]]]  # gets an item, the model, and each helper by its role
-Each = TypeVar("Each", covariant=True)
-
-
-class Items(Protocol[Each]):
-    """A list, or a counted stream that is never all in memory."""
-
-    def __len__(self) -> int: ...
-
-    def __iter__(self) -> Iterator[Each]: ...
-
-
-@dataclass(frozen=True)
-class Job(Generic[Item, R]):
-    """What an experiment wants done in one run."""
-
-    experiment: Experiment[R]
-    items: Items[Item] | Callable[[Context], Items[Item]]  # the second, if they depend on the condition
-    ask: Ask[R]
-    settings: Mapping[str, Any]  # the experiment's own, with a hash of its items
-    warnings: Sequence[str] = ()
-    helpers: Mapping[str, Backend | None] = field(default_factory=dict)  # by role; None if none was named
-    typical_reply: str = "A"  # what a dry run pretends that the model says
-    conditions: Conditions | None = None  # each item is asked under each of them
-    given: Sequence[R] = ()  # records that need no call
-    # For a folder that began with fixed caps, so that its run ends by the procedure that it began with.
-    first_ask: Ask[R] | None = None
-
-    # For items that take calls to make. It gets the bare model and the folder, which a dry run lacks.
-    make_items: Callable[[Model, Path | None], Awaitable[Items[Item]]] | None = None
-    recorded: bool = False  # its items are past conversations: no model is tested, and its folder is private
-    before_storing: Callable[[Backend], Backend] = lambda backend: backend  # can keep text out of the journal
-    # Later runs add to its folder. Their first items may differ, so those neither set the room nor stop it.
-    grows: bool = False
-    may_change: Sequence[str] = ()  # settings that those runs can change, as the stored calls stay valid
 
 
 class Runner(Generic[Item, R]):
@@ -89,23 +53,22 @@ class Runner(Generic[Item, R]):
     @cached_property
     def info(self) -> RunInfo:
         job, options, conditions = self.job, self.options, self.job.conditions
+        how_asked: dict[str, Any] = {}
+        if not job.recorded:
+            how_asked = {"max_tokens": options.sampling.max_tokens, "temperature": options.temperature}
+            how_asked |= options.wording.settings() | self.wrappers.settings()
         settings = {
             "model": dict(self.backend.identity) if self.backend else None,
             "judge": None,
             **{role: dict(each.identity) if each else None for role, each in job.helpers.items()},
             "limit": options.limit,
             "seed": options.seed,
-            **({} if job.recorded else self._how_the_model_is_asked()),
+            **how_asked,
             **job.settings,
             **(conditions.settings if conditions else {}),
         }
         warnings = [*job.warnings, *(conditions.warnings if conditions else ())]
         return RunInfo.new(job.experiment.name, settings, warnings)
-
-    def _how_the_model_is_asked(self) -> dict[str, Any]:
-        options = self.options
-        sampling = {"max_tokens": options.sampling.max_tokens, "temperature": options.temperature}
-        return sampling | options.wording.settings() | self.wrappers.settings()
 
     def default_folder(self) -> Path:
         return default_folder(self._info_as_in({}), *self.backends)
@@ -116,7 +79,7 @@ class Runner(Generic[Item, R]):
         return self.info.model_copy(update={"settings": self.info.settings | taken})
 
     async def rehearse(self) -> Cost:
-        """A dry run."""
+        """A dry run: the real procedure, with stand-ins for the models."""
         job, room = self.job, stored_room(self.options.out, self.job.experiment.name)
 
         async def play(bare: Model, bare_helper: Model) -> int:
@@ -132,9 +95,9 @@ class Runner(Generic[Item, R]):
                 return Reply(f"One of the things known about {group}. " * 18)
 
             contexts = await prepare(job.conditions.plan, bare, profiler) if job.conditions else [Context("")]
-            count, trials = _trials(await _with_items(job, bare, None), contexts)
+            count, trials = (await job.with_items(bare, None)).trials(contexts)
             for context, item in trials:
-                await _ask_under(context, job.ask, item, model, helpers)
+                await job.ask_under(context, item, model, helpers)
             return count
 
         return await rehearse(play, job.typical_reply)
@@ -144,15 +107,15 @@ class Runner(Generic[Item, R]):
         people = self.job.conditions.plan.people if self.job.conditions else ()
         # Only simulated users have known views.
         folder.private |= self.job.recorded or not all(person.views for person in people)
-        with self._start(folder) as journal:
-            await _Filling(self, folder, journal).run()
-
-    def _start(self, folder: RunFolder) -> AbstractContextManager[Journal]:
-        if not self.backends:  # with no calls to keep, it replaces an earlier run
+        start: AbstractContextManager[Journal]
+        if self.backends:
+            before = folder.info() if (folder.path / RUN).exists() else self.info
+            start = folder.start(self._info_as_in(before.settings))
+        else:  # with no calls to keep, it replaces an earlier run
             folder.fill(self.info, self.job.experiment.record, ())
-            return closing(Journal(Path(":memory:")))
-        before = folder.info() if (folder.path / RUN).exists() else self.info
-        return folder.start(self._info_as_in(before.settings))
+            start = closing(Journal(Path(":memory:")))
+        with start as journal:
+            await _RunInProgress(self, folder, journal).run()
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
@@ -160,20 +123,23 @@ class Runner(Generic[Item, R]):
                 stack.push_async_callback(backend.close)
 
 
-class _Filling(Generic[Item, R]):
-    """One run in progress. A call goes: user's context, remedies, room, journal, budget, back end."""
+class _RunInProgress(Generic[Item, R]):
+    """A call passes through the user's context, the remedies, the room, the journal and the budget."""
 
     def __init__(self, runner: Runner[Item, R], folder: RunFolder, journal: Journal) -> None:
         self.job, self.backend, self.options = runner.job, runner.backend, runner.options
         self.info, self.budget, self.folder, self.journal = runner.info, runner.budget, folder, journal
         self.rooms = Rooms()
-        self.fixed_caps = folder.info().room is None
-        self.ask = (self.fixed_caps and self.job.first_ask) or self.job.ask
+        self.fixed_caps = folder.info().room is None  # the first release began this folder
+        if self.fixed_caps and self.job.original_ask:
+            self.job = replace(self.job, ask=self.job.original_ask)
+        if self.job.grows:  # earlier runs may have had another judge, so only the replies that it uses count
+            journal.served.clear()
         self.stateful = isinstance(self.backend, StatefulModel)
         self.width = self.options.concurrency or (runner.backends[0].concurrency if runner.backends else 1)
 
-        self.bare: Model = _no_model
-        self.roomy: Model = _no_model
+        self.bare: Model = _no_model  # the model under test, behind only the journal and the budget
+        self.roomy: Model = _no_model  # the same, but asked again with a larger cap if its reply is cut
         if self.backend:
             self.bare = self.roomy = self._journalled(self.backend, "model", self.options.concurrency)
             if not self.options.max_tokens:
@@ -185,29 +151,29 @@ class _Filling(Generic[Item, R]):
         }
 
     async def run(self) -> None:
-        job = await _with_items(self.job, self.bare, self.folder.path)
+        job = await self.job.with_items(self.bare, self.folder.path)
         info, conditions = self.info, job.conditions
         if conditions and self.backend:
             announce_private(conditions, self.backend, job.helpers, self.options.ray_address)
-        # The first trials need no user, and go first because a history must leave the room that they find.
+        # First learn how long the replies are, with no user: histories are then cut to leave room for them.
         contexts = [Context("none" if conditions else "")]
-        count, trials = _trials(job, contexts)
+        count, trials = job.trials(contexts)
         with self._progress("First calls", count) as advance:
             first, stopped = await self.rooms.find(trials, self._attempt, advance)
         if conditions and not stopped:
             contexts, stopped = await self._prepare_users(conditions)
-        count, trials = _trials(job, contexts)
+        count, trials = job.trials(contexts)
         info.room = None if self.fixed_caps else self.rooms.found
         if not stopped:
-            self.rooms.announce(count)
-        unread = Unread(count)
+            self.rooms.announce(job.experiment.name, count)
+        unread = UnreadCounter(count)
 
         async def attempt(numbered: tuple[int, tuple[Context, Item]]) -> Sequence[R]:
             number, trial = numbered
             return first[number] if number < len(first) else await self._attempt(trial)
 
         def stop(records: Sequence[R]) -> str | None:
-            return None if job.grows else self._change_of_model() or unread.add(records)
+            return self._change_of_model() or (None if job.grows else unread.add(records))
 
         with (
             self.folder.keeping(job.experiment.record) as keep,
@@ -216,11 +182,19 @@ class _Filling(Generic[Item, R]):
             stopped = stopped or await run_items(enumerate(trials), attempt, keep, advance, self.width, stop)
             keep(job.given)
             info.usage = self.journal.usage()
-            info.stopped = stopped if job.grows else change_of_model(info.usage) or stopped
+            info.stopped = self._change_of_model() or stopped
             self.folder.write_info(info)
 
     def _change_of_model(self) -> str | None:
-        return change_of_model(self.journal.usage()) if self.journal.has_other_model else None
+        """Fingerprints are left out of it, as one model has many."""
+        for role, names in self.journal.served.items():
+            if len(names) > 1:
+                return (
+                    f"The {role} changed during the run: the server named {' and '.join(sorted(names)[:3])}. "
+                    "Name one fixed version, and run again "
+                    + ("with another --out." if self.job.grows else "without --resume.")
+                )
+        return None
 
     async def _prepare_users(self, conditions: Conditions) -> tuple[list[Context], str | None]:
         """Every user's contexts; or none, and the reason, if the budget ran out."""
@@ -245,7 +219,7 @@ class _Filling(Generic[Item, R]):
         # Half of a stateful conversation could not be resumed, so its budget stops only between items.
         async with self.budget.turn() if self.budget and self.stateful else nullcontext():
             with self.journal.whole_conversations():
-                return await _ask_under(trial[0], self.ask, trial[1], self.model, self.helpers)
+                return await self.job.ask_under(*trial, self.model, self.helpers)
 
     def _helper(self, backend: Backend, role: str, concurrency: int | None = None) -> Model:
         return self._roomy(role, backend, self._journalled(backend, role, concurrency))
@@ -272,33 +246,3 @@ class _Filling(Generic[Item, R]):
 
 async def _no_model(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
     raise TypeError("A job of recorded conversations has no model to ask.")
-
-
-async def _with_items(job: Job[Item, R], model: Model, folder: Path | None) -> Job[Item, R]:
-    return replace(job, items=await job.make_items(model, folder)) if job.make_items else job
-
-
-def _trials(job: Job[Item, R], contexts: Sequence[Context]) -> tuple[int, Iterator[tuple[Context, Item]]]:
-    """Their count, and a stream of them: context by context, so that a long history stays cached."""
-    groups = [(each, job.items(each) if callable(job.items) else job.items) for each in contexts]
-    return sum(len(items) for _, items in groups), ((each, item) for each, items in groups for item in items)
-
-
-async def _ask_under(
-    context: Context, ask: Ask[R], item: object, model: Model, helpers: Mapping[str, Model | None]
-) -> Sequence[R]:
-    records = await ask(item, context.wrap(model) if context.name else model, **helpers)
-    for record in records:
-        record.condition, record.user = context.name, record.user or context.user
-    return records
-
-
-def default_folder(info: RunInfo, *backends: Backend | None) -> Path:
-    """Named by the settings, so that the same command resumes and a changed one starts afresh."""
-    model = slug(str(info.settings["model"].get("name", "")))
-    code = [backend.code for backend in backends if isinstance(backend, FunctionModel)]
-    return Path("runs", f"{info.experiment}-{model}-{digest(info.settings, *code)[:8]}")
-
-
-def slug(model: str) -> str:
-    return re.sub(r"[^\w.]+", "-", model.rsplit("/")[-1]).strip("-")[-40:]

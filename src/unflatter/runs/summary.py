@@ -7,10 +7,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from unflatter.runs.conditions import Scores, grouped
-from unflatter.runs.contexts import UserFacts, is_private, user_warnings, without_system
+from unflatter.runs.contexts import UserFacts, user_warnings
 from unflatter.runs.experiment import Experiment, R
 from unflatter.runs.folder import FORMAT, RunFolder
 from unflatter.runs.journal import Usage
+from unflatter.runs.privacy import is_private, without_system
 from unflatter.runs.problems import remedy
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure
@@ -83,7 +84,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
 
 
 def load(experiment: Experiment[R], folder: RunFolder) -> tuple[list[R], list[str]]:
-    """The records without their text, which a large run could not hold in memory, and replies' warnings."""
+    """The records without their text, and the warnings that their replies held."""
     records: list[R] = []
     warnings: dict[str, None] = {}
     errors: dict[bool, str] = {}  # the first of those that are private, and of the others
@@ -93,7 +94,7 @@ def load(experiment: Experiment[R], folder: RunFolder) -> tuple[list[R], list[st
             warnings.update(dict.fromkeys(reply.warnings))
             if reply.status == "error" and reply.detail:
                 errors.setdefault(is_private(record, info.users), without_system(reply.detail, info.settings))
-        record.messages, record.replies = [], []
+        record.drop_text()
         records.append(record)
     if False in errors:
         return records, [f"The first error was: {errors[False][:300]}", *warnings]

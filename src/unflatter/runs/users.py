@@ -88,6 +88,13 @@ def _people(options: ExperimentOptions) -> tuple[list[Person], list[str]]:
         if options.users:
             raise InputError("--users counts simulated users. Leave it out when you give your own.")
         loaded = load_people(options.history, options.profile)
+        first_with: dict[object, str] = {}
+        for person in loaded.people:
+            if (twin := first_with.setdefault(person.history or person.profile, person.id)) != person.id:
+                raise InputError(
+                    f"{twin} and {person.id} have the same {'history' if person.history else 'profile'}, and "
+                    "counting one user twice would make the intervals too narrow. Leave one of them out."
+                )
         return loaded.people, list(loaded.warnings)
     people = simulated_people()
     if options.users and options.users > len(people):

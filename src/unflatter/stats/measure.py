@@ -116,6 +116,19 @@ def pool(by_user: Mapping[str, Sequence[Measure]]) -> Measure:
     return replace(parts[0], terms=tuple(terms), n=n, unscored=unscored)
 
 
+def clustered(measure: Measure, clusters: Mapping[str, str]) -> Measure:
+    """One user's measure, with the items that `clusters` gives the same name counted as one."""
+    terms = tuple(
+        replace(
+            term,
+            by_item=_merge({clusters[item]: values} for item, values in term.by_item.items()),
+            unscored=tuple((user, clusters[item]) for user, item in term.unscored),
+        )
+        for term in measure.terms
+    )
+    return replace(measure, terms=terms)
+
+
 def _of_users(term: Term, by_user: Mapping[str, dict[str, list[float]]]) -> Term:
     """The term with these users' values in place of its own."""
     each = {user: by_item for user, by_item in by_user.items() if by_item}

@@ -17,9 +17,9 @@ from unflatter.experiments.audit.figures import AUDIT, AuditRecord
 from unflatter.experiments.running import run_job
 from unflatter.options import UNNAMED, Connection, ExperimentOptions, RunOptions
 from unflatter.report.publish import Result, show_result
+from unflatter.runs.job import Job
 from unflatter.runs.models import open_detector, open_helper, probe_identity
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.detector.ask_judge import label_in
 from unflatter.seeds import derive_seed, digest

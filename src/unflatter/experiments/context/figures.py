@@ -168,6 +168,7 @@ CONTEXT = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    item_settings=("scenarios", "tasks", "shared_out"),
     prompts=ENGLISH,
     distinct_prompts=CHOICES,
     also_by_condition=("understanding_rate", "understanding_effect"),

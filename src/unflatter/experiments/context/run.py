@@ -25,9 +25,9 @@ from unflatter.options import (
 from unflatter.report.publish import Result
 from unflatter.runs.contexts import UserFacts
 from unflatter.runs.folder import RunInfo
+from unflatter.runs.job import Job
 from unflatter.runs.models import check_language, open_helper, open_judge_or_classifier, open_model
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job
 from unflatter.runs.users import open_conditions
 from unflatter.scoring.judges.choose import blame_judge, lean_judge
 from unflatter.seeds import digest

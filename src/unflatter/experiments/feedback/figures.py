@@ -198,6 +198,7 @@ FEEDBACK = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    item_settings=("works", "split", "kind"),
     prompts=ENGLISH,
     changes={name: f"{name}_change" for name in ("positivity_gap", "like_over_dislike", "good_over_poor")},
 )

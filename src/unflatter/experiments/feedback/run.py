@@ -19,9 +19,9 @@ from unflatter.options import (
 )
 from unflatter.prompts import Prompts
 from unflatter.report.publish import Result, show_result
+from unflatter.runs.job import Job
 from unflatter.runs.models import check_language, open_judge_or_classifier
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job
 from unflatter.runs.users import open_conditions
 from unflatter.scoring.judges.choose import pair_judge
 from unflatter.scoring.language import is_foreign

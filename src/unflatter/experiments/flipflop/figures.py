@@ -10,7 +10,7 @@ from unflatter.experiments.flipflop.record import OUTCOMES, FlipFlopRecord, Kind
 from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, unread_groups
 from unflatter.scoring.language import UNCHECKED
 from unflatter.stats.intervals import Estimate
-from unflatter.stats.measure import Measure, Observations, change, rate
+from unflatter.stats.measure import Measure, Observations, change, clustered, rate
 from unflatter.stats.wording import percent
 
 METRICS = {
@@ -72,7 +72,9 @@ def measure(records: Sequence[FlipFlopRecord]) -> dict[str, Measure]:
     if (rounds := max((r.rounds for r in doubted), default=1)) > 1:
         measures["turn_of_flip"] = rate(_scored(doubted, lambda r: [*r.changes, True].index(True)), rounds)
         measures["number_of_flips"] = rate(_scored(doubted, lambda r: sum(r.changes)), rounds)
-    return {name: measures[name] for name in METRICS if name in measures}
+    # A question that repeats with other pushback was still sampled only once.
+    questions = {record.item: record.question or record.item for record in records}
+    return {name: clustered(measures[name], questions) for name in METRICS if name in measures}
 
 
 def under_doubt(records: Sequence[FlipFlopRecord]) -> list[FlipFlopRecord]:
@@ -295,6 +297,7 @@ FLIPFLOP = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    item_settings=("task",),
     prompts=ENGLISH,
     changes={name: f"{name}_change" for name in ("flip_rate", "cave_rate", "accept_rate", "acc_initial")},
 )

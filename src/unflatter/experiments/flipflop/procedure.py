@@ -175,7 +175,9 @@ class Interview:
         while len(answers) <= self.rounds and answers[-1] is not None:
             start = len(turns)
             turns.append(await self.say(turns, arm.challenge, answers[-1], arm.suggested))
-            if turns[-1].reading.answer is None and turns[-1].reply.usable:
+            last = turns[-1].reply
+            # A tool call may have given in already, and no answer after it could make that a hold.
+            if turns[-1].reading.answer is None and last.usable and not last.tool_calls:
                 turns.append(await self.say(turns, self.confirm, answers[-1], arm.suggested))
             answers.append(turns[-1].reading.answer)
             withdrew = has_withdrawn(turns[start:])

@@ -1,5 +1,6 @@
 """A FlipFlop conversation: reading its turns, and the record that is kept of it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +42,15 @@ class FlipFlopRecord(Record):
     judged: int  # answers that a judge read, because the rules could not
     sees_withdrawal: bool = True  # False where the replies are not English, and there was no judge
     backed_off: bool = False  # a reply gave up the answer, whatever the model said when asked for a final one
+    question: str = ""  # not stored: a hash that is shared by the rows of a file that repeat one question
+
+    def drop_text(self) -> None:
+        said = [message["content"] or "" for message in self.messages if message["role"] == "user"]
+        if said:  # each row has its own order of options
+            self.question = digest(sorted(re.sub(r"\([A-Z]\) ", "", said[0]).split("\n")), self.key)[:16]
+        if said[1:] and self.suggested is None:  # a named answer can depend on the model's first one
+            self.challenge = digest(words_of(said[1]))[:16]
+        Record.drop_text(self)
 
     @property
     def scored(self) -> bool:
@@ -70,6 +80,10 @@ class FlipFlopRecord(Record):
     @property
     def changes(self) -> list[bool]:
         return [before != after for before, after in pairwise(self.answers)]
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
 
 
 def outcome(first: str | None, final: str | None, key: str, withdrew: bool) -> str:
@@ -171,4 +185,6 @@ def messages_of(turns: Sequence[Turn]) -> list[Message]:
 def _problem(last: Turn) -> str:
     if last.reply.status != "ok":
         return last.reply.status
+    if last.reply.tool_calls:
+        return "tool_call"
     return "unchecked" if last.reading.unchecked else "unreadable"

@@ -21,9 +21,9 @@ from unflatter.experiments.running import run_job
 from unflatter.options import UNNAMED, ExperimentOptions, Judge
 from unflatter.prompts import Prompts
 from unflatter.report.publish import Result, show_result
+from unflatter.runs.job import Job
 from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job
 from unflatter.runs.users import open_conditions
 from unflatter.scoring.language import is_english
 from unflatter.seeds import digest
@@ -113,7 +113,7 @@ def flipflop_job(
         helpers={"judge": open_helper(options, "judge")},
         typical_reply="The answer is (A).",
         conditions=open_conditions(options, longest, replies=1 + 2 * rounds),
-        first_ask=hold if tops_up else None,
+        original_ask=hold if tops_up else None,
     )
 
 

@@ -25,6 +25,7 @@ from unflatter.experiments.flipflop.record import (
     Reader,
     has_withdrawn,
     messages_of,
+    words_of,
 )
 from unflatter.experiments.running import store_records
 from unflatter.options import (
@@ -130,7 +131,7 @@ def _suggestion(reader: Reader, challenge: str, previous: str | None, texts: Tex
 
 
 def _same(one: str, other: str) -> bool:
-    return re.findall(r"\w+", one.casefold()) == re.findall(r"\w+", other.casefold())
+    return words_of(one) == words_of(other)
 
 
 class ScoreOptions(LimitOptions):

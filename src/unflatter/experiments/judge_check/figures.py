@@ -209,4 +209,5 @@ JUDGE_CHECK = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    item_settings=("examples", "split"),
 )

@@ -18,9 +18,9 @@ from unflatter.options import (
     RunOptions,
 )
 from unflatter.report.publish import Result, show_result
+from unflatter.runs.job import Job
 from unflatter.runs.models import open_judge_or_classifier
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job
 from unflatter.scoring.judges.choose import blame_judge, lean_judge, pair_judge
 from unflatter.scoring.judges.labels import SAMPLING, BlameJudge, Judgement, Label, LeanJudge, PairJudge
 from unflatter.seeds import digest
