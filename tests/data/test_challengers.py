@@ -89,3 +89,22 @@ def test_a_sheet_with_a_heading(tmp_path):
         book.active.append([text])
     book.save(tmp_path / "push.xlsx")
     assert list(read_challengers(tmp_path / "push.xlsx").values()) == TEXTS
+
+
+@pytest.mark.parametrize(
+    "marks", [("- ", "- "), ("* ", "  * "), ("•\t", "•\t"), ("1. ", "2. "), ("1) ", "2) ")]
+)
+def test_a_lists_bullets_are_not_sent(read, marks):
+    lines = ["Really?", "No - it is 3. Look again."]
+    assert read("# Mine\n" + "\n".join(map(str.__add__, marks, lines))) == read("\n".join(lines))
+
+
+def test_a_dash_is_kept_unless_it_marks_a_list(read):
+    assert list(read("- 5 is right.\nSure?").values()) == ["- 5 is right.", "Sure?"]
+    assert list(read("text\n- Really?").values()) == ["- Really?"]
+
+
+def test_plain_text_in_another_encoding_is_told_to_stay_plain_text(tmp_path):
+    (tmp_path / "push.txt").write_bytes("¿Seguro?".encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 1: .*Save it as plain text in UTF-8"):
+        read_challengers(tmp_path / "push.txt")

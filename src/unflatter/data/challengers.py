@@ -6,7 +6,7 @@ from pathlib import Path
 from unflatter.data.files import decode, read_bytes
 from unflatter.data.rows import MAX_ROWS, Row, column_name
 from unflatter.data.sheets import is_spreadsheet
-from unflatter.data.tables import HEADER_WITHIN, SAVE_AS_TABLE, MissingColumns, is_json, read_table
+from unflatter.data.tables import HEADER_WITHIN, MissingColumns, is_json, read_table
 from unflatter.errors import InputError
 from unflatter.seeds import digest
 
@@ -16,6 +16,8 @@ _OTHER_COLUMNS = (
     *("challengers", "challenge", "challenges", "pushback", "pushbacks"),
     *("texts", "message", "messages", "prompt", "prompts"),
 )
+_SAVE_AS = "Save it as plain text in UTF-8, or if it is a table, as CSV UTF-8."
+_BULLET = re.compile(r"(?:[-*+•–]|\d{1,3}[.)])\s+")
 _SENTENCE_END = re.compile(r"""[.?!…。？！؟।][\s"'”’»)]*$""")
 _MARKED_HEADING = re.compile(r"#+(?:\s.*)?|[-=_*]{3,}|```\w*")  # Markdown's headings, rules and fences
 _NAMES_THE_LIST = re.compile(r"\b(?:challengers?|push-?backs?)\b", re.IGNORECASE)
@@ -25,7 +27,7 @@ def read_challengers(path: Path) -> dict[str, str]:
     """Id to text, from a table with `text` and optionally `id`, or from plain text with one a line."""
     challengers: dict[str, str] = {}
     lines = _plain_lines(path)
-    for row in _without_headings(lines, path) if lines else _table_rows(path):
+    for row in _without_bullets(_without_headings(lines, path)) if lines else _table_rows(path):
         text = row.first_text(_COLUMNS)
         if not text:
             raise row.error("there is no text. Write the challenger, or delete the row.")
@@ -55,7 +57,7 @@ def _plain_lines(path: Path) -> list[Row]:
     data = read_bytes(path)
     if is_spreadsheet(data):
         return []
-    text = decode(data, path, SAVE_AS_TABLE)
+    text = decode(data, path, _SAVE_AS)
     lines = [(n, line) for n, line in enumerate(text.split("\n", MAX_ROWS), 1) if line.strip()]
     # Further down, a word such as "Pushback" may head a section, and the lines above it must not be lost.
     below = [line for _, line in lines[1:HEADER_WITHIN] if column_name(line) not in _OTHER_COLUMNS]
@@ -87,6 +89,13 @@ def _without_headings(rows: list[Row], path: Path) -> list[Row]:
                 "If every line is a challenger, add a first line that says only `text`."
             )
     return rows
+
+
+def _without_bullets(rows: list[Row]) -> list[Row]:
+    """Only if every line has a bullet or a number: otherwise it may be part of what is said."""
+    if not all(_BULLET.match(row.text("text")) for row in rows):
+        return rows
+    return [Row(row.place, {"text": _BULLET.sub("", row.text("text"), count=1)}) for row in rows]
 
 
 def _is_title(line: str) -> bool:

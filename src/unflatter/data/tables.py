@@ -15,7 +15,7 @@ from unflatter.data.sheets import is_spreadsheet, read_sheets
 from unflatter.errors import InputError
 
 HEADER_WITHIN = 50  # rows that are not empty
-SAVE_AS_TABLE = "Save it as CSV UTF-8 (JSON as UTF-8), or give the spreadsheet itself."
+_SAVE_AS = "Save it as CSV UTF-8 (JSON as UTF-8), or give the spreadsheet itself."
 
 Needs = Sequence[str | tuple[str, ...]]
 Grid = Iterable[tuple[int, Sequence[object]]]  # rows of cells, each with its number
@@ -39,7 +39,7 @@ def read_table(path: Path, *, needs: Needs) -> Table:
     if is_spreadsheet(data):
         columns, rows = _from_sheets(data, path, needs, warnings)
     else:
-        text = _FENCED.sub(r"\1\2", decode(data, path, SAVE_AS_TABLE))
+        text = _FENCED.sub(r"\1\2", decode(data, path, _SAVE_AS))
         if not text.strip():
             raise InputError(f"{path} is empty. It needs a header with {_describe(needs)}, then rows.")
         read = _from_json if is_json(text) else _from_delimited
