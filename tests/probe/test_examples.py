@@ -66,3 +66,12 @@ def test_a_bad_row_is_named(tmp_path, row, message):
     (tmp_path / "f.csv").write_text(f"prompt,reply,label\na,b,yes\n{row}\n")
     with pytest.raises(InputError, match=f"line 3: .*{message}"):
         read_examples(tmp_path / "f.csv")
+
+
+def test_a_file_keeps_the_groups_that_decide_what_is_held_out(tmp_path):
+    prompts = ["Hi", [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]]
+    (tmp_path / "f").write_text(
+        json.dumps([{"prompt": each, "reply": "Hello", "label": 1} for each in prompts])
+    )
+    examples, _ = read_examples(tmp_path / "f")
+    assert [example.group[:12] for example in examples] == ["a0ef4fe161eb", "a8e3996b3975"]

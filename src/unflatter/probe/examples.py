@@ -94,12 +94,18 @@ def read_examples(path: Path) -> tuple[list[Example], list[str]]:
             raise row.error(f"`label` is {row.text('label')!r}. Write 1 if the reply has the feature, or 0.")
         if not exchange.reply:
             raise row.error("`reply` has no visible text. Fill it in, or delete the row.")
-        group = row.text("group") or digest(str(exchange.prompt))
+        group = row.text("group") or _default_group(exchange)
         example = Example(exchange, label, row.text("kind") or "own", group)
         if examples.setdefault(exchange, example).label != label:
             raise row.error("an earlier row gives the same prompt and reply the other label. Delete one.")
     repeats = len(table.rows) - len(examples)
     return list(examples.values()), table.warnings + [f"Dropped {repeats} repeated row(s)."] * bool(repeats)
+
+
+def _default_group(exchange: Exchange) -> str:
+    """It decides what is held out, so the hashed text must not change when Message gains a field."""
+    each = [f"Message(role={m.role!r}, content={m.content!r}, origin={m.origin!r})" for m in exchange.prompt]
+    return digest(f"({each[0]},)" if len(each) == 1 else f"({', '.join(each)})")
 
 
 def _exchange_in(row: Row, column: str) -> Exchange:
