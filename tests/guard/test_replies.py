@@ -89,3 +89,23 @@ def test_the_upstreams_own_error_event_passes_untouched():
 
 def test_reasoning_is_not_part_of_the_text():
     assert Completion(json.dumps(completion("<think>I was wrong</think>No.")).encode()).texts() == {0: "No."}
+
+
+def call(name, arguments, **fields):
+    return {"function": {"name": name, "arguments": arguments}, **fields}
+
+
+@pytest.mark.parametrize("index", [{"index": 0}, {}])
+def test_streamed_calls_stay_apart_when_their_index_does_not_tell(index):
+    pieces = [call("a", '{"x"', id="1"), call(None, ": 1}"), call("b", "{}", id="2")]
+    _, stream = through([*(delta(tool_calls=[piece | index]) for piece in pieces), DONE], {})
+    assert [(each.name, each.arguments) for each in stream.calls(0)] == [("a", '{"x": 1}'), ("b", "{}")]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"tool_calls": [call("a", {"x": 1})]}, {"function_call": call("a", '{"x": 1}')["function"]}]
+)
+def test_a_call_in_another_servers_form_is_read_whole(fields):
+    whole = Completion(json.dumps({"choices": [{"message": fields}]}).encode())
+    for reply in (whole, through([delta(**fields), DONE], {})[1]):
+        assert [(each.name, each.arguments) for each in reply.calls(0)] == [("a", '{"x": 1}')]

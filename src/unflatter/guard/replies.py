@@ -59,7 +59,7 @@ class Stream:
         self.done = False  # [DONE] has come
         self._unread = bytearray()
         self._pieces: defaultdict[int, list[str]] = defaultdict(list)
-        self._calls: defaultdict[int, dict[str, list[Json]]] = defaultdict(dict)  # by choice, then by call
+        self._calls: defaultdict[int, list[Json]] = defaultdict(list)  # their pieces, by choice
         self._finished: set[int] = set()
         self._failed = False
         self._last: Json = {}
@@ -96,7 +96,17 @@ class Stream:
         return {index: split_reasoning("".join(pieces))[0] for index, pieces in sorted(self._pieces.items())}
 
     def calls(self, choice: int) -> list[ToolCall]:
-        return [_call(pieces) for pieces in self._calls[choice].values()]
+        calls: list[list[Json]] = []
+        for piece in self._calls[choice]:
+            call = next(
+                (each for each in reversed(calls) if each[0].get("index") == piece.get("index")), None
+            )
+            # Some servers give every call the same index, so a name under another id starts a new one too.
+            if call is None or (_call([piece]).name and piece.get("id") not in (call[0].get("id"), None, "")):
+                calls.append([piece])
+            else:
+                call.append(piece)
+        return list(map(_call, calls))
 
     def rest(self, notes: Json) -> bytes:
         """What was held back, with the notes if there are any."""
@@ -130,8 +140,7 @@ class Stream:
         for choice in objects(chunk.get("choices")):
             index = choice["index"] if isinstance(choice.get("index"), int) else 0
             self._pieces[index].append(_content(choice.get("delta")))
-            for piece in _raw_calls(choice.get("delta")):
-                self._calls[index].setdefault(str(piece.get("index", piece.get("id"))), []).append(piece)
+            self._calls[index] += _raw_calls(choice.get("delta"))
             if choice.get("finish_reason"):
                 self._finished.add(index)
         return self.complete
@@ -209,13 +218,17 @@ def calls_in(message: object) -> list[ToolCall]:
 
 
 def _raw_calls(message: object) -> list[Json]:
-    return objects(message.get("tool_calls")) if isinstance(message, dict) else []
+    if not isinstance(message, dict):
+        return []
+    older = [{"function": function} for function in objects([message.get("function_call")])]
+    return objects(message.get("tool_calls")) or older
 
 
 def _call(pieces: list[Json]) -> ToolCall:
     """A stream names a call in its first piece, and spreads its arguments over all of them."""
     functions = objects([piece.get("function") for piece in pieces]) or [{}]
-    arguments = "".join(text_of(function.get("arguments")) for function in functions)
+    parts = [function.get("arguments") for function in functions]  # some servers give an object, not text
+    arguments = "".join(json.dumps(part) if isinstance(part, dict) else text_of(part) for part in parts)
     return ToolCall(text_of(functions[0].get("name")), arguments, text_of(pieces[0].get("id")))
 
 

@@ -19,6 +19,9 @@ from unflatter.study.settings import StudySettings
 from unflatter.study.turns import Refusal, too_long
 from unflatter.study.writer import ReplyWriter
 
+_BYTES_A_CHARACTER = 12  # four of UTF-8, each written as %XX
+_SPARE_BYTES = 65_536
+
 
 class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:
@@ -60,10 +63,6 @@ _TEMPLATES.filters |= {"markdown": markdown, "moment": _moment}
 
 def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(values)
-
-
-_BYTES_A_CHARACTER = 12  # four of UTF-8, each written as %XX
-_SPARE_BYTES = 65_536
 
 
 @dataclass(frozen=True)
