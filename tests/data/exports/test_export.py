@@ -62,7 +62,7 @@ def test_damaged_conversations_are_counted(path, layout):
     export = Export(path)
     for _ in range(2):
         assert [conversation.id for conversation in export] == ["conversation-1", "7"]
-        assert export.skipped == 7
+        assert (export.skipped, export.damaged, export.broke_off) == (7, 6, False)  # one only lacks text
         assert len(export.warnings) == 1
         assert "7 of 9" in export.warnings[0]
 
@@ -73,6 +73,12 @@ def test_a_bad_first_line_costs_only_itself(path):
     assert (texts(export), export.skipped) == ([["a", "b"]], 1)
 
 
+def test_a_cut_last_line_is_one_damaged_conversation(path):
+    path.write_text(LAYOUTS["jsonl"]([openai("ab"), openai("cd")])[:-5])
+    export = Export(path)
+    assert (texts(export), export.damaged, export.broke_off) == ([["a", "b"]], 1, False)
+
+
 def test_a_file_cut_anywhere_keeps_what_came_before(path):
     first = json.dumps(sharegpt("ab"))
     whole = f"[{first}, {json.dumps(sharegpt('cd'))}]"
@@ -81,6 +87,7 @@ def test_a_file_cut_anywhere_keeps_what_came_before(path):
         export = Export(path)
         assert texts(export) == [["a", "b"]]
         assert "cut off" in export.warnings[0]
+        assert (export.damaged, export.broke_off) == (1, True)
 
 
 @pytest.mark.parametrize("layout", ["list", "jsonl"])

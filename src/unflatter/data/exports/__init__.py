@@ -24,6 +24,8 @@ class Export:
 
     def _start(self) -> None:
         self.skipped = 0  # damaged, too large or without text
+        self.damaged = 0  # those of `skipped` that could not be read, and so may have had text
+        self.broke_off = False  # a file stopped being readable, so how much is missing is not known
         self.warnings: list[str] = []
         self.memory: str | None = None  # from Claude's memories.json
         self._formats: dict[str, None] = {}
@@ -64,31 +66,32 @@ class Export:
             for record in read_records(file, name, self.warnings):
                 if (memory := claude_memory(record)) is not None:
                     self.memory = memory or self.memory
-                elif found := self._read(record):
+                elif (found := self._read(record)) and found.spoken:
                     self._kept += 1
                     yield found if found.id else replace(found, id=f"conversation-{self._seen}")
                 else:
-                    self._skip()
+                    self._skip(damaged=found is None)
         except BrokenOffError:
             self.warnings.append(
                 f"{name} is cut off, or stops being readable JSON, after {self._seen - before:,} "
                 "conversation(s). Anything later in it is missing."
             )
-            self._skip()
+            self.broke_off = True
+            self._skip(damaged=True)
 
     def _read(self, record: Any) -> LoggedChat | None:
         if isinstance(record, dict):
             with suppress(*SHAPE_ERRORS):
                 for name, read in FORMATS.items():
                     if found := read(record):
-                        if not found.spoken:
-                            return None
-                        self._formats[name] = None
+                        if found.spoken:
+                            self._formats[name] = None
                         return found
         return None
 
-    def _skip(self) -> None:
+    def _skip(self, damaged: bool) -> None:
         self.skipped += 1
+        self.damaged += damaged
         self._first_skipped = self._first_skipped or self._seen
 
     def _why_nothing(self) -> str:
