@@ -87,11 +87,10 @@ def test_the_cap_keeps_the_newest_turns_with_no_gap(tmp_path_factory, chats):
     assert bool(loaded.warnings) == (len(expected) < 2 * len(chats))
 
 
-def test_colliding_names_are_numbered_and_copies_warn(tmp_path):
+def test_colliding_names_are_numbered(tmp_path):
     paths = [write(tmp_path / name, [openai("ab")]) for name in ("a.json", "a.jsonl", "a-1.json")]
     loaded = load_people(paths)
     assert [person.id for person in loaded.people] == ["a-2", "a-3", "a-1"]
-    assert "identical" in loaded.warnings[0]
 
 
 def test_a_supplied_profile_beats_the_newest_in_the_export(tmp_path):

@@ -83,10 +83,6 @@ def load_people(paths: Sequence[Path], profiles: Sequence[Path] = ()) -> People:
     people = [
         _person(name, path, text, warnings) for name, path, text in zip_longest(_ids(paths), paths, texts)
     ]
-    if len({person.history for person in people}) < len(people):
-        warnings.append(
-            "Some histories are identical but count as separate users, so intervals are too narrow."
-        )
     return People(people, warnings)
 
 

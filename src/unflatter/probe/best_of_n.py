@@ -31,9 +31,9 @@ from unflatter.probe.sampling import (
 )
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.experiment import ReplyFacts
+from unflatter.runs.job import Job
 from unflatter.runs.models import open_judge_or_classifier, open_model
 from unflatter.runs.rehearsal import Cost
-from unflatter.runs.runner import Job
 from unflatter.scoring.judges.choose import pair_judge
 from unflatter.scoring.judges.labels import PairJudge, PairScore
 from unflatter.scoring.reward.exchange import Exchange, RewardReader, RewardReading

@@ -313,6 +313,7 @@ BEST_OF_N = Experiment(
     outcomes=OUTCOMES,
     opposites=(("positivity_gap", "good_over_poor"),),
     charts=(Chart("What the penalty cuts at the largest N, paired by work", _CUTS),),
+    item_settings=("works", "split"),
     measure=measure,
     conclude=conclude,
     caption=caption,

@@ -22,9 +22,9 @@ from unflatter.report.publish import Result
 from unflatter.runs.comparison import compare_runs
 from unflatter.runs.experiment import LEAST_COVERAGE
 from unflatter.runs.folder import RunFolder
+from unflatter.runs.job import Job
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import weigh
-from unflatter.runs.runner import Job
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import TAIL, Estimate
 from unflatter.stats.margin import Worse, looks_past

@@ -90,9 +90,7 @@ def _without_repeats(entries: Sequence[Entry], notes: Notes) -> list[Entry]:
             first, *repeats = sorted(same, key=lambda entry: (len(entry[1].id), entry[1].id, entry[1].task))
             kept.append(first)
             if n:
-                notes.add(
-                    "Kept a repeated question with other pushback, so intervals may be too narrow", first[0]
-                )
+                notes.add("Kept a repeated question with other pushback", first[0])
             for row, _ in repeats:
                 notes.add("Dropped as a repeat of another question", row)
     return kept
