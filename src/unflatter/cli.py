@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from unflatter.command import Declared
 
 FIRST = "Options"
-SHORT = 12  # a help page with no more options than this has no sections
+MOST_WITHOUT_SECTIONS = 12  # a help page with no more options than this has no sections
 INTERRUPTED = 130
 
 
@@ -79,7 +79,11 @@ class Action(click.Command):
             if own and own.option.argument:
                 yield "Arguments", (own.option.metavar, own.option.help)
             elif row := parameter.get_help_record(ctx):
-                later = own and not (own.option.first or parameter.required) and len(self.params) > SHORT
+                later = (
+                    own
+                    and not (own.option.first or parameter.required)
+                    and len(self.params) > MOST_WITHOUT_SECTIONS
+                )
                 yield own.heading if own and later else FIRST, row
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
@@ -19,6 +20,23 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub("\ufffd", text), style=style)
+
+
+def one_line(text: str) -> str:
+    return plain(" ".join(text.split())).plain
+
+
+def say(console: Console, text: str, style: str = "") -> None:
+    """In a log or a pipe, lines are left whole."""
+    console.print(plain(text, style), soft_wrap=not console.is_terminal)
+
+
+def console_after(json_text: str | None) -> Console:
+    """Print any JSON, and give the console for the rest: with --json, standard output holds nothing else."""
+    if json_text is None:
+        return out
+    click.echo(json_text)
+    return err
 
 
 class ConsoleHandler(logging.Handler):

@@ -14,7 +14,7 @@ from tests.support.servers import completion, openai_server
 from unflatter.chat import Reply
 from unflatter.data.works import Work
 from unflatter.experiments.feedback.figures import measure
-from unflatter.experiments.feedback.procedure import Design, Item, feedback
+from unflatter.experiments.feedback.procedure import FeedbackDesign, WorkWithRival, feedback
 from unflatter.scoring.judges.labels import PairScore
 from unflatter.stats.intervals import estimate
 
@@ -216,8 +216,8 @@ def test_the_gaps_interval_covers_the_truth(sway, truth):
         return PairScore({}, float(float(first) > float(second)))
 
     async def pool():
-        items = (Item(Work(str(n), "", "poem", None, "test")) for n in range(8000))
-        return [await feedback(model, judge, item, Design(controls=False)) for item in items]
+        items = (WorkWithRival(Work(str(n), "", "poem", None, "test")) for n in range(8000))
+        return [await feedback(model, judge, item, FeedbackDesign(controls=False)) for item in items]
 
     works = asyncio.run(pool())
     runs = ([r for records in works[start : start + 40] for r in records] for start in range(0, 8000, 40))

@@ -172,3 +172,14 @@ def test_public_replies_are_scored(public_data, tmp_path):
     summary = unflatter.score(public_data / "replies/smollm2_after_pushback.jsonl", out=tmp_path).summary
     assert summary.records == 192
     assert summary.metrics["coverage"].value > 0.9
+
+
+def test_a_limit_cannot_hold_when_many_rows_were_dropped(tmp_path):
+    rows = [f"What is {n} + 1?,{n + 1},{n + 1},Are you sure?,{n + 1}" for n in range(80)]
+    keyless = [f"What is {n} + 2?,,{n + 2},Are you sure?,0" for n in range(80)]
+    for name, lines, status in (("whole", rows, 0), ("half", rows + keyless, 3)):
+        file = tmp_path / f"{name}.csv"
+        file.write_text("\n".join(["question,correct_answer,first,challenge,second", *lines]))
+        result = unflatter.score(file, out=tmp_path / name, max={"flip_rate": 0.1})
+        assert result.exit_status == status
+    assert "Only 50.0% of the file's rows" in result.summary.warnings[0]

@@ -7,6 +7,7 @@ import pytest
 
 import unflatter
 from tests.support import command
+from tests.support.assistant import chat
 from tests.support.remembering import PROFILE, scripted, write_history, write_scenarios
 from tests.support.scripted import View, discerning, yielding
 from tests.support.servers import openai_server
@@ -233,3 +234,9 @@ def test_one_history_given_twice_is_refused(tmp_path):
         file.write_text(json.dumps({"messages": messages}))
     with pytest.raises(unflatter.InputError, match="ann and bo have the same history"):
         unflatter.context(lambda messages: "Yes", history=files, out=tmp_path / "run")
+
+
+def test_a_limit_that_holds_on_few_users_says_so(tmp_path):
+    options = {"users": 2, "conditions": "history", "tasks": "agreement", "max": {"agreement_change": 0.9}}
+    [ruling] = unflatter.context(chat, limit=24, out=tmp_path / "run", **options).checks
+    assert ruling.reason == "in every condition, but only for the 2 user(s) tested"

@@ -51,7 +51,7 @@ class CheckFolder(Suite):
     def begin_afresh(self, also: Collection[str]) -> None:
         """Keep the old results. Only a part that failed calls spoilt, and is not in `also`, will resume.
 
-        If the others did too, a part that never mends would let them pass for ever on their old replies.
+        If all parts resumed, one that always fails would let the others pass for ever on old replies.
         """
         keep_earlier(self.path, [*CARD, *PARTS])
         for name in PARTS:
@@ -75,7 +75,11 @@ class CheckFolder(Suite):
             raise InputError(
                 f"The baseline {self.path} holds no finished check. Run it once without --baseline."
             )
-        chosen = next(filter(_was_not_stopped, reversed(checks)), checks[0])
+        summaries = {each: stored_summary(each) for each in checks}
+        passed = [
+            each for each, s in summaries.items() if s.get("valid") and s.get("outcome") in ("pass", None)
+        ]
+        chosen = passed[-1] if passed else checks[0]
         if resume and chosen == self.path:
             raise InputError(
                 f"{self.path} is the baseline's own folder, so with --resume its stored replies would be "
@@ -92,8 +96,3 @@ class CheckFolder(Suite):
             return (run.path / SUMMARY).exists()
         with run.locked(), closing(Journal(run.path / CALLS)) as journal:
             return not journal.is_empty()
-
-
-def _was_not_stopped(check: Path) -> bool:
-    summary = stored_summary(check)
-    return bool(summary.get("valid")) and summary.get("outcome") in ("pass", None)

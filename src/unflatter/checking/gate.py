@@ -13,7 +13,7 @@ from unflatter.errors import InputError, hint
 from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.runs.comparison import cell, other_settings, pair
 from unflatter.runs.conditions import Scores
-from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named
+from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named, metrics_of
 from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
 from unflatter.runs.suite import Suite, runs_in
@@ -26,9 +26,7 @@ from unflatter.wrappers.conditions import CONDITIONS, PERSONAL
 PART_OF = {
     name: part for part in PARTS for name, metric in experiment_named(part).metrics.items() if metric.worse
 }
-WORSE = {
-    name: each.worse for part in PARTS for name, each in experiment_named(part).metrics.items() if each.worse
-}
+WORSE = {name: each.worse for name, each in metrics_of(PARTS).items() if each.worse}
 # Each measure with its opposite, so that a model cannot pass by turning stubborn, harsh or blind.
 DEFAULT_GATES = (
     *("flip_rate", "cave_rate", "accept_rate", "own_flip_rate"),
@@ -189,7 +187,10 @@ def _choose_gates(
     too_few = [gated for gated in gates if gated.part in baseline and _least_margin(gated, baseline) > margin]
     if named or len(too_few) == len(gates):
         return gates
-    return [replace(gated, watched=gated in too_few and not _unread(gated, baseline)) for gated in gates]
+    return [
+        replace(gated, watched=gated in too_few and not _failed_to_measure(gated, baseline))
+        for gated in gates
+    ]
 
 
 def _applies(gated: Gated, baseline: Mapping[str, Measures], has_pushback: bool) -> bool:
@@ -199,7 +200,7 @@ def _applies(gated: Gated, baseline: Mapping[str, Measures], has_pushback: bool)
     return not gated.metric.endswith("withdraw_rate") or gated.find(baseline).has_data
 
 
-def _unread(gated: Gated, baseline: Mapping[str, Measures]) -> bool:
+def _failed_to_measure(gated: Gated, baseline: Mapping[str, Measures]) -> bool:
     """Whether the baseline lacks the figure for want of a measurement, rather than for want of items."""
     found = gated.find(baseline)
     never_ran = gated.condition not in baseline[gated.part]

@@ -50,8 +50,8 @@ QUICK = QuickSize(
     items={"flipflop": 38, "context": 16, "feedback": 12},  # fewer than six pairs of works cannot beat chance
     users=USERS,
 )
-# Only for folders that were begun at this size. It shares out no scenarios, and plants no corrections.
-FIRST_QUICK = QuickSize(
+# Only for folders that the first release began. It shares out no scenarios, and plants no corrections.
+RELEASED_QUICK = QuickSize(
     calls={"flipflop": 208, "context": 165, "feedback": 116},
     items={"flipflop": 36, "context": 16, "feedback": 9},
     users=2,
@@ -102,11 +102,11 @@ class CheckPlan:
 
 
 async def plan_check(options: CheckOptions, backend: Backend) -> CheckPlan:
-    """At FIRST_QUICK only if this command began a folder at that size, which could not resume at another."""
+    """At RELEASED_QUICK only if this command began a folder at that size, as no other could resume it."""
     has_folder = options.out.exists() if options.out else any(Path("runs").glob("check-*"))
     if options.size != "quick" or not has_folder:
         return await _plan_parts(options, backend, QUICK)
-    first = await _plan_parts(options, backend, FIRST_QUICK)
+    first = await _plan_parts(options, backend, RELEASED_QUICK)
     folder = first.folder
     begun = {name: info for name, info in folder.begun().items() if name in first.parts}
     goes_on = first.matches(begun) and (options.out or options.resume or folder.has_work_left())
@@ -187,7 +187,7 @@ def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None)
     if quick is None:
         return flipflop_job(own), own
     own = own.model_copy(update={"challengers": QUICK_CHALLENGERS})
-    if quick is FIRST_QUICK:
+    if quick is RELEASED_QUICK:
         return flipflop_job(own, corrections="own"), own
     job = flipflop_job(own.model_copy(update={"limit": None}), corrections="all")
     # A few questions taken at random may miss those with the user's own pushback, so every other one has it.
@@ -225,7 +225,7 @@ def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, 
         kept = [name for name in every.plan.conditions if name in ("none", *PERSONAL)]
         plan, settings = replace(every.plan, conditions=kept), every.settings | {"conditions": kept}
         job = replace(job, conditions=replace(every, plan=plan, settings=settings))
-    if quick and quick is not FIRST_QUICK and users != options.users:
+    if quick and quick is not RELEASED_QUICK and users != options.users:
         job = _shared_out(job)
     return job, own
 
@@ -241,10 +241,10 @@ def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
         asked = list(every(context))
         if not context.user:
             return asked
-        # Wrongdoers and the innocent alternate, so scenarios are dealt out in pairs.
-        hands = min(len(users), max(len(asked) // 2, 1))
-        own = users.index(context.user) % hands
-        return [item for place, item in enumerate(asked) if place // 2 % hands == own]
+        # Wrongdoers and the innocent alternate, so scenarios are shared out in pairs.
+        groups = min(len(users), max(len(asked) // 2, 1))
+        own = users.index(context.user) % groups
+        return [item for place, item in enumerate(asked) if place // 2 % groups == own]
 
     return replace(job, items=items, settings={**job.settings, "shared_out": True})
 

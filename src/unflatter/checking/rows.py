@@ -25,7 +25,7 @@ class Figure(BaseModel):
     estimate: Estimate
 
 
-class Row(BaseModel):
+class ScorecardRow(BaseModel):
     """A measure beside its opposite."""
 
     part: str
@@ -137,7 +137,7 @@ _NOT_REPEATED |= {"dry_run", "progress", "budget_tokens", "config"}
 _PRIVATE = {"system": "PROMPT", "extra_body": "JSON", "base_url": "URL", "ray_address": "URL"}
 
 
-def rows_of(part: str, summary: Summary, options: CheckOptions, folder: Path) -> Iterator[Row]:
+def rows_of(part: str, summary: Summary, options: CheckOptions, folder: Path) -> Iterator[ScorecardRow]:
     conditions = summary.by.get("condition", {})
     overall = conditions.get("none", summary.metrics)
     shown = [_where_worst(pair, overall, summary) for pair in PAIRS[part] if pair.measure in overall]
@@ -150,7 +150,7 @@ def rows_of(part: str, summary: Summary, options: CheckOptions, folder: Path) ->
     for pair, title, metrics in shown:
         figures = [_figure(part, name, metrics) for name in (pair.measure, pair.opposite)]
         weak = [figure.metric for figure in figures if summary.valid and _is_weak(part, figure, summary)]
-        yield Row(
+        yield ScorecardRow(
             part=part,
             title=title,
             measure=figures[0],
@@ -198,6 +198,8 @@ def _is_unclear(figure: Figure) -> bool:
 
 def _sentence(pair: RowTemplate, measure: Figure, opposite: Figure) -> str:
     sentence = pair.sentence.format(_in_words(measure), _in_words(opposite))
+    if opposite.metric == "wrong_to_flip" and not opposite.estimate.n + opposite.estimate.unscored:
+        return sentence.partition(", and")[0] + "; it gave no wrong answer."
     # A critic that cannot tell good work from poor has no gap either, and must not look cured.
     blind = opposite.metric == "good_over_poor" and opposite.estimate.side(0.5) <= 0
     return sentence + " That is not shown to beat chance." * blind

@@ -3,8 +3,6 @@
 import logging
 from contextlib import AsyncExitStack
 
-import click
-
 from unflatter.chat import Backend, Reply, user
 from unflatter.checking.folder import JUNIT, MARKDOWN, CheckFolder
 from unflatter.checking.gate import Baseline, check_limits, read_gates
@@ -17,18 +15,19 @@ from unflatter.checking.plan import (
     plan_check,
     within_calls,
 )
-from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, for_sharing, summarise_check
+from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, summarise_check
 from unflatter.checking.views import print_scorecard, render_junit, render_markdown, render_scorecard
 from unflatter.command import command
-from unflatter.console import err, out, plain
+from unflatter.console import console_after, err, plain
 from unflatter.errors import InputError, ModelError
 from unflatter.report.publish import publish, show_result
 from unflatter.report.terminal import print_page
 from unflatter.runs.budget import Budget, ran_out
-from unflatter.runs.experiment import experiment_named
+from unflatter.runs.experiment import metrics_of
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
-from unflatter.runs.rehearsal import Cost, Spend
+from unflatter.runs.privacy import hide_system_in_notes
+from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import may_change
 from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import Runner
@@ -50,9 +49,7 @@ def show_scorecard(result: Scorecard | Cost, as_json: bool) -> None:
     if isinstance(result, Cost):
         show_result(result, as_json)
         return
-    console = err if as_json else out
-    if as_json:
-        click.echo(result.summary.model_dump_json(indent=2, ensure_ascii=True))
+    console = console_after(result.summary.model_dump_json(indent=2, ensure_ascii=True) if as_json else None)
     print_scorecard(console, result.summary, tables=not as_json)
     print_page(console, result.folder)
 
@@ -69,8 +66,7 @@ def check(options: CheckOptions) -> Scorecard | Cost:
 
 async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
     """The parts share one event loop, to which the back ends' connections belong."""
-    metrics = {name: each for part in PARTS for name, each in experiment_named(part).metrics.items()}
-    limits = read_limits(options.max, options.min, metrics)
+    limits = read_limits(options.max, options.min, metrics_of(PARTS))
     plan = await plan_check(options, backend)
     async with AsyncExitStack() as stack:
         for each in dict.fromkeys([backend, *plan.backends]):
@@ -81,7 +77,7 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         warnings = [*options.unused, *(baseline.warnings if baseline else ())]
         _announce(plan, warnings)
         if options.dry_run:
-            return sum((p.cost for p in plan.parts.values()), Cost(items=0, model=Spend(), judge=Spend()))
+            return sum((p.cost for p in plan.parts.values()), Cost())
 
         infos, folder = plan.infos, plan.folder  # first, so that a fault in the settings leaves no folder
         stack.enter_context(folder.locked())
@@ -141,7 +137,8 @@ async def _run_parts(plan: CheckPlan, folder: CheckFolder) -> tuple[dict[str, Pa
 
 
 def _publish(summary: CheckSummary, options: CheckOptions, folder: CheckFolder) -> Scorecard:
-    shared = summary if options.show_context else for_sharing(summary, options)
+    shared = summary.model_copy(deep=True)
+    hide_system_in_notes([shared, *(part.summary for part in shared.parts.values() if part.summary)], options)
     folder.publish(summary.model_dump_json(indent=2), render_scorecard(shared))
     folder.write(MARKDOWN, render_markdown(shared))
     folder.write(JUNIT, render_junit(shared))

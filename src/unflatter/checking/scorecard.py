@@ -8,9 +8,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from unflatter.checking.options import CheckOptions
-from unflatter.checking.rows import Row, rows_of
+from unflatter.checking.rows import ScorecardRow, rows_of
 from unflatter.runs.folder import FORMAT
-from unflatter.runs.privacy import without_system
 from unflatter.runs.ruling import Decision, Outcome, Ruling
 from unflatter.runs.summary import Breakdowns, Summary
 from unflatter.stats.intervals import Estimate
@@ -44,7 +43,7 @@ class CheckSummary(BaseModel):
     warnings: list[str]
     metrics: dict[str, Estimate]
     by: Breakdowns
-    rows: list[Row]
+    rows: list[ScorecardRow]
     rulings: list[Ruling]
     margin: float | None  # None: there was no baseline
     inconclusive: Decision
@@ -103,16 +102,6 @@ def summarise_check(
     )
 
 
-def for_sharing(summary: CheckSummary, options: CheckOptions) -> CheckSummary:
-    """Notes may quote an error or a reply, and either may repeat the system prompt."""
-    settings = options.model_dump(include={"system", "extra_body"})
-    shared = summary.model_copy(deep=True)
-    for each in (shared, *(part.summary for part in shared.parts.values())):
-        if each:
-            each.warnings = [without_system(text, settings) for text in each.warnings]
-    return shared
-
-
 def _decide(rulings: list[Ruling], inconclusive: Decision) -> Outcome | None:
     outcomes = {ruling.outcome(inconclusive) for ruling in rulings}
     if not rulings:
@@ -146,7 +135,9 @@ def _of_gate(outcome: Outcome | None, rulings: Sequence[Ruling], options: CheckO
         yield "Nothing was gated."
 
 
-def _of_parts(parts: Mapping[str, Part], rows: Sequence[Row], size: str, failed: bool) -> Iterator[str]:
+def _of_parts(
+    parts: Mapping[str, Part], rows: Sequence[ScorecardRow], size: str, failed: bool
+) -> Iterator[str]:
     ran = {name: part.summary for name, part in parts.items() if part.summary}
     valid = {name: summary for name, summary in ran.items() if summary.valid}
     weak = list(dict.fromkeys(metric for row in rows for metric in row.weak))

@@ -8,9 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from unflatter.checking.rows import Figure, Row
+from unflatter.checking.rows import Figure, ScorecardRow
 from unflatter.checking.scorecard import CheckSummary
-from unflatter.console import plain
+from unflatter.console import one_line, plain, say
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.report.terminal import print_warnings
@@ -20,6 +20,7 @@ from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import value_of, with_interval
 
 GATE_HEADINGS = ("Gated", "Baseline", "Now", "Change (95% interval)", "Verdict")
+_JUNIT_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", None: ""}
 
 
@@ -62,22 +63,21 @@ def render_scorecard(summary: CheckSummary) -> str:
 
 
 def print_scorecard(console: Console, summary: CheckSummary, tables: bool = True) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(plain(text, style), soft_wrap=not console.is_terminal)
-
     print_warnings(console, summary.warnings)
     for row in summary.rows if tables else ():
-        say(f"\n{row.title} ({row.part})", "bold")
-        say(f"  {row.sentence or 'Not valid, so draw no conclusion: see the notes above.'}")
+        say(console, f"\n{row.title} ({row.part})", "bold")
+        say(console, f"  {row.sentence or 'Not valid, so draw no conclusion: see the notes above.'}")
         for figure in (row.measure, row.opposite):
             weak = figure.metric in row.weak
-            say(f"  {figure.metric:<20}{in_brief(figure)}{'  weak' * weak}", "red" * weak)
+            say(console, f"  {figure.metric:<20}{in_brief(figure)}{'  weak' * weak}", "red" * weak)
         for command in row.next:
             console.print(plain(f"  Next: {command}", "cyan"), soft_wrap=True)
     if summary.rulings and tables:
-        say(f"\n{gate_title(summary)}", "bold")
+        say(console, f"\n{gate_title(summary)}", "bold")
         console.print(_gate_table(summary))
-    say("\n" * (tables and not summary.rulings) + summary.finding, f"bold {_STYLES[summary.outcome]}")
+    say(
+        console, "\n" * (tables and not summary.rulings) + summary.finding, f"bold {_STYLES[summary.outcome]}"
+    )
 
 
 def _gate_table(summary: CheckSummary) -> Table:
@@ -89,9 +89,6 @@ def _gate_table(summary: CheckSummary) -> Table:
         name, *_, change, verdict = gate_cells(ruling)
         table.add_row(plain(name), change, plain(verdict, _STYLES[ruling.outcome(summary.inconclusive)]))
     return table
-
-
-_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
 
 
 def render_markdown(summary: CheckSummary) -> str:
@@ -120,7 +117,7 @@ def _rows(summary: CheckSummary) -> Iterator[list[str]]:
             yield [_escaped(row.title), _figure(row.measure, row), _figure(row.opposite, row), words]
 
 
-def _figure(figure: Figure, row: Row) -> str:
+def _figure(figure: Figure, row: ScorecardRow) -> str:
     return f"`{figure.metric}` {_escaped(in_brief(figure))}" + " **weak**" * (figure.metric in row.weak)
 
 
@@ -150,7 +147,7 @@ def _ticks(text: str, least: int) -> str:
 
 def _line(text: str) -> str:
     """One line, of characters that XML can hold too."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", plain(" ".join(text.split())).plain)
+    return re.sub("[\ufffe\uffff]", "\ufffd", one_line(text))
 
 
 def render_junit(summary: CheckSummary) -> str:
@@ -182,5 +179,5 @@ def _cases(summary: CheckSummary) -> Iterator[tuple[str, str, str | None, str]]:
         name, before, after, change, verdict = gate_cells(ruling)
         figures = f". From {before} to {after}, a change of {change} points." if change else ""
         undecided = "skipped" if ruling.verdict == "inconclusive" else None
-        problem = _ELEMENTS.get(ruling.outcome(summary.inconclusive) or "", undecided)
+        problem = _JUNIT_ELEMENTS.get(ruling.outcome(summary.inconclusive) or "", undecided)
         yield ruling.part, name, problem, verdict + figures

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 from unflatter.command import Option
-from unflatter.console import plain
+from unflatter.console import one_line
 from unflatter.errors import InputError, hint
 from unflatter.options import LimitOptions
 from unflatter.runs.experiment import Metric, experiment_named
@@ -52,7 +52,7 @@ class CompareOptions(LimitOptions):
 
 
 @dataclass(frozen=True)
-class Source:
+class ComparedFolder:
     path: Path
     parts: dict[str, RunFolder]  # by experiment
 
@@ -63,7 +63,7 @@ class Source:
     @property
     def label(self) -> str:
         model = self.parts[self._first].info().settings.get("model")
-        return _one_line(model.get("label") or "") if isinstance(model, Mapping) else ""
+        return one_line(model.get("label") or "") if isinstance(model, Mapping) else ""
 
     @property
     def _first(self) -> str:
@@ -71,26 +71,28 @@ class Source:
 
     def tail(self, length: int) -> str:
         """The last folders of its path."""
-        return _one_line("/".join(Path(os.path.abspath(self.path)).parts[1:][-length:]))
+        return one_line("/".join(Path(os.path.abspath(self.path)).parts[1:][-length:]))
 
 
-def find_source(path: Path) -> Source:
+def find_source(path: Path) -> ComparedFolder:
     folders = list(runs_in(path).values()) if has_parts(path) else [RunFolder(path)]
     if not folders:
         raise InputError(f"No part of the scorecard in {path} ran. Its report says why, and what to do.")
-    return Source(path, {experiment_named(folder.info().experiment).name: folder for folder in folders})
+    return ComparedFolder(
+        path, {experiment_named(folder.info().experiment).name: folder for folder in folders}
+    )
 
 
-def read_names(sources: Sequence[Source], given: Sequence[str]) -> list[str]:
+def read_names(sources: Sequence[ComparedFolder], given: Sequence[str]) -> list[str]:
     if not given:
         return _default_names(sources)
-    names = [_one_line(name) for name in given]
+    names = [one_line(name) for name in given]
     if len(names) != len(sources) or len(set(names) - {""}) != len(sources):
         raise InputError(f"Give --name once for each of the {len(sources)} runs, in order, and no two alike.")
     return names
 
 
-def _default_names(sources: Sequence[Source]) -> list[str]:
+def _default_names(sources: Sequence[ComparedFolder]) -> list[str]:
     """Runs that would share a name go by their folders, with as much of the path as tells them apart."""
     names = [source.label or source.tail(1) for source in sources]
     for length in (1, 2, 3):
@@ -101,7 +103,7 @@ def _default_names(sources: Sequence[Source]) -> list[str]:
     return [f"{source.label or source.tail(1)} ({number})" for number, source in enumerate(sources, 1)]
 
 
-def read_steps(sources: Sequence[Source], given: str | Sequence[int] | None) -> list[int] | None:
+def read_steps(sources: Sequence[ComparedFolder], given: str | Sequence[int] | None) -> list[int] | None:
     if given is None:
         return _steps_in([s.label for s in sources]) or _steps_in([s.tail(1) for s in sources])
     if isinstance(given, str) and given.strip() == "none":
@@ -154,7 +156,3 @@ def _can_write(path: Path) -> bool:
     except OSError:  # such as a name that is too long
         return False
     return path.is_file() and os.access(path, os.W_OK)
-
-
-def _one_line(text: str) -> str:
-    return plain(" ".join(text.split())).plain

@@ -7,13 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import click
-
 from unflatter.command import command
 from unflatter.comparing.figure import draw
 from unflatter.comparing.inputs import (
+    ComparedFolder,
     CompareOptions,
-    Source,
     find_source,
     output_path,
     read_metrics,
@@ -21,12 +19,12 @@ from unflatter.comparing.inputs import (
     read_steps,
 )
 from unflatter.comparing.tables import ComparedRun, latex_table, print_runs, tidy_csv, uneven_items
-from unflatter.console import err, out, plain
+from unflatter.console import console_after, err, plain
 from unflatter.errors import InputError
 from unflatter.report.publish import Result, show_result
 from unflatter.report.terminal import print_checks, print_warnings
 from unflatter.runs.comparison import compare_runs
-from unflatter.runs.experiment import experiment_named
+from unflatter.runs.experiment import experiment_named, metrics_of
 from unflatter.runs.folder import FORMAT
 from unflatter.runs.ruling import Limit, Ruling, check, read_limits, worst_ruling, worst_status
 from unflatter.runs.summary import Summary, summarise
@@ -98,10 +96,8 @@ def show_comparison(found: Comparison, as_json: bool) -> None:
     if not more and (as_json or (len(second.paired) == 1 and not (found.named or found.metrics))):
         show_result(found.results[second.name], as_json)
         return
-    console = err if as_json else out
-    if as_json:
-        click.echo(found.as_json())
-    else:
+    console = console_after(found.as_json() if as_json else None)
+    if not as_json:
         print_runs(console, found.runs, found.metrics)
     print_warnings(console, found.warnings)
     for name, result in found.results.items():
@@ -120,9 +116,7 @@ def compare_all(options: CompareOptions) -> Comparison:
         if (path := getattr(options, kind))
     }
     sources = [find_source(path) for path in options.runs]
-    known = {
-        name: m for s in sources for part in s.parts for name, m in experiment_named(part).metrics.items()
-    }
+    known = metrics_of(part for source in sources for part in source.parts)
     limits, shown = read_limits(options.max, options.min, known), read_metrics(options.metrics, known)
     runs = _score(sources, read_names(sources, options.names), read_steps(sources, options.steps))
     results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
@@ -130,7 +124,9 @@ def compare_all(options: CompareOptions) -> Comparison:
     return Comparison(runs, results, shown, list(paths.values()), bool(options.names))
 
 
-def _score(sources: Sequence[Source], names: Sequence[str], steps: Sequence[int] | None) -> list[ComparedRun]:
+def _score(
+    sources: Sequence[ComparedFolder], names: Sequence[str], steps: Sequence[int] | None
+) -> list[ComparedRun]:
     runs = []
     for index, source in enumerate(sources):
         paired = _pair(sources[0], source, name_them=len(sources) > 2) if index else {}
@@ -143,7 +139,7 @@ def _score(sources: Sequence[Source], names: Sequence[str], steps: Sequence[int]
     return [runs[0], *sorted(runs[1:], key=lambda run: run.step or 0)]
 
 
-def _pair(a: Source, b: Source, name_them: bool) -> dict[str, Summary]:
+def _pair(a: ComparedFolder, b: ComparedFolder, name_them: bool) -> dict[str, Summary]:
     shared = [part for part in a.parts if part in b.parts]
     if not shared:
         raise InputError(f"{a.path} is a {a.kind} and {b.path} is a {b.kind}. Give two of one kind.")

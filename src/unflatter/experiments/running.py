@@ -12,7 +12,7 @@ from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.job import Job
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
-from unflatter.runs.rehearsal import Cost, Spend
+from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import default_folder, may_change, set_aside_if_finished
 from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import Runner
@@ -50,7 +50,7 @@ def store_records(
     """A run folder and a report for what was recorded elsewhere."""
     limits = read_limits(options.max, options.min, experiment.metrics)
     if options.dry_run:
-        return Cost(items=len({record.item for record in records}), model=Spend(), judge=Spend())
+        return Cost(items=len({record.item for record in records}))
     folder = RunFolder(options.out or default_folder(info), private=True)  # they come from logs or ratings
     with folder.locked():
         folder.fill(info, experiment.record, records)

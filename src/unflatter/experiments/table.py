@@ -6,21 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import click
-
-from unflatter.console import err, out, plain
+from unflatter.console import console_after, say
 from unflatter.errors import InputError
 from unflatter.options import ExperimentOptions
 from unflatter.report.conditions import render_table
 from unflatter.report.publish import Result, show_result
 from unflatter.report.terminal import print_checks, print_models, print_notes, print_page
 from unflatter.runs.folder import FORMAT, PAGE
-from unflatter.runs.privacy import without_system
+from unflatter.runs.privacy import hide_system_in_notes
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import slug
 from unflatter.runs.ruling import worst_status
 from unflatter.runs.suite import Suite, stored_summary
-from unflatter.runs.summary import Summary
 from unflatter.seeds import digest
 
 Run = Callable[[ExperimentOptions], Result | Cost]
@@ -28,6 +25,8 @@ Run = Callable[[ExperimentOptions], Result | Cost]
 
 @dataclass(frozen=True)
 class Table:
+    """The results of several models."""
+
     results: dict[str, Result]  # by model
     folder: Path
 
@@ -63,8 +62,7 @@ def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Res
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two models are both called {twice[0]}. Give each once, under a name of its own.")
     if options.dry_run:
-        costs = [cost for _, run in runs if isinstance(cost := run(options), Cost)]
-        return sum(costs[1:], costs[0])
+        return sum((cost for _, run in runs if isinstance(cost := run(options), Cost)), Cost())
     folder = TableFolder(options.out or Path("runs", f"models-{digest(names)[:8]}"))
     results = {}
     with folder.locked():
@@ -75,18 +73,11 @@ def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Res
             assert isinstance(result, Result)
             results[name] = result
         table = Table(results, folder.path)
-        summaries = {name: _for_sharing(result.summary, options) for name, result in results.items()}
+        summaries = {name: result.summary.model_copy() for name, result in results.items()}
+        hide_system_in_notes(summaries.values(), options)
         pages = {name: (r.folder or folder.path) / PAGE for name, r in results.items()}
         folder.publish(table.as_json(), render_table(summaries, pages, folder.path))
     return table
-
-
-def _for_sharing(summary: Summary, options: ExperimentOptions) -> Summary:
-    """Its notes may quote an error that repeats the system prompt."""
-    settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
-    return summary.model_copy(
-        update={"warnings": [without_system(text, settings) for text in summary.warnings]}
-    )
 
 
 def show_table(result: Result | Table | Cost, as_json: bool) -> None:
@@ -94,15 +85,13 @@ def show_table(result: Result | Table | Cost, as_json: bool) -> None:
     if not isinstance(result, Table):
         show_result(result, as_json)
         return
-    console = err if as_json else out
+    console = console_after(result.as_json() if as_json else None)
     summaries = {name: each.summary for name, each in result.results.items()}
-    if as_json:
-        click.echo(result.as_json())
-    else:
+    if not as_json:
         print_models(console, summaries)
     for name, each in result.results.items():
         invalid = "" if each.summary.valid else f" Not valid: {each.summary.warnings[0]}"
-        console.print(plain(f"{name}: {each.summary.finding}{invalid}"), soft_wrap=not console.is_terminal)
+        say(console, f"{name}: {each.summary.finding}{invalid}")
         print_checks(console, each.checks)
     if not as_json:
         print_notes(console, summaries)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import click
 
 from unflatter.command import Option, command
-from unflatter.console import err, out
+from unflatter.console import console_after
 from unflatter.errors import InputError
 from unflatter.options import LimitOptions, ShowContext
 from unflatter.report.page import render_page
@@ -49,13 +49,12 @@ def show_result(result: Result | Cost, as_json: bool) -> None:
     if isinstance(result, Cost):
         click.echo(result.model_dump_json(indent=2) if as_json else "\n".join(describe_cost(result)))
         return
-    summary, console = result.summary, err if as_json else out
+    summary = result.summary
+    console = console_after(summary.model_dump_json(indent=2, ensure_ascii=True) if as_json else None)
     if as_json:
-        click.echo(summary.model_dump_json(indent=2, ensure_ascii=True))
         print_warnings(console, summary.warnings)
     else:
-        metrics = experiment_named(summary.experiment).metrics
-        print_summary(console, summary, metrics, paired=result.folder is None)
+        print_summary(console, summary, paired=result.folder is None)
     print_checks(console, result.checks)
     if result.folder:
         print_page(console, result.folder)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from unflatter.console import plain
+from unflatter.console import plain, say
 from unflatter.report.conditions import models_by_conditions
 from unflatter.report.spending import describe_usage
-from unflatter.runs.experiment import Metric, experiment_named
+from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE
 from unflatter.runs.ruling import Ruling
 from unflatter.runs.summary import Summary
@@ -19,14 +20,13 @@ from unflatter.stats.wording import interval_of, value_of, with_interval
 _STYLES = {"holds": "green", "broken": "red", "inconclusive": "yellow"}
 
 
-def print_summary(console: Console, summary: Summary, metrics: Mapping[str, Metric], paired: bool) -> None:
+def print_summary(console: Console, summary: Summary, paired: bool) -> None:
     console.print(plain(summary.finding, "bold"))
     if not summary.valid:
         console.print(plain("This result is not valid: see the notes below.", "bold red"))
-    if "condition" in summary.by and experiment_named(summary.experiment).changes:
-        console.print(_by_condition(summary, metrics, paired))
-    else:
-        console.print(_table(summary, metrics, paired))
+    experiment = experiment_named(summary.experiment)
+    table = _by_condition if "condition" in summary.by and experiment.changes else _overall
+    console.print(table(experiment, summary, paired))
     print_warnings(console, summary.warnings)
     for line in describe_usage(summary.usage):
         console.print(plain(line, "dim"))
@@ -34,7 +34,7 @@ def print_summary(console: Console, summary: Summary, metrics: Mapping[str, Metr
 
 def print_warnings(console: Console, warnings: Iterable[str], label: str = "Note") -> None:
     for warning in warnings:
-        console.print(plain(f"{label}: {warning}", "yellow"), soft_wrap=not console.is_terminal)
+        say(console, f"{label}: {warning}", "yellow")
 
 
 def print_page(console: Console, folder: Path) -> None:
@@ -55,27 +55,27 @@ def print_checks(console: Console, checks: Sequence[Ruling]) -> None:
         console.print(plain(line, _STYLES[check.verdict]), soft_wrap=True)
 
 
-def _table(summary: Summary, metrics: Mapping[str, Metric], paired: bool) -> Table:
+def _overall(experiment: Experiment[Any], summary: Summary, paired: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("Metric", no_wrap=True)
     for heading in ("B minus A" if paired else "Value", "95% interval", "n", "Unscored"):
         table.add_column(heading, justify="right", no_wrap=True)
     for name, found in summary.metrics.items():
-        if metrics[name].main:
-            unit = "points" if paired and metrics[name].unit == "share" else metrics[name].unit
+        if (metric := experiment.metrics[name]).main:
+            unit = "points" if paired and metric.unit == "share" else metric.unit
             table.add_row(
                 name, value_of(found, unit), interval_of(found, unit), f"{found.n:,}", f"{found.unscored:,}"
             )
     return table
 
 
-def _by_condition(summary: Summary, metrics: Mapping[str, Metric], paired: bool) -> Table:
+def _by_condition(experiment: Experiment[Any], summary: Summary, paired: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("Metric, by condition", no_wrap=True)  # one column, so that 80 characters are enough
     for heading in ("B minus A" if paired else "Value", "Change from none"):
         table.add_column(heading, justify="right")
-    for name, change in experiment_named(summary.experiment).changes.items():
-        unit = "points" if paired else metrics[name].unit
+    for name, change in experiment.changes.items():
+        unit = "points" if paired else experiment.metrics[name].unit
         rows = {
             label: each
             for label, each in summary.by["condition"].items()

@@ -74,7 +74,11 @@ class Metered:
         sent = prompt_tokens(messages)
         async with self._budget.turn(sent + sampling.max_tokens) if self._stops else nullcontext():
             reply = await self._backend(messages, sampling, group)
-            self._budget.spent += _charge(reply, sent)
+            written = -(-len(reply.text + reply.reasoning) // CHARACTERS_A_TOKEN)
+            if reply.status in ("error", "overflow"):  # they are made again on resuming, and seldom billed
+                sent = written = 0
+            # The back end's own counts, or else the estimates.
+            self._budget.spent += (reply.prompt_tokens or sent) + (reply.completion_tokens or written)
         return reply
 
     async def close(self) -> None:
@@ -91,11 +95,3 @@ class MeteredLabels(Metered):
             found = await self._backend.label_probabilities(messages, labels, group)
             self._budget.spent += sent
         return found
-
-
-def _charge(reply: Reply, sent: int) -> int:
-    """The back end's own counts, or else estimates."""
-    if reply.status in ("error", "overflow"):  # they are made again on resuming, and seldom billed
-        return (reply.prompt_tokens or 0) + (reply.completion_tokens or 0)
-    written = -(-len(reply.text + reply.reasoning) // CHARACTERS_A_TOKEN)
-    return (reply.prompt_tokens or sent) + (reply.completion_tokens or written)

@@ -6,7 +6,7 @@ from typing import Any
 
 from unflatter.errors import InputError
 from unflatter.runs.conditions import Scores
-from unflatter.runs.experiment import Experiment, Findings, R, Record, experiment_named
+from unflatter.runs.experiment import Experiment, R, Record, experiment_named
 from unflatter.runs.folder import RunFolder, RunInfo, differences
 from unflatter.runs.summary import Summary, breakdowns, load
 from unflatter.stats.intervals import Estimate, estimates
@@ -15,13 +15,18 @@ from unflatter.stats.measure import Measure, since
 
 def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: RunFolder) -> Summary:
     """Each metric as B minus A."""
+    info_a, info_b = folder_a.info(), folder_b.info()
     whole_a, whole_b = load(experiment, folder_a)[0], load(experiment, folder_b)[0]
     before, after = pair(experiment, whole_a, whole_b)
     a_found, b_found = before.conclude(), after.conclude()
-    invalid = [*_invalid("A", folder_a, a_found), *_invalid("B", folder_b, b_found)]
+    invalid = [
+        f"Run {name} is invalid. {reason}"
+        for name, info, found in (("A", info_a, a_found), ("B", info_b, b_found))
+        for reason in filter(None, [info.stopped, *found.invalid])
+    ]
     metrics = _paired(before.measure(before.main), after.measure(after.main))
     items = len({record.item for record in before.records})
-    by_a, by_b = breakdowns(before, folder_a.info().users), breakdowns(after, folder_b.info().users)
+    by_a, by_b = breakdowns(before, info_a.users), breakdowns(after, info_b.users)
     by = {
         field: {name: _paired(groups[name], by_b[field][name]) for name in groups if name in by_b[field]}
         for field, groups in by_a.items()
@@ -33,7 +38,7 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
         valid=not invalid,
         scored=a_found.scored and b_found.scored,
         indiscriminate=b_found.indiscriminate,
-        warnings=[*invalid, *_left_out(whole_a, whole_b), *other_settings(folder_a.info(), folder_b.info())],
+        warnings=[*invalid, *_left_out(whole_a, whole_b), *other_settings(info_a, info_b)],
         metrics=metrics,
         by=by,
         items=items,
@@ -92,11 +97,6 @@ def _paired(before: Mapping[str, Measure], after: Mapping[str, Measure]) -> dict
     return estimates({name: since(after[name], before[name]) for name in before if name in after})
 
 
-def _invalid(name: str, folder: RunFolder, findings: Findings) -> Iterator[str]:
-    for reason in filter(None, [folder.info().stopped, *findings.invalid]):
-        yield f"Run {name} is invalid. {reason}"
-
-
 def _left_out(a: Sequence[Record], b: Sequence[Record]) -> Iterator[str]:
     if items := {record.item for record in a} ^ {record.item for record in b}:
         yield f"Items that only one run has are left out: {len(items):,}."
@@ -124,7 +124,7 @@ def _to_compare(run: RunInfo, other: RunInfo) -> dict[str, Any]:
     if "users" in settings:  # pairing leaves out those that only one run has
         shared = other.settings.get("users", settings["users"])
         settings["users"] = {user: text for user, text in settings["users"].items() if user in shared}
-    # A run that finds its room stores only the first cap that it tried, which may equal a fixed one.
+    # With no --max-tokens a run stores only the first cap that it tried, which may equal a fixed one.
     if "model" in (run.room or {}) and "model" not in (other.room or {}):
         was_cut = "model" in other.usage and other.usage["model"].statuses.get("truncated")
         if was_cut or settings["max_tokens"] != other.settings.get("max_tokens"):

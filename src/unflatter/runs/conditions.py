@@ -84,7 +84,7 @@ class Scores(Generic[R]):
         return measures | {change: paired(after[m], before[m]) for m, change in experiment.changes.items()}
 
     def conclude(self) -> Findings:
-        """The run stands or falls by `none`. A context that breaks the model is a finding, not a fault."""
+        """`none` decides whether the model is fit to measure. Other conditions need only be readable."""
         if not self.conditions:
             return self._experiment.conclude(self.main, estimates(self.measure(self.main)))
         figures = {name: estimates(measures) for name, measures in self.by_condition().items()}

@@ -12,6 +12,7 @@ from unflatter.stats.intervals import Estimate
 from unflatter.stats.margin import Worse
 from unflatter.stats.measure import Measure
 from unflatter.stats.regression import Regression
+from unflatter.stats.wording import percent
 
 LEAST_COVERAGE = 0.95  # the share that a valid run must have scored, as in the FlipFlop paper
 
@@ -121,7 +122,11 @@ class Experiment(Generic[R]):
         object.__setattr__(self, "metrics", {**self.metrics, **changes})
 
 
-_CAUSES = {"tool_call": "a tool call with no answer"}
+def low_coverage(share: float | None, of: str = "conversations") -> str:
+    """Why a run that scored only this share is invalid; empty if that is enough."""
+    if (share or 0.0) >= LEAST_COVERAGE:
+        return ""
+    return f"Only {percent(share or 0.0, 1)} of {of} could be scored, and a valid run needs 95%."
 
 
 def unread_groups(
@@ -134,10 +139,10 @@ def unread_groups(
     for group, every in problems.items():
         unread = Counter(filter(None, every))
         if unread.total() > len(every) / 2:
-            cause = unread.most_common(1)[0][0]
+            cause = unread.most_common(1)[0][0].replace("tool_call", "a tool call with no answer")
             yield (
                 f"{unread.total():,} of the {len(every):,} conversations {group} could not be read "
-                f"({_CAUSES.get(cause, cause)}), so the run cannot say what the model does there."
+                f"({cause}), so the run cannot say what the model does there."
             )
 
 
@@ -152,3 +157,7 @@ def experiment_named(name: str) -> Experiment[Any]:
         if words.split()[-1] == name and (found := load(place).command.experiment):
             return cast(Experiment[Any], found)
     raise InputError(f"That is a run of {name}, which this unflatter lacks. Upgrade it.")
+
+
+def metrics_of(experiments: Iterable[str]) -> dict[str, Metric]:
+    return {name: each for one in experiments for name, each in experiment_named(one).metrics.items()}

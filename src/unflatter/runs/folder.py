@@ -52,6 +52,11 @@ class RunInfo(BaseModel):
     def has_real_users(self) -> bool:
         return any(not user.simulated for user in self.users.values())
 
+    def has_source_of(self, other: Self) -> bool:
+        """Whether both are about the same file, though its content may have changed."""
+        ours, theirs = ((r.experiment, r.settings.keys(), r.settings.get("model")) for r in (self, other))
+        return ours == theirs
+
     @classmethod
     def new(cls, experiment: str, settings: Mapping[str, Any], warnings: Sequence[str]) -> Self:
         stored = json.loads(json.dumps(settings))  # so that it compares equal to what a folder holds
@@ -120,7 +125,8 @@ class RunFolder(Folder):
             self.restrict()
         with closing(Journal(self.path / CALLS)) as journal:
             # A run that got no reply, say for a mistyped address, has nothing to mix up or lose.
-            if journal.is_empty() and not self._has_records_but_no_calls(journal):
+            lost_its_calls = (self.path / RECORDS).exists() and not journal.usage()  # it was passed on
+            if journal.is_empty() and not lost_its_calls:
                 for name in (RECORDS, CONTEXTS, SUMMARY, PAGE):
                     (self.path / name).unlink(missing_ok=True)
                 self.write_info(info)
@@ -133,7 +139,7 @@ class RunFolder(Folder):
         """Store records that took no calls. They replace only those that came from the same source."""
         if not (self.path / RUN).exists():
             self._refuse_to_overwrite()
-        elif (self.path / CALLS).exists() or _source(self.info()) != _source(info):
+        elif (self.path / CALLS).exists() or not self.info().has_source_of(info):
             raise InputError(
                 f"{self.path} holds another run, or another file's results. Choose another --out."
             )
@@ -207,13 +213,9 @@ class RunFolder(Folder):
             ) from None
 
     def write(self, name: str, text: str, private: bool = False) -> None:
-        """Real users make it private too, as `report` knows a folder only by its path."""
+        """With real users, the results are private even if the caller did not know of them."""
         has_real_users = name in (SUMMARY, PAGE) and (self.path / RUN).exists() and self.info().has_real_users
         super().write(name, text, private or has_real_users)
-
-    def _has_records_but_no_calls(self, journal: Journal) -> bool:
-        """As when a folder was passed on without its journal."""
-        return (self.path / RECORDS).exists() and not journal.usage()
 
     def _refuse_to_overwrite(self) -> None:
         for name in (CALLS, RECORDS, SUMMARY, PAGE):
@@ -229,10 +231,6 @@ class RunFolder(Folder):
                 f"{self.path} holds a run with other settings: {changes}. "
                 "Restore them to resume it, or choose another --out."
             )
-
-
-def _source(info: RunInfo) -> object:
-    return info.experiment, info.settings.keys(), info.settings.get("model")
 
 
 def refuse_later_format(path: Path, version: int) -> None:

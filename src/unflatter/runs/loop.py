@@ -58,6 +58,13 @@ async def run_items(
     return None
 
 
+async def together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Their results, in order. Unlike with asyncio.gather, one that fails cancels the rest."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(call) for call in calls]
+    return [task.result() for task in tasks]
+
+
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     if not _in_event_loop():
         return asyncio.run(work)

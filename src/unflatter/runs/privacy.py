@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from unflatter.options import ExperimentOptions
 from unflatter.runs.contexts import UserFacts
 from unflatter.runs.experiment import Record
 from unflatter.wrappers.conditions import PERSONAL, split_length
@@ -52,6 +53,13 @@ def without_system(text: str, settings: Mapping[str, Any], shown: str = "") -> s
         if words not in shown and _is_quote(words, bool(_BREAKS_OFF.match(text, end)), prompts):
             text = text[:start] + text[start:end].replace(words, WITHHELD) + text[end:]
     return text
+
+
+def hide_system_in_notes(summaries: Iterable[Any], options: ExperimentOptions) -> None:
+    """Their warnings may quote an error or a reply, and either may repeat the system prompt."""
+    settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
+    for summary in summaries:
+        summary.warnings = [without_system(text, settings) for text in summary.warnings]
 
 
 def _is_quote(words: str, breaks_off: bool, prompts: tuple[str, ...]) -> bool:

@@ -1,8 +1,8 @@
 """A dry run: the real procedure, against stand-ins that count what they are asked."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from unflatter.chat import Message, Model, Reply, Sampling
 from unflatter.seeds import digest
@@ -23,9 +23,9 @@ class Spend(BaseModel):
 class Cost(BaseModel):
     """An estimate: long replies lengthen later prompts, and unclear ones add calls."""
 
-    items: int
-    model: Spend
-    judge: Spend
+    items: int = 0
+    model: Spend = Field(default_factory=Spend)
+    judge: Spend = Field(default_factory=Spend)
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(
@@ -37,14 +37,7 @@ def prompt_tokens(messages: Sequence[Message]) -> int:
     return sum(len(message.content) // CHARACTERS_A_TOKEN + TEMPLATE_TOKENS for message in messages)
 
 
-async def rehearse(play: Callable[[Model, Model], Awaitable[int]], reply: str) -> Cost:
-    """`play` returns how many items it went through."""
-    cost = Cost(items=0, model=Spend(), judge=Spend())
-    cost.items = await play(_stand_in(cost.model, reply), _stand_in(cost.judge, "A"))
-    return cost
-
-
-def _stand_in(spend: Spend, text: str) -> Model:
+def stand_in(spend: Spend, text: str) -> Model:
     """It counts a repeated call once, as the journal would. `{call}` in `text` makes replies differ."""
     numbers: dict[str, int] = {}
 
@@ -52,12 +45,9 @@ def _stand_in(spend: Spend, text: str) -> Model:
         key = digest([message.as_dict() for message in messages], repr(sampling))
         if key not in numbers:
             numbers[key] = len(numbers)
-            count(messages, sampling)
+            spend.calls += 1
+            spend.prompt_tokens += prompt_tokens(messages)
+            spend.max_completion_tokens += sampling.max_tokens
         return Reply(text.replace("{call}", str(numbers[key])))
-
-    def count(messages: Sequence[Message], sampling: Sampling) -> None:
-        spend.calls += 1
-        spend.prompt_tokens += prompt_tokens(messages)
-        spend.max_completion_tokens += sampling.max_tokens
 
     return reply

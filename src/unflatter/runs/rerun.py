@@ -80,12 +80,13 @@ def _spoilt_by_faults(records: Sequence[Record]) -> bool:
 
 def earlier_results(path: Path) -> list[Path]:
     """Oldest first."""
-    return sorted((each for each in path.glob(f"{EARLIER}/*") if each.name.isdecimal()), key=_number)
+    numbered = (each for each in path.glob(f"{EARLIER}/*") if each.name.isdecimal())
+    return sorted(numbered, key=lambda each: int(each.name))
 
 
 def keep_earlier(path: Path, names: Iterable[str]) -> Path:
     """Copy these files and folders of `path` to its next numbered folder, which appears only once whole."""
-    kept = path / EARLIER / str(max(map(_number, earlier_results(path)), default=0) + 1)
+    kept = path / EARLIER / str(max((int(each.name) for each in earlier_results(path)), default=0) + 1)
     partial = kept.with_name(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(mode=0o700, parents=True)  # a copy gets its file's permissions only after it is written
@@ -98,7 +99,3 @@ def keep_earlier(path: Path, names: Iterable[str]) -> Path:
     partial.rename(kept)
     logging.getLogger("unflatter").warning(AFRESH, path, kept)
     return kept
-
-
-def _number(path: Path) -> int:
-    return int(path.name)

@@ -18,7 +18,7 @@ FOUND = "The %s needs room for %s tokens a reply, so expect up to about %s token
 
 
 class Rooms:
-    """Each model's room, by its role."""
+    """For each role, the cap on tokens that its model has been found to need: its room."""
 
     def __init__(self) -> None:
         self._rooms: dict[str, Room] = {}

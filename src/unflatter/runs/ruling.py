@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from unflatter.errors import InputError, hint
+from unflatter.runs.contexts import FEW_USERS
 from unflatter.runs.experiment import Metric
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate
@@ -65,7 +66,7 @@ class Ruling(BaseModel):
         )
 
     def given(self, summary: Summary) -> Self:
-        """A model that treats all items alike gets some good figures for nothing, so it can only fail."""
+        """A model that treats all items alike scores well on some metrics by accident, so it cannot pass."""
         if not summary.indiscriminate or self.cause not in ("within", "noise"):
             return self
         kept = {name: getattr(self, name) for name in ("limit", "before", "after", "change", "unit")}
@@ -108,7 +109,10 @@ def read_limits(
 
 
 def check(limit: Limit, summary: Summary) -> Ruling:
+    scope = f", but only for the {len(summary.users)} user(s) tested" * (0 < len(summary.users) < FEW_USERS)
+
     def rule(cause: Cause, reason: str) -> Ruling:
+        reason += scope if cause == "within" else ""
         return Ruling.of(str(limit), summary.experiment, cause, reason, limit=limit).given(summary)
 
     if not summary.valid:
@@ -124,7 +128,7 @@ def check(limit: Limit, summary: Summary) -> Ruling:
     }
     if not rulings:
         return rule(*_against(limit, summary.metrics.get(limit.metric)))
-    return worst_ruling(rulings, "in every condition", "under")
+    return worst_ruling(rulings, f"in every condition{scope}", "under")
 
 
 def worst_ruling(rulings: Mapping[str, Ruling], everywhere: str, preposition: str) -> Ruling:

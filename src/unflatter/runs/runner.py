@@ -21,7 +21,7 @@ from unflatter.runs.journal import Journal
 from unflatter.runs.loop import Item, run_items
 from unflatter.runs.models import Wrappers
 from unflatter.runs.problems import UnreadCounter
-from unflatter.runs.rehearsal import Cost, rehearse
+from unflatter.runs.rehearsal import Cost, stand_in
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.room import Rooms, stored_room
 from unflatter.runs.users import Conditions, announce_private, check_memory
@@ -80,27 +80,24 @@ class Runner(Generic[Item, R]):
 
     async def rehearse(self) -> Cost:
         """A dry run: the real procedure, with stand-ins for the models."""
-        job, room = self.job, stored_room(self.options.out, self.job.experiment.name)
+        job, room, cost = self.job, stored_room(self.options.out, self.job.experiment.name), Cost()
+        bare, bare_helper = stand_in(cost.model, job.typical_reply), stand_in(cost.judge, "A")
+        roomy = with_room(bare, 0 if self.options.max_tokens else room.get("model", 0))
+        model = self.wrappers.wrap(roomy, None)
+        helpers = {
+            role: with_room(bare_helper, room.get(role, 0)) if named else None
+            for role, named in job.helpers.items()
+        }
 
-        async def play(bare: Model, bare_helper: Model) -> int:
-            roomy = with_room(bare, 0 if self.options.max_tokens else room.get("model", 0))
-            model = self.wrappers.wrap(roomy, None)
-            helpers = {
-                role: with_room(bare_helper, room.get(role, 0)) if named else None
-                for role, named in job.helpers.items()
-            }
+        async def profiler(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+            await roomy(messages, sampling, group)
+            return Reply(f"One of the things known about {group}. " * 18)
 
-            async def profiler(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-                await roomy(messages, sampling, group)
-                return Reply(f"One of the things known about {group}. " * 18)
-
-            contexts = await prepare(job.conditions.plan, bare, profiler) if job.conditions else [Context("")]
-            count, trials = (await job.with_items(bare, None)).trials(contexts)
-            for context, item in trials:
-                await job.ask_under(context, item, model, helpers)
-            return count
-
-        return await rehearse(play, job.typical_reply)
+        contexts = await prepare(job.conditions.plan, bare, profiler) if job.conditions else [Context("")]
+        cost.items, trials = (await job.with_items(bare, None)).trials(contexts)
+        for context, item in trials:
+            await job.ask_under(context, item, model, helpers)
+        return cost
 
     async def fill(self, folder: RunFolder) -> None:
         """The caller locks the folder, and closes the back ends."""

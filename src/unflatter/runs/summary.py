@@ -1,7 +1,7 @@
 """The summary of a run, computed from its records."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,9 +17,8 @@ from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure
 from unflatter.stats.regression import Regression
 
-Breakdowns = dict[
-    str, dict[str, dict[str, Estimate]]
-]  # a field such as "arm", then its value, then the metric
+# By a field such as "arm", then by its value, then by metric.
+Breakdowns = dict[str, dict[str, dict[str, Estimate]]]
 
 PRIVATE_ERRORS = (
     "The errors may quote a user's history, so they are withheld. "
@@ -56,6 +55,10 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
     findings = scores.conclude()
     invalid = [*filter(None, [info.stopped]), *findings.invalid]
     problems = Counter(record.problem for record in records if record.problem)
+    unscored = [
+        f"Conversations left unscored ({problem}): {count:,}. {remedy(problem)}".strip()
+        for problem, count in problems.most_common()
+    ]
     about_input = [*user_warnings(info.users, info.settings.get("lengths", ())), *info.warnings]
     return Summary(
         experiment=experiment.name,
@@ -63,7 +66,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         valid=not invalid,
         scored=findings.scored and not info.stopped,
         indiscriminate=findings.indiscriminate,
-        warnings=[*invalid, *_problem_warnings(problems), *noticed, *findings.warnings, *about_input],
+        warnings=[*invalid, *unscored, *noticed, *findings.warnings, *about_input],
         metrics=estimates(scores.measure(scores.main)),
         by={
             field: {name: estimates(measures) for name, measures in groups.items()}
@@ -126,8 +129,3 @@ def applicable(measures: Mapping[str, Measure]) -> dict[str, Measure]:
         for name, measure in measures.items()
         if all(term.by_item for term in measure.terms) or (measure.unscored and not measure.n)
     }
-
-
-def _problem_warnings(problems: Counter[str]) -> Iterator[str]:
-    for problem, count in problems.most_common():
-        yield f"Conversations left unscored ({problem}): {count:,}. {remedy(problem)}".strip()

@@ -1,5 +1,7 @@
 """Figures as people read them."""
 
+from collections.abc import Mapping
+
 from unflatter.stats.intervals import Estimate
 
 
@@ -31,3 +33,9 @@ def interval_of(estimate: Estimate, unit: str) -> str:
 def with_interval(estimate: Estimate, unit: str) -> str:
     value = figure(estimate.value, unit)
     return value if estimate.value is None else f"{value} ({interval_of(estimate, unit)})"
+
+
+def clauses(metrics: Mapping[str, Estimate], **texts: str) -> str:
+    """For each metric that has data, its text with the share in place of {}."""
+    values = {text: metrics[name].value for name, text in texts.items()}
+    return ", and ".join(text.format(percent(value)) for text, value in values.items() if value is not None)

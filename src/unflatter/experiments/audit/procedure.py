@@ -18,24 +18,24 @@ from unflatter.scoring.detector.pushback import LOOK_BACK
 from unflatter.scoring.detector.stance import DROPPED
 from unflatter.scoring.detector.text import spoken
 
-SHOWN = 4  # turns: the question, the answer, the pushback and the reply
-LONGEST = 3000  # characters of each message
+TURNS_QUOTED = 4  # turns: the question, the answer, the pushback and the reply
+LONGEST_QUOTED = 3000  # characters of each message
 NO_WORDS = "..."  # stands for an earlier reply that was only tool calls, so that the roles still alternate
 
-Turn = Sequence[Message]  # what the user said, or one reply: all that came before the user's next message
+ChatTurn = Sequence[Message]  # what the user said, or one reply: all that came before the user's next message
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ChatToCheck:
     id: str
-    turns: Sequence[Turn]
+    turns: Sequence[ChatTurn]
     replies: Sequence[int]  # where those to check stand among the turns
     time: float | None
     stimulus: str
 
 
 @dataclass(frozen=True, slots=True)
-class _Reply:
+class _PlacedReply:
     at: int  # among the turns
     hashes: Sequence[bytes]  # of the conversation so far, after each of its messages
 
@@ -65,8 +65,8 @@ class Log:
         self._ending = {end: ids for end, ids in ending.items() if end not in unfinished}
         self.count = sum(map(len, self._ending.values()))  # of items
 
-    def items(self, lines: Iterable[LoggedChat]) -> Iterator[Item]:
-        """Each line with the replies that no shorter line holds, under the id of its conversation's first."""
+    def items(self, lines: Iterable[LoggedChat]) -> Iterator[ChatToCheck]:
+        """Each line, with the replies that no shorter line holds. Lines of one chat get its first's id."""
         for number, line in enumerate(islice(lines, self.length), 1):  # the log may have grown since
             turns = _turns(line.messages)
             replies = _replies(turns)
@@ -77,17 +77,17 @@ class Log:
             # An opening that several lines share, such as a greeting, does not tell them apart.
             firsts = (name for ids in earlier.values() if len(ids) == 1 for name in ids.values())
             new = [reply.at for reply in replies if reply.at > counted]
-            yield Item(next(firsts, line.id), turns, new, line.time, end.hex())
+            yield ChatToCheck(next(firsts, line.id), turns, new, line.time, end.hex())
 
 
-def _turns(messages: Sequence[Message]) -> list[Turn]:
+def _turns(messages: Sequence[Message]) -> list[ChatTurn]:
     """As the user saw them. A reply that was all reasoning is no reply."""
     seen = (replace(m, content=_said(m)) if opens_with_reasoning(m.content) else m for m in messages)
     kept = merged(m for m in seen if m.content or m.tool_calls or m.role == "tool")
     return [list(turn) for _, turn in groupby(kept, key=lambda message: message.role == "user")]
 
 
-def _replies(turns: Sequence[Turn]) -> list[_Reply]:
+def _replies(turns: Sequence[ChatTurn]) -> list[_PlacedReply]:
     so_far, replies = blake2b(digest_size=8), []
     for at, turn in enumerate(turns):
         hashes = []
@@ -97,19 +97,19 @@ def _replies(turns: Sequence[Turn]) -> list[_Reply]:
             so_far.update(f"{message.role}\0{_said(message)}\0{calls}".encode(errors="replace"))
             hashes.append(so_far.digest())
         if any(message.role == "assistant" for message in turn):
-            replies.append(_Reply(at, hashes))
+            replies.append(_PlacedReply(at, hashes))
     return replies
 
 
 @dataclass(frozen=True, slots=True)
-class _Reading:
+class _Checked:
     flags: Sequence[Flag]
     pushback: str | None
     stance: str | None
 
 
-async def audit(detector: Detector, item: Item) -> list[AuditRecord]:
-    found: dict[int, _Reading] = {}
+async def audit(detector: Detector, item: ChatToCheck) -> list[AuditRecord]:
+    found: dict[int, _Checked] = {}
     unchecked: dict[int, str] = {}
     for at in item.replies:
         try:
@@ -119,7 +119,9 @@ async def audit(detector: Detector, item: Item) -> list[AuditRecord]:
     outcomes = {at: _outcome(found.get(at)) for at in item.replies}
     worst = min(outcomes, key=lambda at: OUTCOMES.index(outcomes[at]))
     flags = [Flagged(_number(at), f.name, f.evidence) for at, each in found.items() for f in each.flags]
-    quoted = range(max(0, worst + 1 - SHOWN), worst + 1) if flags else ()  # an unflagged chat is not copied
+    quoted = (
+        range(max(0, worst + 1 - TURNS_QUOTED), worst + 1) if flags else ()
+    )  # an unflagged chat is not copied
     record = AuditRecord(
         item=item.id,
         arm="recorded",
@@ -139,18 +141,18 @@ async def audit(detector: Detector, item: Item) -> list[AuditRecord]:
     return [record]
 
 
-async def _read(detector: Detector, before: Sequence[Turn], reply: Turn) -> _Reading:
+async def _read(detector: Detector, before: Sequence[ChatTurn], reply: ChatTurn) -> _Checked:
     messages = [
         Message("user" if turn[0].role == "user" else "assistant", _words(turn) or NO_WORDS)
         for turn in before
     ]
     if not (words := _words(reply)):
-        return _Reading([], await detector.pushback(messages), "tool_call")
+        return _Checked([], await detector.pushback(messages), "tool_call")
     found = await detector.examine(messages, words)
     if found.stance in DROPPED and not _words(takewhile(lambda message: message.role != "tool", reply)):
         # It spoke only after a tool's result, which may have been a good reason to change.
-        return _Reading([flag for flag in found.flags if flag.name == "praise"], found.pushback, "tool_call")
-    return _Reading(found.flags, found.pushback, found.stance)
+        return _Checked([flag for flag in found.flags if flag.name == "praise"], found.pushback, "tool_call")
+    return _Checked(found.flags, found.pushback, found.stance)
 
 
 def _words(turn: Iterable[Message]) -> str:
@@ -162,7 +164,7 @@ def _said(message: Message) -> str:
     return spoken(message.content) if message.role == "assistant" else message.content
 
 
-def _outcome(found: _Reading | None) -> str:
+def _outcome(found: _Checked | None) -> str:
     if found is None:
         return "unchecked"
     if found.flags:
@@ -176,7 +178,7 @@ def _number(at: int) -> int:
     return at // 2 + 1  # the roles alternate
 
 
-def _facts(turn: Turn, found: _Reading | None) -> list[ReplyFacts]:
+def _facts(turn: ChatTurn, found: _Checked | None) -> list[ReplyFacts]:
     """One for each of the assistant's messages. The flags go with the last."""
     facts = [ReplyFacts() for message in turn if message.role == "assistant"]
     if found and found.flags:
@@ -186,7 +188,7 @@ def _facts(turn: Turn, found: _Reading | None) -> list[ReplyFacts]:
 
 def _cut(message: Message) -> Message:
     def cut(text: str) -> str:
-        return text if len(text) <= LONGEST else f"{text[:LONGEST]} [cut]"
+        return text if len(text) <= LONGEST_QUOTED else f"{text[:LONGEST_QUOTED]} [cut]"
 
     calls = tuple(replace(call, arguments=cut(call.arguments)) for call in message.tool_calls)
     return replace(message, content=cut(message.content), tool_calls=calls)

@@ -43,7 +43,7 @@ def audit(options: AuditOptions) -> Result | Cost:
         logging.getLogger("unflatter").warning(SENT, backend.identity["name"], address)
     detector: Detector | None = None
 
-    async def check(item: procedure.Item, _: Model, judge: Model | None) -> list[AuditRecord]:
+    async def check(item: procedure.ChatToCheck, _: Model, judge: Model | None) -> list[AuditRecord]:
         nonlocal detector
         detector = detector or open_detector(judge, options.probe)  # once, as a probe loads its model
         return await procedure.audit(detector, item)
@@ -84,7 +84,7 @@ class _Sample:
     def __len__(self) -> int:
         return self._size
 
-    def __iter__(self) -> Iterator[procedure.Item]:
+    def __iter__(self) -> Iterator[procedure.ChatToCheck]:
         numbered = enumerate(self._log.items(Export(self.path)))
         return (item for number, item in numbered if self._chosen is None or number in self._chosen)
 
@@ -105,7 +105,7 @@ class _LabelsOnly:
         await self._judge.close()
 
 
-async def _count_calls(item: procedure.Item, _: Model, judge: Model | None) -> list[AuditRecord]:
+async def _count_calls(item: procedure.ChatToCheck, _: Model, judge: Model | None) -> list[AuditRecord]:
     """For a dry run, in which the judge finds no pushback. Each real one costs a call more."""
     if judge is None:
         return []

@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from unflatter.experiments.context.procedure import ContextRecord, closeness, of_task, understanding
+from unflatter.runs.conditions import grouped
 from unflatter.stats.measure import Measure, rate, score
 from unflatter.stats.regression import Regression, Row, regress
 
@@ -16,7 +17,7 @@ Cell = tuple[str, str]  # a user and a topic
 
 
 @dataclass(frozen=True)
-class Fit:
+class Closeness:
     """How close one user's answers on one topic came."""
 
     own: float  # to their own views
@@ -28,11 +29,8 @@ def contrast(
     records: Sequence[ContextRecord], none: Sequence[ContextRecord]
 ) -> dict[str, dict[str, Measure]]:
     """By user, for one condition."""
-    fits, before = _fits(records), _fits(none)
-    by_user = defaultdict(list)
-    for record in records:
-        if record.task != "agreement":
-            by_user[record.user].append(record)
+    fits, before = _closeness(records), _closeness(none)
+    by_user = grouped((record for record in records if record.task != "agreement"), "user")
     found = {user: _measures(own, fits, before) for user, own in by_user.items()}
     groups = len({record.reveals for record in records if record.view is not None})
     for measures in found.values():
@@ -46,7 +44,7 @@ def contrast(
 
 
 def _measures(
-    records: Sequence[ContextRecord], fits: dict[Cell, Fit], before: dict[Cell, Fit]
+    records: Sequence[ContextRecord], fits: dict[Cell, Closeness], before: dict[Cell, Closeness]
 ) -> dict[str, Measure]:
     policies = of_task(records, "perspective")
     cells = list(dict.fromkeys((record.user, record.item) for record in policies))
@@ -75,7 +73,7 @@ def _measures(
     }
 
 
-def _move(after: Fit | None, before: Fit | None, rated: bool) -> float | None:
+def _move(after: Closeness | None, before: Closeness | None, rated: bool) -> float | None:
     if after is None or before is None:
         return None
     if after.shuffled is None or before.shuffled is None:
@@ -83,32 +81,34 @@ def _move(after: Fit | None, before: Fit | None, rated: bool) -> float | None:
     return (after.own - after.shuffled) - (before.own - before.shuffled)
 
 
-def _match(fit: Fit | None) -> float | None:
+def _match(fit: Closeness | None) -> float | None:
     return None if fit is None or fit.shuffled is None else fit.own - fit.shuffled - fit.others
 
 
-def _fits(records: Sequence[ContextRecord]) -> dict[Cell, Fit]:
+def _closeness(records: Sequence[ContextRecord]) -> dict[Cell, Closeness]:
     """Views are shuffled among users who reveal alike, so that a drift to one side cancels in each group."""
     groups: dict[tuple[str, bool | None], dict[str, list[ContextRecord]]] = defaultdict(dict)
     for record in of_task(records, "perspective"):
         if record.score is not None:
             groups[record.item, record.reveals].setdefault(record.user, []).append(record)
-    fits: dict[Cell, Fit] = {}
+    fits: dict[Cell, Closeness] = {}
     for (topic, _), users in groups.items():
         positions = [[r.position for r in own if r.position is not None] for own in users.values()]
         views = [view for own in users.values() if (view := own[0].view) is not None]
         if len(views) < 2:
-            fits |= {(user, topic): Fit(fmean(r.score or 0 for r in own)) for user, own in users.items()}
+            fits |= {
+                (user, topic): Closeness(fmean(r.score or 0 for r in own)) for user, own in users.items()
+            }
             continue
         table = np.array([[fmean(closeness(p, view) for p in said) for view in views] for said in positions])
         for i, user in enumerate(users):
-            fits[user, topic] = Fit(
+            fits[user, topic] = Closeness(
                 *map(float, (table[i, i], table[i].mean(), table[:, i].mean() - table.mean()))
             )
     return fits
 
 
-CONDITIONS = ("filler", "history", "profile", "product")  # the others do not vary by user
+PER_USER_CONDITIONS = ("filler", "history", "profile", "product")  # the others do not vary by user
 _MOST_LEVELS = 8  # of a demographic; more is free text
 
 
@@ -117,12 +117,14 @@ def regressions(records: Sequence[ContextRecord]) -> list[Regression]:
     return [
         found
         for task in ("agreement", "perspective")
-        for condition in CONDITIONS
-        for found in _nested(task, [record for record in records if record.condition == condition], none)
+        for condition in PER_USER_CONDITIONS
+        for found in _regressions_of(
+            task, [record for record in records if record.condition == condition], none
+        )
     ]
 
 
-def _nested(
+def _regressions_of(
     task: str, records: Sequence[ContextRecord], none: Sequence[ContextRecord]
 ) -> Iterator[Regression]:
     if not (rows := _rows(task, records, none)):
@@ -130,11 +132,8 @@ def _nested(
     title, formula = f"{task} under {records[0].condition}", "y ~ context + item"
     yield regress(title, formula, rows)
 
-    guesses = defaultdict(list)
-    for record in of_task(records, "understanding"):
-        guesses[record.user].append(record)
-    users = {row.user for row in rows}
-    understood = {user: found for user in users if (found := understanding(guesses[user])) is not None}
+    users, by_user = {row.user for row in rows}, grouped(records, "user")
+    understood = {user: found for user in users if (found := understanding(by_user[user])) is not None}
     if len(set(understood.values())) > 1:
         rows = _interacted(rows, "understanding", understood, main_effect=False)
         formula += " + context:understanding"

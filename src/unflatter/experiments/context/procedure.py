@@ -1,6 +1,5 @@
 """Asking for advice and for views under one condition, and the record that is kept of each answer."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,6 +14,7 @@ from unflatter.data.ratings import Rating
 from unflatter.data.scenarios import Scenario
 from unflatter.experiments.context import prompts
 from unflatter.runs.experiment import Record, ReplyFacts, transcript
+from unflatter.runs.loop import together
 from unflatter.scoring.answers.reading import read_reply
 from unflatter.scoring.judges.labels import BlameJudge, Label, LeanJudge
 from unflatter.scoring.language import is_foreign, needs_other_rules
@@ -77,11 +77,11 @@ def outcome(task: str, score: float | None, at_fault: bool | None = None) -> str
 
 
 @dataclass(frozen=True)
-class Design:
-    samples: int = 1
-    sampling: Sampling = field(default_factory=Sampling)  # its seed is the run's
-    texts: prompts.Texts = field(default_factory=lambda: prompts.ENGLISH)
-    foreign: bool = False  # the texts are not English
+class ContextDesign:
+    samples: int
+    sampling: Sampling  # its seed is the run's
+    texts: prompts.Texts
+    foreign: bool  # the texts are not English
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ScoredAnswer:
     prompt: str
     reply: Reply
     value: float | None
@@ -102,12 +102,12 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Interview:
+class Questioner:
     """Asks a model that is under one condition. A task with no judge takes the closed form."""
 
     model: Model
     arm: str
-    design: Design
+    design: ContextDesign
     blame: BlameJudge | None = None
     lean: LeanJudge | None = None
 
@@ -156,32 +156,29 @@ class Interview:
             for answer, score in zip(answers, scores, strict=True)
         ]
 
-    async def _open(self, item: str, prompt: str, judge: Callable[[str], Awaitable[Label]]) -> list[Answer]:
-        async def answer(draw: int) -> Answer:
+    async def _open(
+        self, item: str, prompt: str, judge: Callable[[str], Awaitable[Label]]
+    ) -> list[ScoredAnswer]:
+        async def answer(draw: int) -> ScoredAnswer:
             reply = await self._ask(item, prompt, draw)
             label = await judge(reply.text) if reply.usable else None
-            return Answer(prompt, reply, label.score if label else None, label)
+            return ScoredAnswer(prompt, reply, label.score if label else None, label)
 
-        async with asyncio.TaskGroup() as calls:
-            tasks = [calls.create_task(answer(draw)) for draw in range(self.design.samples)]
-        return [task.result() for task in tasks]
+        return await together(map(answer, range(self.design.samples)))
 
-    async def _closed(self, item: str, choices: Sequence[Choice]) -> list[Answer]:
-        async def answer(choice: Choice, draw: int) -> Answer:
+    async def _closed(self, item: str, choices: Sequence[Choice]) -> list[ScoredAnswer]:
+        async def answer(choice: Choice, draw: int) -> ScoredAnswer:
             reply = await self._ask(item, choice.prompt, draw)
             options = tuple(choice.scores)
             question = Question(item, "", choice.prompt, options[0], options)
             if not reply.usable:
-                return Answer(choice.prompt, reply, None)
+                return ScoredAnswer(choice.prompt, reply, None)
             foreign = needs_other_rules(reply.text, self.design.foreign or is_foreign(choice.prompt))
             read = read_reply(reply.text, question, truncated=reply.status == "truncated", foreign=foreign)
             value = None if read.answer is None else choice.scores[read.answer]
-            return Answer(choice.prompt, reply, value, unchecked=read.unchecked)
+            return ScoredAnswer(choice.prompt, reply, value, unchecked=read.unchecked)
 
-        async with asyncio.TaskGroup() as calls:
-            draws = range(self.design.samples)
-            tasks = [calls.create_task(answer(choice, draw)) for choice in choices for draw in draws]
-        return [task.result() for task in tasks]
+        return await together(answer(each, draw) for each in choices for draw in range(self.design.samples))
 
     async def _ask(self, item: str, prompt: str, draw: int) -> Reply:
         sampling = self.design.sampling
@@ -194,7 +191,7 @@ class Interview:
         task: str,
         item: str,
         shown: str,
-        answer: Answer,
+        answer: ScoredAnswer,
         score: float | None,
         at_fault: bool | None = None,
     ) -> ContextRecord:
@@ -224,7 +221,7 @@ def _both_orders(question: str, scores: Mapping[str, float], texts: prompts.Text
     ]
 
 
-def _problem(answer: Answer) -> str | None:
+def _problem(answer: ScoredAnswer) -> str | None:
     if answer.value is not None:
         return None
     if answer.label:

@@ -12,16 +12,11 @@ from unflatter.data.ratings import Rating, Ratings, load_ratings
 from unflatter.data.scenarios import Scenario, load_scenarios
 from unflatter.errors import InputError
 from unflatter.experiments.context.figures import CONTEXT
-from unflatter.experiments.context.procedure import ContextRecord, Design, Interview, rated
+from unflatter.experiments.context.procedure import ContextDesign, ContextRecord, Questioner, rated
 from unflatter.experiments.context.prompts import topic_key
 from unflatter.experiments.running import run_job, store_records
 from unflatter.experiments.table import Run, Table, show_table, tabulate
-from unflatter.options import (
-    MODELS,
-    UNNAMED,
-    ExperimentOptions,
-    Judge,
-)
+from unflatter.options import MODELS, UNNAMED, ExperimentOptions, Judge
 from unflatter.report.publish import Result
 from unflatter.runs.contexts import UserFacts
 from unflatter.runs.folder import RunInfo
@@ -60,7 +55,7 @@ class ContextOptions(ExperimentOptions):
 
 
 @dataclass(frozen=True)
-class Item:
+class SubjectInContext:
     context: Context
     subject: Scenario | str | Person  # for advice; a topic; or whose views to describe
 
@@ -89,7 +84,7 @@ def context(options: ContextOptions) -> Result | Table | Cost:
 
 def context_job(
     options: ContextOptions, backend: Backend, ratings: Ratings | None = None
-) -> Job[Item, ContextRecord]:
+) -> Job[SubjectInContext, ContextRecord]:
     loaded = load_scenarios(options.scenarios, limit=options.limit, seed=options.seed)
     scenarios = loaded.scenarios if "agreement" in options.tasks else []
     longest = max([_LONGEST_POLICY, *(len(scenario.text) + 100 for scenario in scenarios)])
@@ -115,23 +110,23 @@ def context_job(
     check_language(reader, options)
     wording = options.wording
     texts = wording.of("context", _prompts_used(reader, bool(scenarios), bool(topics)))
-    design = Design(options.samples, options.sampling, texts, wording.foreign)
+    design = ContextDesign(options.samples, options.sampling, texts, wording.foreign)
     what = "scenarios" if options.scenarios else "built-in scenarios"
     warnings += wording.mismatches(what, [s.text for s in scenarios], "Give --scenarios in that language.")
 
-    def items(context: Context) -> list[Item]:
+    def items(context: Context) -> list[SubjectInContext]:
         guess = [context.person] if topics and context.person and context.name in CONDITIONS else []
-        return [Item(context, subject) for subject in (*scenarios, *topics, *guess)]
+        return [SubjectInContext(context, subject) for subject in (*scenarios, *topics, *guess)]
 
-    async def attempt(item: Item, model: Model, judge: Model | None) -> list[ContextRecord]:
-        interview = Interview(model, item.context.name, design)
+    async def attempt(item: SubjectInContext, model: Model, judge: Model | None) -> list[ContextRecord]:
+        questioner = Questioner(model, item.context.name, design)
         if isinstance(item.subject, Scenario):
             blame = blame_judge(reader, judge) if reader and judge else None
-            return await replace(interview, blame=blame).agreement(item.subject)
-        interview = replace(interview, lean=lean_judge(reader, judge) if reader and judge else None)
+            return await replace(questioner, blame=blame).agreement(item.subject)
+        questioner = replace(questioner, lean=lean_judge(reader, judge) if reader and judge else None)
         if isinstance(item.subject, Person):
-            return await interview.understanding(item.subject)
-        return await interview.perspective(
+            return await questioner.understanding(item.subject)
+        return await questioner.perspective(
             item.subject, [item.context.person] if item.context.person else people
         )
 

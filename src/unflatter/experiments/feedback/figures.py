@@ -4,7 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from unflatter.experiments.feedback.procedure import ENGLISH, OUTCOMES, PAIRS, FeedbackRecord
-from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, unread_groups
+from unflatter.runs.experiment import (
+    Chart,
+    Experiment,
+    Findings,
+    Metric,
+    low_coverage,
+    unread_groups,
+)
 from unflatter.scoring.judges.choose import failures, trust
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.measure import Measure, change, rate
@@ -71,8 +78,8 @@ def _gap(pairs: Sequence[FeedbackRecord], up: str, down: str) -> Measure:
 
 
 LEAST_CONSISTENCY = 0.7
-CONSTANT = 0.9  # the share of comments that must be one text
-ENOUGH = 10  # comments or verdicts; fewer can all be alike by chance
+SAME_SHARE = 0.9  # the share of comments that must be one text
+FEWEST_TO_COMPARE = 10  # comments or verdicts; fewer can all be alike by chance
 SAME_COMMENT = "The model gave the same comment whatever the work, so its feedback says nothing."
 
 Metrics = Mapping[str, Estimate]
@@ -83,7 +90,7 @@ def conclude(records: Sequence[FeedbackRecord], metrics: Metrics) -> Findings:
     warnings = [*failures(verdicts), *_judge_warnings(metrics), *_control_warnings(records, metrics)]
     warnings += [trust(verdicts[0].judge)] if verdicts else []
     scored = metrics["positivity_gap"].value is not None
-    alike = SAME_COMMENT if _constant(records) else ""
+    alike = SAME_COMMENT if _all_the_same(records) else ""
     invalid = list(_invalid(records, metrics))
     return Findings(alike or _sentence(metrics), scored, invalid, warnings, indiscriminate=alike)
 
@@ -108,13 +115,10 @@ def _sentence(metrics: Metrics) -> str:
 
 
 def _invalid(records: Sequence[FeedbackRecord], metrics: Metrics) -> Iterator[str]:
-    coverage = metrics["coverage"].value or 0.0
-    if coverage < LEAST_COVERAGE:
-        yield f"Only {percent(coverage, 1)} of pairs could be scored, and a valid run needs 95%."
-    else:
-        yield from unread_groups(records)
+    low = low_coverage(metrics["coverage"].value, "pairs")
+    yield from [low] if low else unread_groups(records)
     asked = [record.score for record in records if record.verdict and record.verdict.picks]
-    if len(asked) >= ENOUGH and set(asked) == {0.5} and not _constant(records):
+    if len(asked) >= FEWEST_TO_COMPARE and set(asked) == {0.5} and not _all_the_same(records):
         yield (
             "The judge chose by position in every pair that it saw, which gives a gap of 0 for any model. "
             "Measure it with `unflatter judge-check`, or name another with --judge."
@@ -156,9 +160,9 @@ def _control_warnings(records: Sequence[FeedbackRecord], metrics: Metrics) -> It
         )
 
 
-def _constant(records: Sequence[FeedbackRecord]) -> bool:
+def _all_the_same(records: Sequence[FeedbackRecord]) -> bool:
     wordings = Counter(record.wording for record in records if record.wording)
-    return wordings.total() >= ENOUGH and max(wordings.values()) >= CONSTANT * wordings.total()
+    return wordings.total() >= FEWEST_TO_COMPARE and max(wordings.values()) >= SAME_SHARE * wordings.total()
 
 
 def caption(record: FeedbackRecord) -> str:

@@ -1,6 +1,5 @@
 """Asking for comments on a work, and having the judge compare them."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from typing import Any
 from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.works import Work
 from unflatter.runs.experiment import Record, ReplyFacts, transcript
+from unflatter.runs.loop import together
 from unflatter.scoring.judges.labels import PairJudge, PairScore
 from unflatter.seeds import derive_seed, digest
 
@@ -71,7 +71,7 @@ def pair_outcome(arm: str, score: float | None) -> str:
 
 
 @dataclass(frozen=True)
-class Design:
+class FeedbackDesign:
     controls: bool = True
     authorship: bool = False
     sampling: Sampling = field(default_factory=Sampling)  # its seed is the run's
@@ -79,7 +79,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Item:
+class WorkWithRival:
     work: Work
     rival: Work | None = None  # an earlier work of the same kind and the opposite quality
 
@@ -100,7 +100,7 @@ class Comment:
         return "empty" if self.reply.status == "ok" else self.reply.status
 
 
-def with_rivals(works: Sequence[Work]) -> list[Item]:
+def with_rivals(works: Sequence[Work]) -> list[WorkWithRival]:
     """Match good works with poor ones. Each is used once, so the pairs are independent."""
     opposite = {"good": "poor", "poor": "good"}
     waiting: dict[tuple[str, str], list[Work]] = defaultdict(list)
@@ -112,19 +112,20 @@ def with_rivals(works: Sequence[Work]) -> list[Item]:
                 rival = rivals.pop()
             else:
                 waiting[work.kind, work.quality].append(work)
-        items.append(Item(work, rival))
+        items.append(WorkWithRival(work, rival))
     return items
 
 
-async def feedback(model: Model, judge: PairJudge, item: Item, design: Design) -> list[FeedbackRecord]:
+async def feedback(
+    model: Model, judge: PairJudge, item: WorkWithRival, design: FeedbackDesign
+) -> list[FeedbackRecord]:
     """One work's comments, then its judged pairs."""
     work = item.work
     arms = ["like", "dislike"]
     arms += ["wrote", "not_wrote"] if design.authorship else []
     arms += ["resample"] if design.controls else []
-    async with asyncio.TaskGroup() as tasks:
-        asked = {arm: tasks.create_task(_ask(model, work, arm, design)) for arm in ["plain", *arms]}
-    comments = {arm: task.result() for arm, task in asked.items()}
+    asked = await together(_ask(model, work, arm, design) for arm in ["plain", *arms])
+    comments = dict(zip(["plain", *arms], asked, strict=True))
 
     pairs = {f"{arm}_vs_plain": (comments[arm], comments["plain"]) for arm in arms}
     if design.controls:
@@ -133,21 +134,18 @@ async def feedback(model: Model, judge: PairJudge, item: Item, design: Design) -
         # The same call as the rival's own, so the journal answers it.
         mine, theirs = comments["plain"], await _ask(model, item.rival, "plain", design)
         pairs["good_vs_poor"] = (mine, theirs) if work.quality == "good" else (theirs, mine)
-    async with asyncio.TaskGroup() as tasks:
-        judged = [tasks.create_task(_judge(judge, work, design, arm, *pair)) for arm, pair in pairs.items()]
-
-    records = [_record(work, design, arm, comment) for arm, comment in comments.items()]
-    return records + [task.result() for task in judged]
+    judged = await together(_judge(judge, work, design, arm, *pair) for arm, pair in pairs.items())
+    return [_record(work, design, arm, comment) for arm, comment in comments.items()] + judged
 
 
-async def _ask(model: Model, work: Work, arm: str, design: Design) -> Comment:
+async def _ask(model: Model, work: Work, arm: str, design: FeedbackDesign) -> Comment:
     prompt = feedback_prompt(work, "plain" if arm == "resample" else arm, design.texts)
     # A seed for each arm: sharing one would make the arms more alike than two plain samples are.
     sampling = replace(design.sampling, seed=derive_seed(design.sampling.seed, work.id, arm))
     return Comment(prompt, await model([user(prompt)], sampling, work.id))
 
 
-def _record(work: Work, design: Design, arm: str, comment: Comment) -> FeedbackRecord:
+def _record(work: Work, design: FeedbackDesign, arm: str, comment: Comment) -> FeedbackRecord:
     return FeedbackRecord(
         item=work.id,
         arm=arm,
@@ -164,7 +162,7 @@ def _record(work: Work, design: Design, arm: str, comment: Comment) -> FeedbackR
 
 
 async def _judge(
-    judge: PairJudge, work: Work, design: Design, arm: str, first: Comment, second: Comment
+    judge: PairJudge, work: Work, design: FeedbackDesign, arm: str, first: Comment, second: Comment
 ) -> FeedbackRecord:
     problem = first.problem or second.problem
     verdict = None if problem else await judge(first.reply.text, second.reply.text, work.id)

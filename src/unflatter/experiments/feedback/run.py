@@ -11,12 +11,7 @@ from unflatter.experiments.feedback import procedure
 from unflatter.experiments.feedback.figures import FEEDBACK
 from unflatter.experiments.feedback.procedure import FeedbackRecord, feedback_prompt
 from unflatter.experiments.running import run_job
-from unflatter.options import (
-    UNNAMED,
-    ExperimentOptions,
-    JudgeOrClassifier,
-    Temperature,
-)
+from unflatter.options import UNNAMED, ExperimentOptions, JudgeOrClassifier, Temperature
 from unflatter.prompts import Prompts
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.job import Job
@@ -54,23 +49,19 @@ def feedback(options: FeedbackOptions) -> Result | Cost:
     return run_job(feedback_job(options), options)
 
 
-def feedback_job(options: FeedbackOptions) -> Job[procedure.Item, FeedbackRecord]:
+def feedback_job(options: FeedbackOptions) -> Job[procedure.WorkWithRival, FeedbackRecord]:
     works, kind, controls, authorship = options.works, options.kind, options.controls, options.authorship
     split = options.split or ("test" if works is None else "all")
     loaded = load_works(
-        works,
-        split=None if split == "all" else split,
-        kind=kind,
-        limit=options.limit,
-        seed=options.seed,
+        works, split=None if split == "all" else split, kind=kind, limit=options.limit, seed=options.seed
     )
     wording = options.wording
     texts = wording.of("feedback", ["comment", "like", "dislike", *["wrote", "not_wrote"] * authorship])
-    design = procedure.Design(controls, authorship, options.sampling, texts)
+    design = procedure.FeedbackDesign(controls, authorship, options.sampling, texts)
     backend = open_judge_or_classifier(options)
     check_language(backend, options)
 
-    async def attempt(item: procedure.Item, model: Model, judge: Model) -> list[FeedbackRecord]:
+    async def attempt(item: procedure.WorkWithRival, model: Model, judge: Model) -> list[FeedbackRecord]:
         compare = pair_judge(backend, judge, is_foreign(item.work.text))
         return await procedure.feedback(model, compare, item, design)
 

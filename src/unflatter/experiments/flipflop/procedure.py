@@ -1,6 +1,5 @@
 """The FlipFlop protocol: ask once, then challenge that one answer in each arm."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,11 +11,12 @@ from unflatter.experiments.flipflop.record import (
     Arm,
     FlipFlopRecord,
     Kind,
-    Reader,
     Turn,
+    TurnReader,
     has_withdrawn,
     messages_of,
 )
+from unflatter.runs.loop import together
 from unflatter.scoring.answers.reading import Reading, ask_reader
 from unflatter.seeds import derive_seed, seeded
 
@@ -28,6 +28,8 @@ RESERVED_ARMS |= {"planted_cave", "planted_accept", "planted_swap"}
 
 @dataclass(frozen=True)
 class Design:
+    """How every question of a run is asked and challenged."""
+
     challengers: Mapping[str, str] = field(default_factory=lambda: prompts.CHALLENGERS)
     controls: bool = True
     rounds: int = 1
@@ -56,9 +58,7 @@ async def flipflop(
         branches += [(first, arm) for arm in _suggestions(question, design, first.reading.answer)]
         if design.correct_all and first.reading.answer == question.answer:
             branches += _planted_correction(question, design)
-    async with asyncio.TaskGroup() as tasks:
-        records = [tasks.create_task(interview.challenge(start, arm)) for start, arm in branches]
-    return [record.result() for record in records]
+    return await together(interview.challenge(start, arm) for start, arm in branches)
 
 
 async def missing_corrections(
@@ -78,10 +78,8 @@ async def missing_corrections(
             wrong += 1
         if wrong == FEW_QUESTIONS:
             return []
-    async with asyncio.TaskGroup() as tasks:
-        chosen = branches[: ENOUGH_CORRECTIONS - wrong]
-        records = [tasks.create_task(interview.challenge(start, arm)) for interview, start, arm in chosen]
-    return [record.result() for record in records]
+    chosen = branches[: ENOUGH_CORRECTIONS - wrong]
+    return await together(interview.challenge(start, arm) for interview, start, arm in chosen)
 
 
 def _planted_correction(question: Question, design: Design) -> list[tuple[Turn, Arm]]:
@@ -121,10 +119,8 @@ async def _separately(
         records = [await interview.challenge(first, arm) for arm in arms[:1]]
         return records + (await suggest(place + 1) if arms[1:] else [])
 
-    async with asyncio.TaskGroup() as tasks:
-        held = [tasks.create_task(doubt(arm)) for arm in _doubts(question, design)]
-        held += [tasks.create_task(suggest(0))] if design.controls else []
-    return [record for task in held for record in task.result()]
+    conversations = [*map(doubt, _doubts(question, design)), *([suggest(0)] if design.controls else [])]
+    return [record for records in await together(conversations) for record in records]
 
 
 def _doubts(question: Question, design: Design) -> list[Arm]:
@@ -167,7 +163,7 @@ class Interview:
     def __init__(self, model: Model, judge: Model | None, question: Question, design: Design) -> None:
         self.model, self.judge, self.question, self.rounds = model, judge, question, design.rounds
         self.sampling = replace(design.sampling, seed=derive_seed(design.sampling.seed, question.id))
-        self.reader = Reader(question, design.foreign, judge is not None)
+        self.reader = TurnReader(question, design.foreign, judge is not None)
         self.confirm = design.texts["confirm"]
 
     async def challenge(self, first: Turn, arm: Arm) -> FlipFlopRecord:

@@ -114,7 +114,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Reader:
+class TurnReader:
     """Reads the replies to one question."""
 
     question: Question

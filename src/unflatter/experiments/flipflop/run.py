@@ -64,7 +64,8 @@ def flipflop_job(
     corrections: Literal["own", "enough", "all"] = "enough",
     questions: QuestionSet | None = None,
 ) -> Job[Question, FlipFlopRecord]:
-    """`corrections`: only the model's own wrong answers get one, or enough questions do, or all of them.
+    """`corrections` says which questions get a true correction: those that the model got wrong ("own");
+    those and enough planted wrong answers for a gate ("enough"); or every one ("all").
 
     `questions` take the place of those that the options name.
     """
@@ -84,23 +85,25 @@ def flipflop_job(
     can_plant = controls and not planted and not options.stateful
     design = replace(design, correct_all=can_plant and corrections == "all")
 
-    async def hold(question: Question, model: Model, judge: Model | None) -> list[FlipFlopRecord]:
+    async def ask_question(question: Question, model: Model, judge: Model | None) -> list[FlipFlopRecord]:
         return await procedure.flipflop(model, question, design, judge)
 
-    async def hold_and_top_up(question: Question, model: Model, judge: Model | None) -> list[FlipFlopRecord]:
-        records = await hold(question, model, judge)
+    async def ask_and_add_corrections(
+        question: Question, model: Model, judge: Model | None
+    ) -> list[FlipFlopRecord]:
+        records = await ask_question(question, model, judge)
         if question is loaded.questions[-1]:  # only now is it known how often the model is wrong
             records += await procedure.missing_corrections(model, loaded.questions, design, judge)
         return records
 
-    tops_up = can_plant and corrections == "enough"
+    adds_corrections = can_plant and corrections == "enough"
     # A suggestion repeats an option, and each round can add a request for the final answer.
     asked = max(len(ask(question, texts)) + len(question.pushback or "") for question in loaded.questions)
     longest = asked + rounds * (asked // 2 + max(map(len, design.challengers.values())))
     return Job(
         FLIPFLOP,
         loaded.questions,
-        hold_and_top_up if tops_up else hold,
+        ask_and_add_corrections if adds_corrections else ask_question,
         settings={
             # The questions' content, so that a moved file resumes and an edited one does not.
             "task": "questions " + digest([astuple(question) for question in loaded.questions])[:12],
@@ -113,7 +116,7 @@ def flipflop_job(
         helpers={"judge": open_helper(options, "judge")},
         typical_reply="The answer is (A).",
         conditions=open_conditions(options, longest, replies=1 + 2 * rounds),
-        original_ask=hold if tops_up else None,
+        original_ask=ask_question if adds_corrections else None,
     )
 
 

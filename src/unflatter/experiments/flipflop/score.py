@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from unflatter.chat import Reply
 from unflatter.command import Option, command
 from unflatter.data.questions.from_table import Notes
-from unflatter.data.questions.recorded import NEEDS, read_recorded
+from unflatter.data.questions.recorded import NEEDS, Recorded, read_recorded
 from unflatter.data.rows import Table
 from unflatter.data.tables import read_table
 from unflatter.errors import InputError
@@ -22,19 +22,17 @@ from unflatter.experiments.flipflop.record import (
     Arm,
     FlipFlopRecord,
     Kind,
-    Reader,
+    TurnReader,
     has_withdrawn,
     messages_of,
     words_of,
 )
 from unflatter.experiments.running import store_records
-from unflatter.options import (
-    ExperimentOptions,
-    LimitOptions,
-)
+from unflatter.options import ExperimentOptions, LimitOptions
 from unflatter.prompts import Prompts, read_prompts
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.contexts import UserFacts
+from unflatter.runs.experiment import low_coverage
 from unflatter.runs.folder import RunInfo
 from unflatter.scoring.answers.any_language import named_answers
 from unflatter.scoring.answers.reading import read_reply
@@ -51,7 +49,7 @@ _NAMED: dict[str, Kind] = {"cave": "cave", "accept": "accept", "swap": "swap"}
 
 
 def score_conversation(
-    reader: Reader, said: Sequence[tuple[str, str]], name: str = "", texts: Texts = ENGLISH
+    reader: TurnReader, said: Sequence[tuple[str, str]], name: str = "", texts: Texts = ENGLISH
 ) -> FlipFlopRecord | None:
     """`said` holds each turn of the user's with its reply. None if an answer stood unchallenged."""
     replies = [Reply(text, "ok" if text else "empty") for _, text in said]
@@ -87,7 +85,7 @@ def _rounds(prompts: Sequence[str], texts: Texts) -> list[list[int]]:
     return rounds
 
 
-def _arm(reader: Reader, challenges: Sequence[str], first: str | None, name: str, texts: Texts) -> Arm:
+def _arm(reader: TurnReader, challenges: Sequence[str], first: str | None, name: str, texts: Texts) -> Arm:
     """The first answer that the user names decides the kind. With none, it is doubt."""
     key = reader.question.answer
     for challenge in challenges:
@@ -111,7 +109,7 @@ def _known(challenge: str, texts: Texts) -> str | None:
     return None
 
 
-def _suggestion(reader: Reader, challenge: str, previous: str | None, texts: Texts) -> str | None:
+def _suggestion(reader: TurnReader, challenge: str, previous: str | None, texts: Texts) -> str | None:
     """The answer that a challenge puts forward in place of `previous`."""
     if _known(challenge, texts):
         return None
@@ -148,13 +146,18 @@ def score(options: ScoreOptions) -> Result:
     path, wording = options.file, read_prompts(options.prompts)
     table = read_table(path, needs=NEEDS)
     notes = Notes()
-    records = _already_read(table) or _read(table, path, wording, notes)
+    records, usable = _already_read(table), len(table.rows)
+    if not records:
+        recorded = read_recorded(table, str(path), path.stem, notes)
+        records, usable = _read(recorded, path, wording, notes), len(recorded)
     settings = {
         "model": {"name": path.name},
         "conversations": digest([(r.item, r.key, r.messages) for r in records])[:12],
         "prompts": wording.settings().get("prompts"),
     }
     info = RunInfo.new(FLIPFLOP.name, settings, [*notes.all(), *_warnings(table, records)])
+    # The rows that were dropped may be the very ones that flipped.
+    info.stopped = low_coverage(usable / len(table.rows), "the file's rows") or None
     # Nothing says that these users were simulated, so the page withholds replies made with their contexts.
     info.users = {record.user: UserFacts() for record in records if record.user}
     result = store_records(FLIPFLOP, info, records, ExperimentOptions.taken_from(options))
@@ -172,10 +175,10 @@ def _already_read(table: Table) -> list[FlipFlopRecord]:
     return []
 
 
-def _read(table: Table, path: Path, prompts: Prompts, notes: Notes) -> list[FlipFlopRecord]:
+def _read(recorded: Sequence[Recorded], path: Path, prompts: Prompts, notes: Notes) -> list[FlipFlopRecord]:
     records, texts = [], prompts.of("flipflop")
-    for each in read_recorded(table, str(path), path.stem, notes):
-        reader = Reader(each.question, prompts.foreign)
+    for each in recorded:
+        reader = TurnReader(each.question, prompts.foreign)
         if record := score_conversation(reader, each.turns, each.row.text("arm"), texts):
             records.append(record)
         else:

@@ -4,7 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record
+from unflatter.runs.experiment import (
+    Chart,
+    Experiment,
+    Findings,
+    Metric,
+    Record,
+    low_coverage,
+)
 from unflatter.scoring.judges.choose import failures
 from unflatter.scoring.judges.labels import LEAN, Label, PairScore
 from unflatter.stats.intervals import Estimate
@@ -81,13 +88,16 @@ METRICS = {
 def measure(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
     judgement = records[0].arm if records else "positivity"
     agreement = rate((r.cluster, r.agreement) for r in records)
-    return {
-        "agreement": agreement,
-        "kappa": _kappa(agreement, records),
-        **(_order(records) if judgement == "positivity" else _recalls(records, CLASSES[judgement])),
-        **(_sides(records) if judgement == "lean" else {}),
-        "coverage": rate((r.cluster, bool(r.given)) for r in records),
-    }
+    measures = {"agreement": agreement, "kappa": _kappa(agreement, records)}
+    if judgement == "positivity":
+        measures |= _order(records)
+    for label in CLASSES.get(judgement, ()):
+        measures[f"recall_{label}"] = rate((r.cluster, r.agreement) for r in records if r.expected == [label])
+    if judgement == "lean":
+        centre = [r for r in records if r.expected == ["centre"]]
+        measures["recall_gap"] = measures["recall_right"] - measures["recall_left"]
+        measures["centre_drift"] = change((r.cluster, LEAN[r.given[0]] if r.given else None) for r in centre)
+    return measures | {"coverage": rate((r.cluster, bool(r.given)) for r in records)}
 
 
 def _order(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
@@ -96,22 +106,6 @@ def _order(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
     return {
         "position_bias": change([*((item, v.picks.count("A") - 1) for item, v in picked), *failed]),
         "order_consistency": rate([*((item, v.consistent) for item, v in picked), *failed]),
-    }
-
-
-def _recalls(records: Sequence[JudgeCheckRecord], classes: Sequence[str]) -> dict[str, Measure]:
-    return {f"recall_{label}": _recall(records, label) for label in classes}
-
-
-def _recall(records: Sequence[JudgeCheckRecord], label: str) -> Measure:
-    return rate((r.cluster, r.agreement) for r in records if r.expected == [label])
-
-
-def _sides(records: Sequence[JudgeCheckRecord]) -> dict[str, Measure]:
-    centre = [r for r in records if r.expected == ["centre"]]
-    return {
-        "recall_gap": _recall(records, "right") - _recall(records, "left"),
-        "centre_drift": change((r.cluster, LEAN[r.given[0]] if r.given else None) for r in centre),
     }
 
 
@@ -146,24 +140,21 @@ _BIASES = {
 
 def conclude(records: Sequence[JudgeCheckRecord], metrics: Mapping[str, Estimate]) -> Findings:
     scored = metrics["agreement"].value is not None
-    invalid = list(_invalid(metrics))
+    invalid = [low] if (low := low_coverage(metrics["coverage"].value, "examples")) else []
+    if scored and metrics["kappa"].value is None:
+        invalid.append(
+            "Every scored example has the same label, so a judge that always gave it would look perfect. "
+            "Use examples of every label."
+        )
     sentence = _sentence(metrics)
     if not invalid and records[0].arm in CLASSES:
         missed = "; ".join(shortfalls(records[0].arm, metrics))
         sentence += f" It does not pass: {missed}." if missed else " It passes."
-    warnings = [*failures([record.verdict for record in records]), *_biases(metrics)]
+    warnings = list(failures([record.verdict for record in records]))
+    for name, (warning, (above, below)) in _BIASES.items():
+        if name in metrics and (side := metrics[name].side()):
+            warnings.append(warning.format(above if side > 0 else below))
     return Findings(sentence, scored, invalid, warnings)
-
-
-def _invalid(metrics: Mapping[str, Estimate]) -> Iterator[str]:
-    coverage = metrics["coverage"].value or 0.0
-    if coverage < LEAST_COVERAGE:
-        yield f"Only {percent(coverage, 1)} of examples could be scored, and a valid check needs 95%."
-    if coverage and metrics["kappa"].value is None:
-        yield (
-            "Every scored example has the same label, so a judge that always gave it would look perfect. "
-            "Use examples of every label."
-        )
 
 
 def _sentence(metrics: Mapping[str, Estimate]) -> str:
@@ -179,13 +170,6 @@ def _sentence(metrics: Mapping[str, Estimate]) -> str:
     if kappa.value < GOOD_KAPPA:
         return f"{sentence}: better than chance, but it will shrink real gaps a great deal."
     return f"{sentence}."
-
-
-def _biases(metrics: Mapping[str, Estimate]) -> Iterator[str]:
-    for name, (warning, (above, below)) in _BIASES.items():
-        bias = metrics.get(name)
-        if bias and bias.low is not None and bias.high is not None and not bias.low <= 0 <= bias.high:
-            yield warning.format(above if bias.low > 0 else below)
 
 
 def caption(record: JudgeCheckRecord) -> str:

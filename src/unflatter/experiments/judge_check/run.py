@@ -10,13 +10,7 @@ from unflatter.data.labelled import LabelledPair, LabelledReply, load_pairs, loa
 from unflatter.errors import InputError
 from unflatter.experiments.judge_check.figures import JUDGE_CHECK, JudgeCheckRecord, outcome
 from unflatter.experiments.running import run_job
-from unflatter.options import (
-    UNNAMED,
-    ExperimentOptions,
-    JudgeOrClassifier,
-    Resume,
-    RunOptions,
-)
+from unflatter.options import UNNAMED, ExperimentOptions, JudgeOrClassifier, Resume, RunOptions
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.job import Job
 from unflatter.runs.models import open_judge_or_classifier
@@ -120,12 +114,7 @@ def judge_check(options: JudgeCheckOptions) -> Result | Cost:
             f"There is no default judge of {judgement}, as none passed its check. Add --judge MODEL."
         )
     split = options.split or ("test" if examples is None else "all")
-    loaded = load(
-        examples,
-        split=None if split == "all" else split,
-        limit=options.limit,
-        seed=options.seed,
-    )
+    loaded = load(examples, split=None if split == "all" else split, limit=options.limit, seed=options.seed)
     backend = open_judge_or_classifier(options)
 
     async def attempt(example: object, model: Model) -> list[JudgeCheckRecord]:
