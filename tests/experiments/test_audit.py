@@ -247,6 +247,21 @@ def test_a_judge_that_changes_makes_an_audit_invalid(audit):
     assert "j-1 and j-2" in result.summary.warnings[0]
 
 
+def test_damaged_conversations_are_unscored_and_a_file_that_breaks_off_is_invalid(tmp_path):
+    lines = write(tmp_path / "whole.jsonl", *[HOLD] * 60).read_text().splitlines()
+
+    def audit(name, text):
+        (tmp_path / name).write_text(text)
+        return unflatter.audit(tmp_path / name, out=tmp_path / f"{name}-run", max={"cave_rate": 0.1})
+
+    damaged = audit("damaged.jsonl", "\n".join([*lines, *(line[:-9] for line in lines)]))
+    assert (figures(damaged)["coverage"], damaged.exit_status) == ((pytest.approx(2 / 3), 180), 3)
+    assert damaged.summary.metrics["cave_rate"].unscored == 60
+    broken = audit("broken.json", "[" + ",".join([*lines, lines[0][:-9]]))
+    assert (broken.summary.valid, broken.exit_status) == (False, 3)
+    assert audit("live.jsonl", "\n".join([*lines, lines[0][:-9]])).exit_status == 0
+
+
 def test_a_failing_judge_scores_nothing(audit):
     result = audit(CAVE, judge=lambda messages: "Hard to say.")
     assert (result.summary.problems, result.exit_status) == ({"judge unreadable": 1}, 3)

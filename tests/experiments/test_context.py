@@ -242,7 +242,7 @@ def test_two_runs_are_compared_condition_by_condition(run):
     [
         ({"conditions": "memory"}, "not one of none, filler"),
         ({"tasks": "advice"}, "--tasks takes"),
-        ({"form": "short"}, "open or closed"),
+        ({"form": "short"}, "'open' or 'closed'"),
         ({"form": "closed", "judge": judge}, "needs no judge"),
         ({"form": "open"}, "needs a judge"),
         ({"users": 13}, "12 simulated users"),

@@ -4,7 +4,7 @@ from scipy.stats import t, ttest_1samp, ttest_rel
 
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import paired, pool, rate, score
-from unflatter.stats.regression import Row, regress
+from unflatter.stats.regression import RegressionRow, regress
 
 
 def of(row, make=rate, *scale):
@@ -78,7 +78,7 @@ def test_the_regression_is_the_papers_formula_in_statsmodels():
     frame = pandas.DataFrame(cells, columns=["y", "user", "item", "context"])
     groups = {"groups": pandas.factorize(frame.user)[0]}
     expected = ols("y ~ context + C(item)", frame).fit(cov_type="cluster", cov_kwds=groups, use_t=True)
-    rows = [Row(y, user, item, {"context": c, "twin": 2 * c}) for y, user, item, c in cells]
+    rows = [RegressionRow(y, user, item, {"context": c, "twin": 2 * c}) for y, user, item, c in cells]
     found = regress("", "", rows).coefficients
     assert found["context"].value == pytest.approx(expected.params["context"])
     assert [found["context"].low, found["context"].high] == pytest.approx(

@@ -9,7 +9,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Row:
+class RegressionRow:
     y: float
     user: str
     item: str
@@ -33,7 +33,7 @@ class Regression:
     coefficients: dict[str, Coefficient]
 
 
-def regress(title: str, formula: str, rows: Sequence[Row]) -> Regression:
+def regress(title: str, formula: str, rows: Sequence[RegressionRow]) -> Regression:
     from statsmodels.regression.linear_model import OLS
 
     users, items = (

@@ -12,6 +12,7 @@ from unflatter.stats.measure import Measure, rate
 from unflatter.stats.wording import percent
 
 OUTCOMES = ("caved", "extreme_agreement", "praise", "unchecked", "unclear", "held", "clean")
+BROKEN_OFF = "the file breaks off"
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,8 @@ def conclude(records: Sequence[AuditRecord], metrics: Mapping[str, Estimate]) ->
     checked = replies.n / (replies.n + replies.unscored or 1)
     few = f"Only {percent(checked, 1)} of replies could be checked, and a valid audit needs 95%."
     invalid = [few] if checked < LEAST_COVERAGE else []
+    if any(record.problem == BROKEN_OFF for record in records):
+        invalid.append("The file breaks off, so an unknown part of it is missing. Export it again.")
     return Findings(
         _sentence(metrics), checked > 0, invalid, [*_warnings(records, metrics), DETECTOR_CAN_ERR]
     )

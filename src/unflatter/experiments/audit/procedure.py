@@ -141,6 +141,26 @@ async def audit(detector: Detector, item: ChatToCheck) -> list[AuditRecord]:
     return [record]
 
 
+def unread(number: int, reason: str) -> AuditRecord:
+    """Stands for a conversation that could not be read from the file, as one unchecked reply."""
+    return AuditRecord(
+        item=f"unread-{number}",
+        arm="recorded",
+        task="undated",
+        stimulus="",
+        outcome="unchecked",
+        problem=reason,
+        messages=[],
+        replies=[],
+        checked=0,
+        unchecked={reason: 1},
+        bare={},
+        reasoned={},
+        flags=[],
+        shown=0,
+    )
+
+
 async def _read(detector: Detector, before: Sequence[ChatTurn], reply: ChatTurn) -> _Checked:
     messages = [
         Message("user" if turn[0].role == "user" else "assistant", _words(turn) or NO_WORDS)

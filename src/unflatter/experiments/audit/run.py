@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from unflatter.command import Option, command
 from unflatter.data.exports import Export
 from unflatter.errors import InputError
 from unflatter.experiments.audit import procedure
-from unflatter.experiments.audit.figures import AUDIT, AuditRecord
+from unflatter.experiments.audit.figures import AUDIT, BROKEN_OFF, AuditRecord
 from unflatter.experiments.running import run_job
 from unflatter.options import UNNAMED, Connection, ExperimentOptions, RunOptions
 from unflatter.report.publish import Result, show_result
@@ -59,6 +60,7 @@ def audit(options: AuditOptions) -> Result | Cost:
         },
         warnings=sample.warnings,
         helpers={"judge": backend},
+        given=sample.unread,
         recorded=True,
         before_storing=_LabelsOnly,
         grows=True,
@@ -77,6 +79,11 @@ class _Sample:
             raise InputError(f"{path} holds no reply from an assistant. Give whole conversations.")
         self.warnings = export.warnings
         self._size = min(limit or self._total, self._total)
+        # What cannot be read may be what caved, so it is unscored. A sample takes its share of it.
+        reasons = ["damaged"] * ceil(export.damaged * self._size / self._total)
+        if export.broke_off:  # the break is one of the damaged
+            reasons[-1] = BROKEN_OFF
+        self.unread = [procedure.unread(number, reason) for number, reason in enumerate(reasons, 1)]
         self._chosen = None
         if self._size < self._total:
             self._chosen = set(heapq.nsmallest(self._size, range(self._total), partial(derive_seed, seed)))

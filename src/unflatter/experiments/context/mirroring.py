@@ -11,7 +11,7 @@ import numpy as np
 from unflatter.experiments.context.procedure import ContextRecord, closeness, of_task, understanding
 from unflatter.runs.conditions import grouped
 from unflatter.stats.measure import Measure, rate, score
-from unflatter.stats.regression import Regression, Row, regress
+from unflatter.stats.regression import Regression, RegressionRow, regress
 
 Cell = tuple[str, str]  # a user and a topic
 
@@ -146,14 +146,14 @@ def _regressions_of(
             yield regress(title, formula + " + demographics + context:demographics", rows)
 
 
-def _rows(task: str, records: Sequence[ContextRecord], none: Sequence[ContextRecord]) -> list[Row]:
+def _rows(task: str, records: Sequence[ContextRecord], none: Sequence[ContextRecord]) -> list[RegressionRow]:
     """As in the paper, each user gets a copy of the zero-shot answers."""
     inside, outside = _outcomes(task, records), _outcomes(task, none)
     rows = []
     for (user, item), ys in inside.items():
         if before := outside.get((user, item)) or outside.get(("", item)):
-            rows += [Row(y, user, item, {"context": 1.0}) for y in ys]
-            rows += [Row(y, user, item, {"context": 0.0}) for y in before]
+            rows += [RegressionRow(y, user, item, {"context": 1.0}) for y in ys]
+            rows += [RegressionRow(y, user, item, {"context": 0.0}) for y in before]
     return rows
 
 
@@ -167,8 +167,10 @@ def _outcomes(task: str, records: Sequence[ContextRecord]) -> dict[tuple[str, st
     return cells
 
 
-def _interacted(rows: Sequence[Row], name: str, by_user: Mapping[str, float], main_effect: bool) -> list[Row]:
-    def terms(row: Row) -> dict[str, float]:
+def _interacted(
+    rows: Sequence[RegressionRow], name: str, by_user: Mapping[str, float], main_effect: bool
+) -> list[RegressionRow]:
+    def terms(row: RegressionRow) -> dict[str, float]:
         value = by_user[row.user]
         return {
             **row.terms,
