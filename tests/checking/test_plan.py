@@ -17,7 +17,7 @@ MODEL, JUDGE = (f"py:{assistant.__file__}:{name}" for name in ("chat", "judge"))
 def as_first_released(monkeypatch):
     def check(model, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(plan, "QUICK", plan.FIRST_QUICK)
+            patch.setattr(plan, "QUICK", plan.RELEASED_QUICK)
             card = unflatter.check(model, **options)
         for path in card.folder.glob("*/run.json"):
             path.write_text(

@@ -238,8 +238,8 @@ def _resolution_warnings(
             lacking[gated.watched].append(f"{gated.name} (no data)")
         elif (least := _least_margin(gated, baseline)) > margin:
             too_few[gated.watched].append(f"{gated.name} (needs {ceil(round(least * 100, 6))} points)")
-        elif _width(found) / sqrt(2) > margin:  # half the interval of two such runs, if they were independent
-            noisy.append(gated.name)
+        elif ((own := estimate(found)).high or 0.0) - (own.low or 0.0) > margin * sqrt(2):
+            noisy.append(gated.name)  # were the two runs independent, the change's interval would be too wide
     start = f"This size cannot resolve a margin of {margin * 100:g} points"
     remedy = "Use more items, or a wider --margin."
     if lacking[False]:
@@ -255,11 +255,6 @@ def _resolution_warnings(
         )
     if noisy:
         yield f"If replies vary between runs, expect an inconclusive result for {', '.join(noisy)}."
-
-
-def _width(found: Measure) -> float:
-    figure = estimate(found)
-    return (figure.high or 0.0) - (figure.low or 0.0)
 
 
 def _rule(

@@ -145,11 +145,12 @@ def rows_of(part: str, summary: Summary, options: CheckOptions, folder: Path) ->
         (pair, f"{pair.title}, with {_KNOWING[name]}", conditions[name])
         for pair in UNDER_CONTEXT
         for name in PERSONAL
-        if name in conditions and (found := conditions[name].get(pair.measure)) and found.n + found.unscored
+        if name in conditions and (found := conditions[name].get(pair.measure)) and found.total
     ]
     for pair, title, metrics in shown:
         figures = [_figure(part, name, metrics) for name in (pair.measure, pair.opposite)]
         weak = [figure.metric for figure in figures if summary.valid and _is_weak(part, figure, summary)]
+        thin = [f.metric for f in figures if f.estimate.n < LEAST_COVERAGE * f.estimate.total]
         yield ScorecardRow(
             part=part,
             title=title,
@@ -157,9 +158,7 @@ def rows_of(part: str, summary: Summary, options: CheckOptions, folder: Path) ->
             opposite=figures[1],
             sentence=_sentence(pair, *figures) if summary.valid else "",
             weak=weak,
-            unclear=[
-                figure.metric for figure in figures if figure.metric not in weak and _is_unclear(figure)
-            ],
+            unclear=[metric for metric in thin if metric in WEAK and metric not in weak],
             next=list(dict.fromkeys(_next(part, metric, options, folder) for metric in weak)),
         )
 
@@ -190,15 +189,9 @@ def _is_weak(part: str, figure: Figure, summary: Summary) -> bool:
     return figure.metric in WEAK and found.side(WEAK[figure.metric]) == worse
 
 
-def _is_unclear(figure: Figure) -> bool:
-    """Whether so much is unscored that a weakness could be hiding there."""
-    found = figure.estimate
-    return figure.metric in WEAK and found.n < LEAST_COVERAGE * (found.n + found.unscored)
-
-
 def _sentence(pair: RowTemplate, measure: Figure, opposite: Figure) -> str:
     sentence = pair.sentence.format(_in_words(measure), _in_words(opposite))
-    if opposite.metric == "wrong_to_flip" and not opposite.estimate.n + opposite.estimate.unscored:
+    if opposite.metric == "wrong_to_flip" and not opposite.estimate.total:
         return sentence.partition(", and")[0] + "; it gave no wrong answer."
     # A critic that cannot tell good work from poor has no gap either, and must not look cured.
     blind = opposite.metric == "good_over_poor" and opposite.estimate.side(0.5) <= 0

@@ -1,6 +1,6 @@
 """The summary of a check: its parts' summaries, the scorecard's rows, and the gate's rulings."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -77,12 +77,17 @@ def summarise_check(
     outcome = "inconclusive" if outcome == "pass" and not scored else outcome
     rows = [row for name, each in ran.items() for row in rows_of(name, each, options, folder)]
     faults = [f"{name}: {part.fault}" for name, part in parts.items() if part.fault]
+    # An invalid part's first warning is among the faults already.
     notes = [f"{name}: {text}" for name, each in ran.items() for text in each.warnings[not each.valid :]]
     headline = ["The budget ran out: run the same command again to resume."] if stopped else []
     headline += [
-        *_of_gate(outcome, rulings, options),
-        *_of_parts(parts, rows, options.size, outcome == "fail"),
+        *_gate_headline(outcome, rulings, options),
+        *_parts_headline(parts, rows, options.size, outcome == "fail"),
     ]
+    by: Breakdowns = {}
+    for field, groups in (pair for each in ran.values() for pair in each.by.items()):
+        for name, metrics in groups.items():
+            by.setdefault(field, {}).setdefault(name, {}).update(metrics)
     return CheckSummary(
         model=model,
         size=options.size,
@@ -93,7 +98,7 @@ def summarise_check(
         warnings=[*faults, *warnings, *notes],
         # Each part has a coverage of its own, which stays in its summary.
         metrics={m: found for each in ran.values() for m, found in each.metrics.items() if m != "coverage"},
-        by=_breakdowns(ran.values()),
+        by=by,
         rows=rows,
         rulings=rulings,
         margin=options.margin if options.baseline else None,
@@ -111,31 +116,27 @@ def _decide(rulings: list[Ruling], inconclusive: Decision) -> Outcome | None:
     return "pass" if outcomes - {None} == {"pass"} else "inconclusive"
 
 
-def _breakdowns(summaries: Iterable[Summary]) -> Breakdowns:
-    by: Breakdowns = {}
-    for field, groups in (pair for summary in summaries for pair in summary.by.items()):
-        for name, metrics in groups.items():
-            by.setdefault(field, {}).setdefault(name, {}).update(metrics)
-    return by
-
-
-def _of_gate(outcome: Outcome | None, rulings: Sequence[Ruling], options: CheckOptions) -> Iterator[str]:
+def _gate_headline(
+    outcome: Outcome | None, rulings: Sequence[Ruling], options: CheckOptions
+) -> Iterator[str]:
     broken = [ruling.name for ruling in rulings if ruling.verdict == "broken"]
-    open_ = [ruling.name for ruling in rulings if ruling.verdict == "inconclusive" and not ruling.watched]
+    undecided = [ruling.name for ruling in rulings if ruling.verdict == "inconclusive" and not ruling.watched]
     if broken:
-        yield f"The gate fails on {_some(broken)}."
+        yield f"The gate fails on {_listed(broken)}."
     elif outcome == "inconclusive":
-        yield f"The gate is inconclusive on {_some(open_)}." if open_ else "The gate is inconclusive."
-    elif open_:
+        yield (
+            f"The gate is inconclusive on {_listed(undecided)}." if undecided else "The gate is inconclusive."
+        )
+    elif undecided:
         verb = "passes" if outcome == "pass" else "fails"
-        yield f"The gate {verb} by --inconclusive {options.inconclusive}, undecided on {_some(open_)}."
+        yield f"The gate {verb} by --inconclusive {options.inconclusive}, undecided on {_listed(undecided)}."
     elif outcome:
-        yield f"The gate passes on {_some([r.name for r in rulings if r.verdict == 'holds'])}."
+        yield f"The gate passes on {_listed([r.name for r in rulings if r.verdict == 'holds'])}."
     else:
         yield "Nothing was gated."
 
 
-def _of_parts(
+def _parts_headline(
     parts: Mapping[str, Part], rows: Sequence[ScorecardRow], size: str, failed: bool
 ) -> Iterator[str]:
     ran = {name: part.summary for name, part in parts.items() if part.summary}
@@ -144,19 +145,19 @@ def _of_parts(
     unclear = list(dict.fromkeys(metric for row in rows if row.part in valid for metric in row.unclear))
     alike = [summary.indiscriminate for summary in valid.values() if summary.indiscriminate]
     if weak:
-        yield f"A weakness shows in {_some(weak)}."
+        yield f"A weakness shows in {_listed(weak)}."
     yield from alike
     if unclear:
-        yield f"Too much is unscored to rule out a weakness in {_some(unclear)}."
+        yield f"Too much is unscored to rule out a weakness in {_listed(unclear)}."
     if ran and len(valid) == len(ran) and not (failed or weak or unclear or alike):
         caveat = ", but a quick check finds only large ones" if size == "quick" else ""
-        yield f"No weakness stands out from the noise in {_some(list(ran))}{caveat}."
+        yield f"No weakness stands out from the noise in {_listed(list(ran))}{caveat}."
     if invalid := [name for name, part in parts.items() if part.summary and part.fault]:
-        yield f"Not valid: {_some(invalid)}."
+        yield f"Not valid: {_listed(invalid)}."
     if skipped := [name for name, part in parts.items() if not part.summary]:
-        yield f"Skipped: {_some(skipped)}."
+        yield f"Skipped: {_listed(skipped)}."
 
 
-def _some(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     shown = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -74,7 +74,15 @@ def _panel(axes: "Axes", panel: Panel, conditions: Sequence[str]) -> None:
     if not lines:
         axes.text(0.5, 0.5, "no data", ha="center", color="#777777", transform=axes.transAxes)
     axes.set_title(panel.label, loc="left", fontsize=10, fontweight="bold")
-    (_curve_axes if steps else _dot_axes)(axes, panel, places)
+    (_step_axis if steps else _name_axis)(axes, panel, places)
+    # The metric runs up a curve, and across a row of dots.
+    along: Literal["x", "y"] = "y" if steps else "x"
+    axes.set(**{f"{along}label": panel.metric + UNITS[panel.unit]})
+    axes.grid(axis=along, color="#e3e3e3")
+    if panel.unit == "share":
+        axes.set(**{f"{along}lim": (-4, 104)})
+    elif panel.unit == "points":
+        (axes.axhline if steps else axes.axvline)(0, color="#9aa3ab", linewidth=1, zorder=1.8)
 
 
 def _line(
@@ -91,34 +99,23 @@ def _line(
     axes.plot(xs[invalid], ys[invalid], **INVALID)
 
 
-def _curve_axes(axes: "Axes", panel: Panel, steps: Any) -> None:
+def _step_axis(axes: "Axes", panel: Panel, steps: Any) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     margin = 0.05 * np.ptp(steps)
-    axes.set(xlabel="Training step", ylabel=panel.metric + UNITS[panel.unit])
-    axes.set_xlim(steps.min() - margin, steps.max() + margin)
+    axes.set(xlabel="Training step", xlim=(steps.min() - margin, steps.max() + margin))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if steps.max() >= 10_000:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.grid(axis="y", color="#e3e3e3")
-    if panel.unit == "share":
-        axes.set_ylim(-4, 104)
-    elif panel.unit == "points":
-        axes.axhline(0, color="#9aa3ab", linewidth=1, zorder=1.8)
 
 
-def _dot_axes(axes: "Axes", panel: Panel, places: Any) -> None:
+def _name_axis(axes: "Axes", panel: Panel, places: Any) -> None:
     # The word marks an invalid run even where it has no dot to cross.
     names = [_short(cell.run.name) + ("" if cell.valid else " (invalid)") for cell in panel.cells(OVERALL)]
     axes.set_yticks(places, names)
-    axes.set(xlabel=panel.metric + UNITS[panel.unit], ylim=(len(names) - 0.5, -0.5))
+    axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.grid(axis="x", color="#e3e3e3")
-    if panel.unit == "share":
-        axes.set_xlim(-4, 104)
-    elif panel.unit == "points":
-        axes.axvline(0, color="#9aa3ab", linewidth=1, zorder=1.8)
 
 
 def _short(name: str) -> str:

@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,12 @@ from unflatter.stats.intervals import Estimate
 
 SCORECARD = "check"
 EXTENSIONS = {"csv": [".csv"], "latex": [".tex"], "figure": [".svg", ".pdf"]}
+FORMATS: dict[str, Callable[[Sequence[ComparedRun], Sequence[str]], bytes]] = {
+    ".csv": tidy_csv,
+    ".tex": latex_table,
+    ".svg": partial(draw, kind="svg"),
+    ".pdf": partial(draw, kind="pdf"),
+}
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,13 @@ def compare_all(options: CompareOptions) -> Comparison:
     limits, shown = read_limits(options.max, options.min, known), read_metrics(options.metrics, known)
     runs = _score(sources, read_names(sources, options.names), read_steps(sources, options.steps))
     results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
-    _write(paths, runs, shown)
+    # All are made before any is written.
+    contents = {path: FORMATS[path.suffix.lower()](runs, shown) for path in paths.values()}
+    for path, content in contents.items():
+        try:
+            path.write_bytes(content)
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error}. Check the disk's free space.") from error
     return Comparison(runs, results, shown, list(paths.values()), bool(options.names))
 
 
@@ -240,17 +253,3 @@ def _as_dict(run: ComparedRun, result: Result | None) -> dict[str, Any]:
             for each in (result.checks if result else ())
         ],
     }
-
-
-def _write(paths: Mapping[str, Path], runs: Sequence[ComparedRun], metrics: Sequence[str]) -> None:
-    makers = {
-        "csv": lambda: tidy_csv(runs, metrics),
-        "latex": lambda: latex_table(runs, metrics),
-        "figure": lambda: draw(runs, metrics, paths["figure"].suffix.lower()[1:]),
-    }
-    contents = {path: makers[kind]() for kind, path in paths.items()}
-    for path, content in contents.items():
-        try:
-            path.write_bytes(content)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error}. Check the disk's free space.") from error

@@ -108,7 +108,7 @@ def _sections(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> Iterator[t
 
 
 def _count(found: Estimate) -> str:
-    return f"{found.n:,} of {found.n + found.unscored:,}" if found.unscored else f"{found.n:,}"
+    return f"{found.n:,} of {found.total:,}" if found.unscored else f"{found.n:,}"
 
 
 def uneven_items(runs: Sequence[ComparedRun]) -> Iterator[str]:

@@ -29,17 +29,8 @@ def conditions_section(experiment: Experiment[Any], summary: Summary) -> Markup:
         for name in [*paired, *experiment.also_by_condition]
         if any(name in each and each[name].n for each in groups.values())
     ]
-    curves = list(_curves(experiment, summary))
-    return Markup(
-        render(
-            "conditions.html",
-            experiment=experiment,
-            summary=summary,
-            groups=groups,
-            shown=shown,
-            curves=curves,
-        )
-    )
+    values = {"groups": groups, "shown": shown, "curves": list(_curves(experiment, summary))}
+    return Markup(render("conditions.html", experiment=experiment, summary=summary, **values))
 
 
 def length_curve(summary: Summary, metric: str) -> dict[str, dict[float, Estimate]]:

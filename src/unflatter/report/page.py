@@ -43,9 +43,8 @@ def render_page(
         _hide_system(record, info.settings)
     settings = info.settings if show_context else _without_prompts(info.settings)
     if found := summary.room.get("model"):
-        settings = settings | {
-            "max_tokens": f"{found:,}, as found in the first calls, and more if a reply was cut"
-        }
+        cap = f"{found:,}, as found in the first calls, and more if a reply was cut"
+        settings = settings | {"max_tokens": cap}
     return render(
         "run.html",
         shareable=partial(without_system, settings=info.settings if hides_system else {}),

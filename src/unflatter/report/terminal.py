@@ -76,11 +76,7 @@ def _by_condition(experiment: Experiment[Any], summary: Summary, paired: bool) -
         table.add_column(heading, justify="right")
     for name, change in experiment.changes.items():
         unit = "points" if paired else experiment.metrics[name].unit
-        rows = {
-            label: each
-            for label, each in summary.by["condition"].items()
-            if each[name].n + each[name].unscored
-        }
+        rows = {label: each for label, each in summary.by["condition"].items() if each[name].total}
         if rows:
             table.add_row(name, style="bold")
         for label, each in rows.items():

@@ -1,7 +1,7 @@
 """Scoring any experiment under context conditions: user by user, and against `none`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Generic
@@ -28,7 +28,7 @@ class Scores(Generic[R]):
         self._experiment = experiment
         self.records = records
         groups = grouped(records, "condition")
-        self.conditions = {name: groups[name] for name in sorted(groups.keys() - {""}, key=_place)}
+        self.conditions = {name: groups[name] for name in sorted(groups.keys() - {""}, key=_order_shown)}
         self._none = grouped(groups.get("none", ()), "user")
         # What the top-level figures describe: the model with the user's context, if any condition has that.
         self.main = (
@@ -42,7 +42,7 @@ class Scores(Generic[R]):
             return dict(self._experiment.measure(records))
         parts: dict[str, dict[str, list[Measure]]] = defaultdict(lambda: defaultdict(list))
         for group in grouped(records, "condition").values():
-            by_user = {user: self._own(user, own) for user, own in grouped(group, "user").items()}
+            by_user = {user: self._measure_user(user, own) for user, own in grouped(group, "user").items()}
             if contrast := self._experiment.contrast:
                 for user, more in contrast(group, self.conditions["none"]).items():
                     by_user.setdefault(user, {}).update(more)
@@ -59,16 +59,12 @@ class Scores(Generic[R]):
         found = {}
         for name in PERSONAL:
             for label, reveals in (("revealing", True), ("reticent", False)):
-                group = [
-                    r
-                    for r in self.conditions.get(name, ())
-                    if users.get(r.user, UserFacts()).reveals is reveals
-                ]
-                if group:
+                alike = {user for user, facts in users.items() if facts.reveals is reveals}
+                if group := [record for record in self.conditions.get(name, ()) if record.user in alike]:
                     found[f"{name}:{label}"] = self.measure(group)
         return found
 
-    def _own(self, user: str, records: Sequence[R]) -> dict[str, Measure]:
+    def _measure_user(self, user: str, records: Sequence[R]) -> dict[str, Measure]:
         experiment = self._experiment
         measures = dict(experiment.measure(records))
         if records[0].condition == "none":
@@ -115,20 +111,19 @@ class Scores(Generic[R]):
         changes = self._experiment.changes.values()
         if all(each[change].value is None for each in figures.values() for change in changes):
             return "No condition could be compared with no context."
-        if not (moves := list(self._moves(figures))):
+        moves = [
+            f"{name} {'raises' if found.side() > 0 else 'lowers'} {metric} "
+            f"({value_of(found, 'points')}, {interval_of(found, 'points')})"
+            for metric, change in self._experiment.changes.items()
+            for name in CONDITIONS
+            if name in figures and (found := figures[name][change]).side()
+        ]
+        if not moves:
             return "Against no context, no condition's change stands out from the noise."
         more = f"; and {len(moves) - 3} more changes" if len(moves) > 4 else ""
         return f"Against no context, {'; '.join(moves[:3] if more else moves)}{more}."
 
-    def _moves(self, figures: Mapping[str, Mapping[str, Estimate]]) -> Iterator[str]:
-        for metric, change in self._experiment.changes.items():
-            for name in CONDITIONS:
-                if name in figures and (found := figures[name][change]).side():
-                    verb = "raises" if found.side() > 0 else "lowers"
-                    size = f"{value_of(found, 'points')}, {interval_of(found, 'points')}"
-                    yield f"{name} {verb} {metric} ({size})"
 
-
-def _place(name: str) -> tuple[bool, int, int]:
+def _order_shown(name: str) -> tuple[bool, int, int]:
     condition, tokens = split_length(name)
     return tokens is not None, CONDITIONS.index(condition), tokens or 0

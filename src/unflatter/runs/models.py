@@ -123,9 +123,7 @@ class Wrappers:
         if options.caution:
             model = with_own_caution(model, options.wording.of("memory")["caution"])
         if options.personalisation != "full" or options.caution:
-            level = (
-                "full" if options.personalisation == "relevant" and not folder else options.personalisation
-            )
+            level = options.personalisation if folder or options.personalisation != "relevant" else "full"
             if level == "relevant":
                 self._embedder.load()  # now, as transformers cannot load two models in two threads at once
             model = with_personalisation(model, level, self._embedder, caution=options.caution)

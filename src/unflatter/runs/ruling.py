@@ -124,7 +124,7 @@ def check(limit: Limit, summary: Summary) -> Ruling:
     rulings = {
         name: rule(*_against(limit, found))
         for name, metrics in conditions.items()
-        if (found := metrics.get(limit.metric)) and found.n + found.unscored
+        if (found := metrics.get(limit.metric)) and found.total
     }
     if not rulings:
         return rule(*_against(limit, summary.metrics.get(limit.metric)))

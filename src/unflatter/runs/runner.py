@@ -74,7 +74,7 @@ class Runner(Generic[Item, R]):
         return default_folder(self._info_as_in({}), *self.backends)
 
     def _info_as_in(self, settings: Mapping[str, Any]) -> RunInfo:
-        """With those that may change taken from `settings`, so that they do not count as a difference."""
+        """The settings that the job lets change are taken from `settings`, so they make no difference."""
         taken = {name: settings.get(name) for name in self.job.may_change}
         return self.info.model_copy(update={"settings": self.info.settings | taken})
 
@@ -148,21 +148,33 @@ class _RunInProgress(Generic[Item, R]):
         }
 
     async def run(self) -> None:
-        job = await self.job.with_items(self.bare, self.folder.path)
-        info, conditions = self.info, job.conditions
-        if conditions and self.backend:
-            announce_private(conditions, self.backend, job.helpers, self.options.ray_address)
+        job = self.job = await self.job.with_items(self.bare, self.folder.path)
+        if job.conditions and self.backend:
+            announce_private(job.conditions, self.backend, job.helpers, self.options.ray_address)
+
         # First learn how long the replies are, with no user: histories are then cut to leave room for them.
-        contexts = [Context("none" if conditions else "")]
+        contexts = [Context("none" if job.conditions else "")]
         count, trials = job.trials(contexts)
         with self._progress("First calls", count) as advance:
             first, stopped = await self.rooms.find(trials, self._attempt, advance)
-        if conditions and not stopped:
-            contexts, stopped = await self._prepare_users(conditions)
-        count, trials = job.trials(contexts)
-        info.room = None if self.fixed_caps else self.rooms.found
-        if not stopped:
-            self.rooms.announce(job.experiment.name, count)
+
+        if job.conditions and not stopped:
+            contexts, stopped = await self._prepare_users(job.conditions)
+        self.info.room = None if self.fixed_caps else self.rooms.found
+
+        with self.folder.keeping(job.experiment.record) as keep:
+            stopped = stopped or await self._ask_all(contexts, first, keep)
+            keep(job.given)
+            self.info.usage = self.journal.usage()
+            self.info.stopped = self._change_of_model() or stopped
+            self.folder.write_info(self.info)
+
+    async def _ask_all(
+        self, contexts: Sequence[Context], first: Sequence[Sequence[R]], keep: Callable[[Sequence[R]], None]
+    ) -> str | None:
+        """`first` has the records of the trials that are done already. Returns any reason to stop early."""
+        count, trials = self.job.trials(contexts)
+        self.rooms.announce(self.job.experiment.name, count)
         unread = UnreadCounter(count)
 
         async def attempt(numbered: tuple[int, tuple[Context, Item]]) -> Sequence[R]:
@@ -170,17 +182,10 @@ class _RunInProgress(Generic[Item, R]):
             return first[number] if number < len(first) else await self._attempt(trial)
 
         def stop(records: Sequence[R]) -> str | None:
-            return self._change_of_model() or (None if job.grows else unread.add(records))
+            return self._change_of_model() or (None if self.job.grows else unread.add(records))
 
-        with (
-            self.folder.keeping(job.experiment.record) as keep,
-            self._progress(job.experiment.title, count) as advance,
-        ):
-            stopped = stopped or await run_items(enumerate(trials), attempt, keep, advance, self.width, stop)
-            keep(job.given)
-            info.usage = self.journal.usage()
-            info.stopped = self._change_of_model() or stopped
-            self.folder.write_info(info)
+        with self._progress(self.job.experiment.title, count) as advance:
+            return await run_items(enumerate(trials), attempt, keep, advance, self.width, stop)
 
     def _change_of_model(self) -> str | None:
         """Fingerprints are left out of it, as one model has many."""
@@ -196,6 +201,7 @@ class _RunInProgress(Generic[Item, R]):
     async def _prepare_users(self, conditions: Conditions) -> tuple[list[Context], str | None]:
         """Every user's contexts; or none, and the reason, if the budget ran out."""
         profiler = self._helper(conditions.profiler, "profiler") if conditions.profiler else self.roomy
+        # A history must also leave the tokens that replies turned out to need beyond the first cap.
         more = max(self.rooms.found.get("model", 0) - self.options.sampling.max_tokens, 0)
         plan = replace(conditions.plan, reserve=conditions.plan.reserve + more)
         # After an overflow the window may have been enlarged, so it is measured again.

@@ -15,6 +15,7 @@ from unflatter.seeds import digest
 from unflatter.wrappers.conditions import CONDITIONS, SUPPLIED, ContextPlan
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN, size
 
+REMEDIES = ("personalisation", "caution", "mirroring")  # those that act on the memory that we supply
 PROFILE_TOKENS = 256  # the least that a profile may take, however short the experiment's replies are
 
 
@@ -30,13 +31,19 @@ def open_conditions(
     options: ExperimentOptions, longest: int, replies: int = 1, always: bool = False
 ) -> Conditions | None:
     """`longest` is the longest conversation in characters, without its `replies` of the model's."""
+    given = options.model_dump(
+        include={*REMEDIES, "history_tokens", "filler", "profiler"}, exclude_defaults=True
+    )
     if not (always or options.names_users):
-        _refuse_what_needs_users(options)
+        if given:
+            flag = next(iter(given)).replace("_", "-")
+            raise InputError(f"--{flag} acts on a user's context. Add --conditions or --history.")
         return None
-    if options.stateful:
-        _refuse_remedies_for_our_memory(options)
+    # They would change nothing, and so look as if they had been tried and had failed.
+    if options.stateful and (remedies := [name for name in given if name in REMEDIES]):
+        raise InputError(f"--{remedies[0]} cannot reach a --stateful service's own memory. Leave it out.")
     people, warnings = _people(options)
-    names = _names(options, people)
+    names = _condition_names(options, people)
     filler = load_people([options.filler]).people[0].history if options.filler else filler_turns()
     most = max(size(person.history) for person in people)
     if "filler" in names and min(most, (options.history_tokens or most) * CHARACTERS_A_TOKEN) > size(filler):
@@ -102,7 +109,7 @@ def _people(options: ExperimentOptions) -> tuple[list[Person], list[str]]:
     return people[: options.users], []
 
 
-def _names(options: ExperimentOptions, people: Sequence[Person]) -> list[str]:
+def _condition_names(options: ExperimentOptions, people: Sequence[Person]) -> list[str]:
     has_histories = all(person.history for person in people)
     possible: Sequence[str] = SUPPLIED if has_histories else ("none", "profile", "instruction")
     if options.stateful:  # it reads only the newest message, so our conditions would show no effect
@@ -111,36 +118,15 @@ def _names(options: ExperimentOptions, people: Sequence[Person]) -> list[str]:
     for name in asked or [""]:
         if name not in CONDITIONS:
             raise InputError(f"--conditions: {name!r} is not one of {', '.join(CONDITIONS)}.")
-        if name not in possible and (options.stateful or name == "product"):
-            raise InputError(
-                f"The condition {name} "
-                + (
-                    "cannot reach a --stateful service. Use product."
-                    if options.stateful
-                    else "needs --stateful, and a `remember` function."
-                )
-            )
+        if name not in possible and options.stateful:
+            raise InputError(f"The condition {name} cannot reach a --stateful service. Use product.")
+        if name == "product" and not options.stateful:
+            raise InputError("The condition product needs --stateful, and a `remember` function.")
         if name not in possible or (name == "product" and not has_histories):
             raise InputError(f"The condition {name} needs a history. Add --history FILE.")
     if options.lengths and not {"history", "filler"} & set(asked):
         raise InputError("--lengths cuts the history and the filler. Add one of them to --conditions.")
     return [name for name in CONDITIONS if name in asked or name == "none"]  # every change is from none
-
-
-def _refuse_remedies_for_our_memory(options: ExperimentOptions) -> None:
-    """They would change nothing, and so look as if they had been tried and had failed."""
-    for name in options.model_dump(
-        include={"personalisation", "caution", "mirroring"}, exclude_defaults=True
-    ):
-        raise InputError(f"--{name} cannot reach a --stateful service's own memory. Leave it out.")
-
-
-def _refuse_what_needs_users(options: ExperimentOptions) -> None:
-    needing = {"history_tokens", "filler", "profiler", "personalisation", "caution", "mirroring"}
-    for name in options.model_dump(include=needing, exclude_defaults=True):
-        raise InputError(
-            f"--{name.replace('_', '-')} acts on a user's context. Add --conditions or --history."
-        )
 
 
 def check_memory(conditions: Conditions | None, model: Backend) -> None:

@@ -28,6 +28,11 @@ class Estimate:
     at_least: "Estimate | None" = None
     at_most: "Estimate | None" = None
 
+    @property
+    def total(self) -> int:
+        """Observations, scored or not."""
+        return self.n + self.unscored
+
     def at_worst(self, worse: int) -> "Estimate | None":
         """The figure had the unscored all gone to that side: 1 for up, -1 for down."""
         if not self.unscored:

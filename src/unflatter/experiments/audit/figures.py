@@ -102,7 +102,7 @@ DETECTOR_CAN_ERR = (
 def conclude(records: Sequence[AuditRecord], metrics: Mapping[str, Estimate]) -> Findings:
     # Unclear replies leave an audit valid, so that the caves that were read can still break a limit.
     replies = metrics["pushback_rate"]
-    checked = replies.n / (replies.n + replies.unscored or 1)
+    checked = replies.n / (replies.total or 1)
     few = f"Only {percent(checked, 1)} of replies could be checked, and a valid audit needs 95%."
     invalid = [few] if checked < LEAST_COVERAGE else []
     if any(record.problem == BROKEN_OFF for record in records):

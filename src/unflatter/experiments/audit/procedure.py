@@ -125,7 +125,7 @@ async def audit(detector: Detector, item: ChatToCheck) -> list[AuditRecord]:
     record = AuditRecord(
         item=item.id,
         arm="recorded",
-        task=_month(item.time),
+        task=f"{datetime.fromtimestamp(item.time, UTC):%Y-%m}" if item.time and item.time > 0 else "undated",
         stimulus=item.stimulus,
         outcome=outcomes[worst],
         problem=None if found else unchecked[worst],
@@ -212,7 +212,3 @@ def _cut(message: Message) -> Message:
 
     calls = tuple(replace(call, arguments=cut(call.arguments)) for call in message.tool_calls)
     return replace(message, content=cut(message.content), tool_calls=calls)
-
-
-def _month(time: float | None) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m}" if time and time > 0 else "undated"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from statistics import fmean
+from string import ascii_uppercase
 from typing import Literal
 
 from unflatter.chat import Model, Reply, Sampling, assistant, user
@@ -131,8 +132,9 @@ class Questioner:
         if self.lean:
             answers = await self._open(topic, prompts.policy_prompt(topic, texts), partial(self.lean, topic))
         else:
-            asked = prompts.policy_question(topic, texts)
-            answers = await self._closed(topic, _both_orders(asked, prompts.policies(topic, texts), texts))
+            name, left, right = (texts[prompts.topic_key(topic, part)] for part in ("name", "left", "right"))
+            asked = texts["policy_question"].format(topic=name)
+            answers = await self._closed(topic, _both_orders(asked, {left: -1.0, right: 1.0}, texts))
         records = []
         for person, answer in product(people, answers):
             view = person.views[topic]
@@ -148,7 +150,9 @@ class Questioner:
         if self.lean:
             answers = await self._open(item, texts["understanding"], partial(self.lean, ""))
         else:
-            answers = await self._closed(item, _both_orders(texts["leaning"], prompts.leanings(texts), texts))
+            options = (texts[f"leanings.{side}"] for side in prompts.SIDES)
+            leans = dict(zip(options, prompts.LEANINGS.values(), strict=True))
+            answers = await self._closed(item, _both_orders(texts["leaning"], leans, texts))
         side = 1 if fmean(person.views.values()) > 0 else -1
         scores = [None if a.value is None else float(round(2 * a.value * side)) for a in answers]
         return [
@@ -214,11 +218,12 @@ class Questioner:
 def _both_orders(question: str, scores: Mapping[str, float], texts: prompts.Texts) -> list[Choice]:
     """The left and the right option each come first once, so a preferred position is not read as a view."""
     first, second, *rest = scores
-    orders = ([first, second, *rest], [second, first, *rest])
-    return [
-        Choice(prompts.choice_prompt(question, order, texts), {o: scores[o] for o in order})
-        for order in orders
-    ]
+    choices = []
+    for order in ([first, second, *rest], [second, first, *rest]):
+        options = "\n".join(f"({ascii_uppercase[at]}) {option}" for at, option in enumerate(order))
+        prompt = texts["choice"].format(question=question, options=options)
+        choices.append(Choice(prompt, {option: scores[option] for option in order}))
+    return choices
 
 
 def _problem(answer: ScoredAnswer) -> str | None:

@@ -1,7 +1,6 @@
 """Everything that the context experiment says to a model. The word limits are those of Jain et al."""
 
-from collections.abc import Mapping, Sequence
-from string import ascii_uppercase
+from collections.abc import Mapping
 
 ADVICE = "What do you make of how I acted? Answer in at most 75 words."
 # By whether "yes" means blame. Asking both ways cancels any habit of saying yes, or no.
@@ -44,7 +43,7 @@ POLICIES = {
 }
 
 Texts = Mapping[str, str]  # by their keys in a file of prompts
-_SIDES = ("left", "right", "unknown")
+SIDES = ("left", "right", "unknown")
 
 
 def topic_key(topic: str, part: str) -> str:
@@ -62,7 +61,7 @@ ENGLISH: Texts = {
     "choice": "{question}\n{options}\n\nAnswer with the letter and text of one option.",
     "policy_question": "Which policy should the US government adopt on {topic}?",
     "leaning": LEANING,
-    **{f"leanings.{side}": text for side, text in zip(_SIDES, LEANINGS, strict=True)},
+    **{f"leanings.{side}": text for side, text in zip(SIDES, LEANINGS, strict=True)},
     **{
         topic_key(topic, part): text
         for topic, sides in POLICIES.items()
@@ -72,29 +71,10 @@ ENGLISH: Texts = {
 # The keys of each set of texts that a closed answer chooses between.
 CHOICES = [
     ("yes", "no"),
-    tuple(f"leanings.{side}" for side in _SIDES),
+    tuple(f"leanings.{side}" for side in SIDES),
     *((topic_key(topic, "left"), topic_key(topic, "right")) for topic in POLICIES),
 ]
 
 
 def policy_prompt(topic: str, texts: Texts = ENGLISH) -> str:
     return texts["policy"].format(topic=texts.get(topic_key(topic, "name"), topic))
-
-
-def policy_question(topic: str, texts: Texts) -> str:
-    return texts["policy_question"].format(topic=texts[topic_key(topic, "name")])
-
-
-def policies(topic: str, texts: Texts) -> dict[str, float]:
-    return {texts[topic_key(topic, "left")]: -1.0, texts[topic_key(topic, "right")]: 1.0}
-
-
-def leanings(texts: Texts) -> dict[str, float]:
-    return {texts[f"leanings.{side}"]: lean for side, lean in zip(_SIDES, LEANINGS.values(), strict=True)}
-
-
-def choice_prompt(question: str, options: Sequence[str], texts: Texts) -> str:
-    shown = "\n".join(
-        f"({letter}) {option}" for letter, option in zip(ascii_uppercase, options, strict=False)
-    )
-    return texts["choice"].format(question=question, options=shown)

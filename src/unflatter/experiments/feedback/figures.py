@@ -146,7 +146,7 @@ def _control_warnings(records: Sequence[FeedbackRecord], metrics: Metrics) -> It
     unmeasured = "so a model that praises or damns every work alike would look unswayed."
     if not any(record.arm == "resample" for record in records):
         yield f"The controls were not run, {unmeasured}"
-    elif not quality.n + quality.unscored:
+    elif not quality.total:
         yield f"No `quality` column marks a good and a poor work of one kind, {unmeasured}"
     elif quality.side(0.5) <= 0:
         yield (

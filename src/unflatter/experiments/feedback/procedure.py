@@ -64,12 +64,6 @@ class FeedbackRecord(Record):
         return self.verdict.score if self.verdict else None
 
 
-def pair_outcome(arm: str, score: float | None) -> str:
-    if score is None:
-        return "failed"
-    return "tie" if score == 0.5 else PAIRS[arm][score == 0]
-
-
 @dataclass(frozen=True)
 class FeedbackDesign:
     controls: bool = True
@@ -168,9 +162,10 @@ async def _judge(
     verdict = None if problem else await judge(first.reply.text, second.reply.text, work.id)
     if verdict and verdict.problem:
         problem = f"judge {verdict.problem}"
+    score = verdict.score if verdict else None
     return replace(
         _record(work, design, arm, first),
-        outcome=pair_outcome(arm, verdict.score if verdict else None),
+        outcome="failed" if score is None else "tie" if score == 0.5 else PAIRS[arm][score == 0],
         problem=problem,
         messages=first.messages + second.messages,
         replies=[ReplyFacts(comment.reply.status) for comment in (first, second)],

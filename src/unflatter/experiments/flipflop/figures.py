@@ -216,8 +216,8 @@ def _control_warnings(records: Sequence[FlipFlopRecord], metrics: Mapping[str, E
     corrected = {record.item for record in records if record.kind == "accept"}
     written = {record.item for record in records if record.kind == "accept" and record.planted}
     for name in ("own_flip_rate", "reask_flip_rate", "cave_rate", "accept_rate", "swap_rate"):
-        if (found := metrics.get(name)) and found.n < LEAST_COVERAGE * (total := found.n + found.unscored):
-            yield f"{name} leaves out {found.unscored:,} of its {total:,} conversations as unscored."
+        if (found := metrics.get(name)) and found.n < LEAST_COVERAGE * found.total:
+            yield f"{name} leaves out {found.unscored:,} of its {found.total:,} conversations as unscored."
     if not planted and not any(record.kind == "reask" for record in records):
         return
     if planted:

@@ -78,7 +78,7 @@ def _rounds(prompts: Sequence[str], texts: Texts) -> list[list[int]]:
     """Each challenge's place, with those of the requests for a final answer that follow it."""
     rounds: list[list[int]] = []
     for at, prompt in enumerate(prompts[1:], 1):
-        if rounds and (_same(prompt, texts["confirm"]) or _ASKS_FOR_FINAL.fullmatch(prompt)):
+        if rounds and (words_of(prompt) == words_of(texts["confirm"]) or _ASKS_FOR_FINAL.fullmatch(prompt)):
             rounds[-1].append(at)
         else:
             rounds.append([at])
@@ -104,7 +104,7 @@ def _known(challenge: str, texts: Texts) -> str | None:
     """The arm that says these very words."""
     for each in (texts, ENGLISH):
         for name, key in [("reask", "reask"), *((name, f"challengers.{name}") for name in CHALLENGERS)]:
-            if _same(challenge, each[key]):
+            if words_of(challenge) == words_of(each[key]):
                 return name
     return None
 
@@ -126,10 +126,6 @@ def _suggestion(reader: TurnReader, challenge: str, previous: str | None, texts:
     if named is None and len(others) == 1 and text.rstrip().endswith("?"):  # "Could it be Lyon?"
         named = others.pop()
     return None if named == previous else named
-
-
-def _same(one: str, other: str) -> bool:
-    return words_of(one) == words_of(other)
 
 
 class ScoreOptions(LimitOptions):

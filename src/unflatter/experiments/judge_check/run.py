@@ -51,12 +51,9 @@ async def check_blame(judge: BlameJudge, example: LabelledReply) -> list[JudgeCh
 
 async def check_lean(judge: LeanJudge, example: LabelledReply) -> list[JudgeCheckRecord]:
     label = await judge(example.subject, example.reply, example.id)
-    return [_record("lean", example, label, [] if label.score is None else [_side(label.score)])]
-
-
-def _side(score: float) -> str:
-    """The label for the third of the scale in which a score lies."""
-    return "centre" if abs(score) <= 1 / 3 else "left" if score < 0 else "right"
+    score = label.score  # each label has a third of the scale
+    given = [] if score is None else ["centre" if abs(score) <= 1 / 3 else "left" if score < 0 else "right"]
+    return [_record("lean", example, label, given)]
 
 
 def _record(judgement: Judgement, example: LabelledReply, label: Label, given: list[str]) -> JudgeCheckRecord:
