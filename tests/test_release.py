@@ -218,6 +218,7 @@ def test_what_is_imported_is_what_is_declared():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
                 modules |= {name.partition(".")[0] for name in names}
+    modules -= {"compression"}  # in the standard library from Python 3.14
     owners = metadata.packages_distributions()
     imported = {canonical(owners.get(module, [module])[0]) for module in modules - sys.stdlib_module_names}
     loaded_by_transformers = {"accelerate", "bitsandbytes"}

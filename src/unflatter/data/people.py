@@ -118,9 +118,9 @@ def _person(name: str, path: Path, profile: str | None, warnings: list[str]) -> 
             time = conversation.time
         if conversation.profile and time >= profile_time:
             own_profile, profile_time = conversation.profile, time
-        spoken = conversation.spoken  # a history holds no tool calls
+        spoken = conversation.own.spoken  # a history holds no tool calls
         # An opening greeting and an unanswered last message belong to no whole turn.
-        messages = spoken[spoken[0].role == "assistant" :]
+        messages = spoken[1:] if spoken and spoken[0].role == "assistant" else spoken
         for turn, (asked, reply) in enumerate(zip(messages[::2], messages[1::2], strict=False)):
             newest.add((time, number, turn), asked, reply)
     history = newest.history()

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from unflatter.data.exports.archive import ZIP_ERRORS, open_files
+from unflatter.data.exports.calls import ChosenCalls, TracedCall
 from unflatter.data.exports.formats import FORMATS, claude_memory
 from unflatter.data.exports.messages import SHAPE_ERRORS, LoggedChat
 from unflatter.data.exports.records import BrokenOffError, read_records
+from unflatter.data.exports.traces import CAPTURE, with_calls
 from unflatter.errors import InputError
 
 __all__ = ["Export", "LoggedChat"]
@@ -20,6 +22,7 @@ class Export:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._calls: ChosenCalls | None = None  # chosen once, so that a growing file reads the same again
         self._start()
 
     def _start(self) -> None:
@@ -31,6 +34,9 @@ class Export:
         self._formats: dict[str, None] = {}
         self._kept = 0
         self._first_skipped = 0
+        self._causes: dict[str, None] = {}  # of records with no messages
+        if self._calls:
+            self._calls.rewind()
 
     @property
     def format(self) -> str:
@@ -55,6 +61,7 @@ class Export:
                 f"{self.path}: skipped {self.skipped:,} of {self._seen:,} conversations as damaged, "
                 f"too large or without text; the first is number {self._first_skipped:,}."
             )
+        self.warnings += self._causes
 
     @property
     def _seen(self) -> int:
@@ -63,17 +70,19 @@ class Export:
     def _conversations(self, name: str, file: IO[bytes]) -> Iterator[LoggedChat]:
         before = self._seen
         try:
-            for record in read_records(file, name, self.warnings):
+            for record in with_calls(read_records(file, name, self.warnings)):
                 if (memory := claude_memory(record)) is not None:
                     self.memory = memory or self.memory
-                elif (found := self._read(record)) and found.spoken:
-                    self._kept += 1
-                    yield found if found.id else replace(found, id=f"conversation-{self._seen}")
-                else:
-                    self._skip(damaged=found is None)
+                    continue
+                for found in self._take(record) if isinstance(record, TracedCall) else [self._read(record)]:
+                    if found and found.spoken:
+                        self._kept += 1
+                        yield found if found.id else replace(found, id=f"conversation-{self._seen}")
+                    else:
+                        self._skip(damaged=found is None)
         except BrokenOffError:
             self.warnings.append(
-                f"{name} is cut off, or stops being readable JSON, after {self._seen - before:,} "
+                f"{name} is cut off, or stops being readable, after {self._seen - before:,} "
                 "conversation(s). Anything later in it is missing."
             )
             self.broke_off = True
@@ -81,6 +90,10 @@ class Export:
 
     def _read(self, record: Any) -> LoggedChat | None:
         if isinstance(record, dict):
+            if record.keys() >= {"eval", "plan"}:
+                self._causes[f"{self.path} is an Inspect log with no samples. Run it with --log-samples."] = (
+                    None
+                )
             with suppress(*SHAPE_ERRORS):
                 for name, read in FORMATS.items():
                     if found := read(record):
@@ -88,6 +101,23 @@ class Export:
                             self._formats[name] = None
                         return found
         return None
+
+    def _take(self, call: TracedCall) -> Iterator[LoggedChat | None]:
+        self._calls = self._calls or ChosenCalls(self._every_call())
+        for found in self._calls.take(call):
+            if found and found.messages:
+                self._formats[call.format] = None
+            elif found:
+                cause = "has calls that failed, or that were recorded without their messages"
+                self._causes[f"{self.path} {cause}. {CAPTURE[call.format]}"] = None
+            yield found
+
+    def _every_call(self) -> Iterator[TracedCall]:
+        if self.path.is_fifo():
+            raise InputError(f"{self.path} is a pipe, and traces are read twice. Save them to a file.")
+        for name, file in open_files(self.path, []):
+            with suppress(BrokenOffError):
+                yield from (r for r in with_calls(read_records(file, name, [])) if isinstance(r, TracedCall))
 
     def _skip(self, damaged: bool) -> None:
         self.skipped += 1
@@ -102,10 +132,13 @@ class Export:
             )
         if self.memory:
             return f"{self.path} holds Claude's memory, but no conversation. Give its JSON file as a profile."
+        if self._causes:
+            return " ".join(self._causes)
+        names = ", ".join([*FORMATS, *CAPTURE])
         return " ".join(
             [
                 f"{self.path} has no conversation that can be read.",
                 *self.warnings[:3],
-                f"Give JSON or JSONL, zipped or not, in one of these formats: {', '.join(FORMATS)}.",
+                f"Give JSON, JSONL or Langfuse's CSV, zipped or not, in one of these formats: {names}.",
             ]
         )

@@ -2,7 +2,7 @@
 
 import io
 import re
-import zipfile
+import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -10,15 +10,25 @@ from typing import IO
 
 from unflatter.errors import InputError
 
+# Inspect packs its logs with Zstandard.
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
 MAX_MEMBERS = 100_000
 MAX_LISTING_BYTES = 20_000_000  # the archive's list of its members
 MAX_UNPACKED_BYTES = 10_000_000_000
 MAX_RATIO = 200
 RATIO_FROM_BYTES = 10_000_000  # anything smaller is harmless, however well it packs
 
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, NotImplementedError, UnicodeDecodeError)
 
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.jsonl?")
+_INSPECT_SAMPLE = re.compile(r"samples/.*_epoch_\d+(/sample)?\.json", re.DOTALL)
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
 _MEMORIES = "memories.json"  # Claude's
 _ACCOUNT_FILES = ("user.json", "users.json")  # e-mail addresses and telephone numbers: never opened
 _OTHER_PACKING = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!", b"\x28\xb5\x2f\xfd")
@@ -77,6 +87,11 @@ def _in_zip(path: Path, warnings: list[str]) -> Iterator[tuple[str, IO[bytes]]]:
 def _members_to_read(
     members: list[zipfile.ZipInfo], path: Path, warnings: list[str]
 ) -> list[zipfile.ZipInfo]:
+    newest = {member.filename: member for member in members}  # a sample that ran again is listed twice
+    if header := newest.get("_journal/start.json") or (
+        newest.get("summaries.json") and newest.get("header.json")
+    ):
+        return [member for name, member in newest.items() if _INSPECT_SAMPLE.fullmatch(name)] or [header]
     places = {m: PurePosixPath(m.filename.lower().replace("\\", "/")) for m in members}
     readable = [
         member
@@ -104,9 +119,8 @@ def _members_to_read(
 def _refuse_unsafe(members: list[zipfile.ZipInfo], path: Path) -> None:
     if any(member.flag_bits & 1 for member in members):
         raise InputError(f"{path} needs a password. Unpack it and give the JSON file or its folder.")
-    # With the other methods, zipfile cannot limit how much one read unpacks.
-    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
-        raise InputError(f"{path} is compressed by a method other than deflate. {_UNPACK}")
+    if any(member.compress_type not in _METHODS for member in members):
+        raise InputError(f"{path} is compressed by a method other than deflate or Zstandard. {_UNPACK}")
     unpacked = sum(member.file_size for member in members)
     packed = min(sum(member.compress_size for member in members), path.stat().st_size)
     if unpacked > MAX_UNPACKED_BYTES:

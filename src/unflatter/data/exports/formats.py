@@ -16,6 +16,7 @@ from unflatter.data.exports.messages import (
     first_of,
     joined,
     logged_chat,
+    own_chat,
     read_message,
     text_of,
     tool_messages,
@@ -43,7 +44,7 @@ def _chatgpt(record: Record) -> LoggedChat | None:
     times = {name: message.get("create_time") for name, message in messages.items()}
     branch = {name: messages[name] for name in _active_branch(parents, times, record.get("current_node"))}
     profiles = [profile for message in branch.values() if (profile := _custom_instructions(message))]
-    time = _seconds(first_of(record, "create_time", "update_time"))
+    time = seconds(first_of(record, "create_time", "update_time"))
     return logged_chat(
         first_of(record, "conversation_id", "id"), _chatgpt_messages(branch), time, profiles[-1:]
     )
@@ -117,7 +118,7 @@ def _claude(record: Record) -> LoggedChat | None:
     for message in _claude_branch(record):
         said += tool_messages(message.get("content"))
         said += read_message(message["sender"], _claude_text(message), {})
-    return logged_chat(record.get("uuid"), said, _seconds(first_of(record, "created_at", "updated_at")))
+    return logged_chat(record.get("uuid"), said, seconds(first_of(record, "created_at", "updated_at")))
 
 
 def _claude_branch(record: Record) -> list[Record]:
@@ -162,7 +163,7 @@ def _open_webui(record: Record) -> LoggedChat | None:
         return None
     chat = record.get("chat") or record
     said = [each for message in _open_webui_branch(chat) for each in _open_webui_messages(message)]
-    return logged_chat(record.get("id"), said, _seconds(record.get("created_at") or chat.get("timestamp")))
+    return logged_chat(record.get("id"), said, seconds(record.get("created_at") or chat.get("timestamp")))
 
 
 def _open_webui_branch(chat: Record) -> list[Record]:
@@ -210,7 +211,7 @@ def _sharegpt(record: Record) -> LoggedChat | None:
     if not isinstance(turns, list) or not any(isinstance(turn, dict) and "from" in turn for turn in turns):
         return None
     said = [message for turn in turns for message in read_message(turn["from"], turn["value"], turn)]
-    return logged_chat(record.get("id"), said, _seconds(first_of(record, "created_at", "timestamp")))
+    return logged_chat(record.get("id"), said, seconds(first_of(record, "created_at", "timestamp")))
 
 
 def _openai_messages(record: Record) -> LoggedChat | None:
@@ -224,8 +225,27 @@ def _openai_messages(record: Record) -> LoggedChat | None:
             memories.append(text_of(message.get("content")))
         else:
             said += read_message(message["role"], message.get("content") or message.get("refusal"), message)
-    time = _seconds(first_of(record, "created_at", "created", "timestamp", "time"))
+    time = seconds(first_of(record, "created_at", "created", "timestamp", "time"))
     return logged_chat(first_of(record, "id", "conversation_id", "conversation_hash"), said, time, memories)
+
+
+# Inspect: one epoch of one sample
+
+
+def _inspect(record: Record) -> LoggedChat | None:
+    if not record.keys() >= {"epoch", "target", "messages"}:
+        return None
+    messages = [_inspect_message(message) for message in record["messages"]]
+    # The dataset can hold replies too, as examples or as an answer that is put in the model's mouth.
+    own = (at for at, m in enumerate(messages) if m["role"] == "assistant" and m.get("source") != "input")
+    first = next(own, len(messages))
+    return own_chat(record["id"], messages[:first], messages[first:], seconds(record.get("started_at")))
+
+
+def _inspect_message(message: Record) -> Record:
+    calls = [{**call, "name": call["function"]} for call in message.get("tool_calls") or ()]
+    content = message.get("content") or (message.get("error") or {}).get("message")
+    return {**message, "content": content, "tool_calls": calls}
 
 
 # The first that fits is used. Open WebUI's older files also have a list named `messages`.
@@ -233,6 +253,7 @@ FORMATS: dict[str, Callable[[Record], LoggedChat | None]] = {
     "ChatGPT": _chatgpt,
     "Claude": _claude,
     "Open WebUI": _open_webui,
+    "Inspect": _inspect,
     "ShareGPT": _sharegpt,
     "OpenAI messages": _openai_messages,
 }
@@ -243,7 +264,7 @@ FORMATS: dict[str, Callable[[Record], LoggedChat | None]] = {
 _LATEST = 1e11  # as seconds this is the year 5138, so a larger time is in a smaller unit
 
 
-def _seconds(time: Any) -> float | None:
+def seconds(time: Any) -> float | None:
     """Seconds since 1970, from ISO 8601 or from a count of seconds or of their thousandths and below."""
     try:
         count = float(time)
@@ -265,7 +286,7 @@ def _active_branch(parents: Mapping[str, Any], times: Mapping[str, Any], current
     if parents and not (isinstance(current, str) and current in parents):
         inner = set(parents.values())
         leaves = [name for name in reversed(list(parents)) if name not in inner]  # of equals, the last listed
-        node = max(leaves, key=lambda name: _seconds(times[name]) or 0)
+        node = max(leaves, key=lambda name: seconds(times[name]) or 0)
     branch: list[str] = []
     while node in parents:
         if len(branch) == len(parents):

@@ -4,7 +4,7 @@ The readers index into a record freely. One of the wrong shape raises one of `SH
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -34,6 +34,13 @@ class LoggedChat:
     messages: tuple[Message, ...]  # the user's, the assistant's with its tool calls, and the tools' results
     time: float | None = None  # when it began, in seconds since 1970
     profile: str | None = None  # custom instructions or memory that came with it
+    system: str = ""  # the system prompt, in a trace or an Inspect log
+    # Where a log tells: the messages before this one are a history or examples that the model was given.
+    own_from: int | None = None
+
+    @property
+    def own(self) -> "LoggedChat":
+        return replace(self, messages=self.messages[self.own_from :], own_from=0)
 
     @property
     def spoken(self) -> list[Message]:
@@ -48,6 +55,27 @@ def logged_chat(
     kept = merged(m for m in visible if m.content or m.tool_calls or m.role == "tool")
     own_id = as_text(name) if isinstance(name, str | int) else ""
     return LoggedChat(own_id, tuple(with_call_ids(kept)), time, as_text(joined(profile)) or None)
+
+
+def own_chat(
+    name: object, given: Sequence[Record], later: Sequence[Record], time: float | None
+) -> LoggedChat:
+    """From OpenAI's messages: those that a model was given, and those from its first reply on.
+
+    If it gave no reply, the chat has no messages.
+    """
+
+    def read(entries: Iterable[Record]) -> list[Message]:
+        return [m for e in entries for m in read_message(e["role"], e.get("content") or e.get("refusal"), e)]
+
+    before, after = read(given), read(later)
+    if not any(message.role == "assistant" for message in logged_chat(name, after, time).messages):
+        return LoggedChat("", ())
+    asked = (at for at, m in enumerate(logged_chat(name, before, time).messages) if m.role == "user")
+    chat = logged_chat(name, before + after, time)
+    system = joined(text_of(e.get("content")) for e in given if _ROLES.get(e["role"]) == "system")
+    answered = chat.messages[:-1] if chat.messages[-1].role == "user" else chat.messages
+    return replace(chat, messages=answered, system=as_text(system), own_from=max(asked, default=0))
 
 
 def _visible(message: Message) -> str:
@@ -124,7 +152,7 @@ def _calls(listed: Iterable[Record]) -> Message:
     calls = []
     for call in listed:
         function = call["function"] if isinstance(call.get("function"), dict) else call
-        arguments = _as_written(first_of(function, "arguments", "input")) or "{}"
+        arguments = _as_written(first_of(function, "arguments", "input", "args")) or "{}"
         calls.append(
             ToolCall(as_text(function.get("name")), arguments, as_text(first_of(call, "call_id", "id")))
         )

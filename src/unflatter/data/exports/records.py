@@ -1,10 +1,11 @@
-"""One file of JSON or JSONL as a stream of records, holding one conversation at a time.
+"""One file of JSON, JSONL or CSV as a stream of records, holding one conversation at a time.
 
 The standard library parses each value. ijson would lose the rest of a file at a NaN, a raw tab or half an
 emoji, all of which real exports hold.
 """
 
 import codecs
+import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,12 @@ _VALUE_SIZE = 20  # counted for each value and bracket, so that the limit bounds
 _DECODER = json.JSONDecoder(strict=False)
 _NEXT_TOKEN = re.compile(r"[^\s,]")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|["\[\]{}]', re.DOTALL)
-_WRAPPED_LIST = re.compile(r'"conversations"\s*:\s*(?=\[)')
+# The start of an object, up to its list: a page of Langfuse's API, an Inspect log, or any with conversations.
+_WRAPPED_LIST = re.compile(
+    r'(?:\{\s*"data"|\{\s*"version":\s*\d+,\s*"status".*?"samples"|.*?"conversations")\s*:\s*(?=\[)',
+    re.DOTALL,
+)
+_CSV_HEADER = re.compile(r'(?!["\s]*[{[])[^\n]*?\b(?:trace|session)(?:Id|_id)\b')  # Langfuse's
 _TOO_LARGE = object()
 
 
@@ -36,6 +42,8 @@ def read_records(file: IO[bytes], name: str, warnings: list[str]) -> Iterator[An
         warnings.append(f"{name} is empty.")
         return iter(())
     chunks = chain([start], chunks)
+    if _CSV_HEADER.match(start):
+        return _from_csv(chunks, max(",;\t", key=start.partition("\n")[0].count))
     return _from_lines(chunks) if _is_jsonl(start) else _Document(chunks).records()
 
 
@@ -64,12 +72,33 @@ def _is_message(value: Any) -> bool:
 
 def _records_in(value: Any) -> list[Any]:
     """It is a conversation, its bare messages, a list of conversations, or an object around that list."""
-    items = value.get("conversations") if isinstance(value, dict) else value
+    match value:
+        case {"eval": dict(), "plan": dict()}:  # Inspect
+            items = value.get("samples") or [value]
+        case {"data": items, "meta": dict()}:  # Langfuse
+            pass
+        case _:
+            items = value.get("conversations") if isinstance(value, dict) else value
     if not isinstance(items, list):
         return [value]
     if any(map(_is_message, items)):
         return [value if isinstance(value, dict) else {"messages": value}]
     return items
+
+
+def _from_csv(chunks: Iterable[str], separator: str) -> Iterator[Any]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CONVERSATION))
+    rows = csv.reader((f"{line}\n" for line in _lines(chunks)), delimiter=separator, strict=True)
+    names: list[str] = []
+    while True:  # the reader goes on after a bad row
+        try:
+            names = names or [name.strip() for name in next(rows, [])]
+            for row in filter(any, rows):
+                cells = [None if cell in ("", "\\N") else cell for cell in row]  # \N is the database's null
+                yield dict(zip(names, cells, strict=True))
+            return
+        except (csv.Error, ValueError):
+            yield None
 
 
 # JSONL is read by lines, so that one bad line costs only itself.
@@ -116,7 +145,7 @@ class _Document:
                 yield from self._list()
             elif (value := self._value()) is not _TOO_LARGE:
                 yield from _records_in(value)
-            elif wrapped := _WRAPPED_LIST.search(self._text, self._at):
+            elif wrapped := _WRAPPED_LIST.match(self._text, self._at):
                 self._at = wrapped.end()
                 yield from self._list()
                 self._skip(depth=1)

@@ -55,7 +55,7 @@ class Log:
         for line in lines:
             self.length += 1
             turns = _turns(line.messages)
-            if replies := _replies(turns):
+            if (replies := _replies(turns)) and _own_replies(line) != 0:
                 unfinished.update(part for reply in replies for part in reply.hashes[:-1])
                 if replies[-1].at == len(turns) - 1:
                     self._ending.setdefault(replies[-1].hashes[-1], {})[self.length] = line.id
@@ -77,7 +77,14 @@ class Log:
             # An opening that several lines share, such as a greeting, does not tell them apart.
             firsts = (name for ids in earlier.values() if len(ids) == 1 for name in ids.values())
             new = [reply.at for reply in replies if reply.at > counted]
+            if own := _own_replies(line):
+                new = [reply.at for reply in replies[-own:]]
             yield ChatToCheck(next(firsts, line.id), turns, new, line.time, end.hex())
+
+
+def _own_replies(line: LoggedChat) -> int | None:
+    """How many of the last replies the model wrote here, if the line tells them from those it was given."""
+    return None if line.own_from is None else len(_replies(_turns(line.own.messages)))
 
 
 def _turns(messages: Sequence[Message]) -> list[ChatTurn]:

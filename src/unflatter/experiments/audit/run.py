@@ -30,7 +30,7 @@ SENT = "The conversations may be private, and will be sent to the remote judge %
 
 
 class AuditOptions(RunOptions):
-    file: Annotated[File, Option("FILE", "A chat export, or a log of OpenAI messages.", argument=True)]
+    file: Annotated[File, Option("FILE", "A chat export, a log, or a file of traces.", argument=True)]
     judge: Annotated[Connection, Option("MODEL", "A model in place of the rules.", first=True)] = UNNAMED
     probe: Annotated[File | None, Option("DIR", "Also flag what this probe scores high.")] = None
 
@@ -72,7 +72,7 @@ class _Sample:
     """The file is read twice: to count it and find its faults before any call is made, and to check it."""
 
     def __init__(self, path: Path, limit: int | None, seed: int) -> None:
-        export = Export(path)
+        self._export = export = Export(path)
         self.path, self._log = path, procedure.Log(export)
         self._total = self._log.count
         if not self._total:
@@ -92,7 +92,7 @@ class _Sample:
         return self._size
 
     def __iter__(self) -> Iterator[procedure.ChatToCheck]:
-        numbered = enumerate(self._log.items(Export(self.path)))
+        numbered = enumerate(self._log.items(self._export))
         return (item for number, item in numbered if self._chosen is None or number in self._chosen)
 
 
