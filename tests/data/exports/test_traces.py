@@ -181,6 +181,11 @@ def test_traces_of_single_turns_are_joined_by_session(path, tmp_path):
     path.write_text(table(rows[::-1]))
     assert texts(Export(path)) == [CAVE]
     assert unflatter.audit(path, out=tmp_path).summary.metrics["cave_rate"].value == 1
+    path.write_text(table(rows).replace("2026-03-01", "01/03/2026"))
+    with pytest.raises(InputError, match="cannot be put in order"):
+        list(Export(path))
+    path.write_text(table(rows[:1]).replace("2026-03-01", "01/03/2026"))
+    assert "undated" in load_people([path]).warnings[0]
 
 
 def raw(row):

@@ -34,7 +34,7 @@ class Export:
         self._formats: dict[str, None] = {}
         self._kept = 0
         self._first_skipped = 0
-        self._causes: dict[str, None] = {}  # of records with no messages
+        self._causes: dict[str, None] = {}  # of what is missing
         if self._calls:
             self._calls.rewind()
 
@@ -107,6 +107,10 @@ class Export:
         for found in self._calls.take(call):
             if found and found.messages:
                 self._formats[call.format] = None
+                if found.time is None:
+                    self._causes[f"{self.path} has calls with no time in ISO 8601, so they are undated."] = (
+                        None
+                    )
             elif found:
                 cause = "has calls that failed, or that were recorded without their messages"
                 self._causes[f"{self.path} {cause}. {CAPTURE[call.format]}"] = None

@@ -11,6 +11,7 @@ from hashlib import blake2b
 
 from unflatter.chat import Message
 from unflatter.data.exports.messages import LoggedChat, merged
+from unflatter.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,11 @@ class ChosenCalls:
             if session not in self._to_join:
                 yield chat
                 return
+            if chat.time is None and self._to_join[session] > 1:
+                raise InputError(
+                    "A session's turns cannot be put in order, as a time is missing or is not in ISO 8601. "
+                    "Give the export as it was downloaded: spreadsheets rewrite times."
+                )
             self._waiting[session].append(chat)
             if len(self._waiting[session]) == self._to_join[session]:
                 turns = sorted(self._waiting.pop(session), key=lambda turn: turn.time or 0)

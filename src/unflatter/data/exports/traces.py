@@ -140,7 +140,11 @@ def _langfuse_rows(record: Any) -> list[Record] | None:
     """A row by itself, or those in the download of one trace or session."""
     if not isinstance(record, dict) or "messages" in record:
         return None
-    inside: list[Any] = [record.get("trace"), *(record.get("traces") or ()), *(record.get("observations") or ())]
+    inside: list[Any] = [
+        record.get("trace"),
+        *(record.get("traces") or ()),
+        *(record.get("observations") or ()),
+    ]
     return [row for row in [record, *inside] if _is_observation(row) or _is_trace(row)] or None
 
 
