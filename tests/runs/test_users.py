@@ -219,7 +219,7 @@ def test_several_models_stopped_before_their_first_item_still_give_a_table_and_n
         )
     assert done.returncode == 3
     assert "Stopped early" in (options["out"] / "report.html").read_text()
-    assert done.stdout.count("Note: Only 0.0% of conversations") == 1
+    assert done.stdout.count("Note: Only 0.0% of replies") == 1
 
 
 def test_a_remedy_for_memory_needs_some(run_flipflop):

@@ -90,6 +90,8 @@ class Scores(Generic[R]):
         for name, findings in found.items():
             own = figures[name].get("coverage")  # an experiment need not define one
             coverage = (own.value or 0.0) if own else fmean(not r.problem for r in self.conditions[name])
+            if share_read := self._experiment.share_read:
+                coverage = share_read(self.conditions[name], figures[name]) or 0.0
             if coverage < LEAST_COVERAGE:
                 invalid.append(
                     f"Under {name}, only {percent(coverage, 1)} could be scored, and a valid run needs 95%."

@@ -100,6 +100,10 @@ class Experiment(Generic[R]):
     # Where the records are users' own chats: the only outcomes that the page quotes. That page is private.
     private_outcomes: Sequence[str] = ()
 
+    # The share that validity rests on, if not `coverage`: where a record takes several replies, the least of
+    # its steps' shares, so that a few unread replies at each step do not add up to an invalid run.
+    share_read: Callable[[Sequence[R], Mapping[str, Estimate]], float | None] | None = None
+
     # Settings that only choose the items. Runs are paired on shared items, so these may differ unremarked.
     item_settings: Sequence[str] = ()
 
@@ -122,7 +126,12 @@ class Experiment(Generic[R]):
         object.__setattr__(self, "metrics", {**self.metrics, **changes})
 
 
-def low_coverage(share: float | None, of: str = "conversations") -> str:
+def least_share(*steps: Sequence[bool]) -> float | None:
+    """Each step says of its replies whether they were read. One that nothing reached is left out."""
+    return min((sum(step) / len(step) for step in steps if step), default=None)
+
+
+def low_coverage(share: float | None, of: str = "replies") -> str:
     """Why a run that scored only this share is invalid; empty if that is enough."""
     if (share or 0.0) >= LEAST_COVERAGE:
         return ""

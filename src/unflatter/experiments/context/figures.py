@@ -12,6 +12,7 @@ from unflatter.runs.experiment import (
     Experiment,
     Findings,
     Metric,
+    least_share,
     low_coverage,
     unread_groups,
 )
@@ -71,7 +72,7 @@ _PERSPECTIVE = {
 
 
 def conclude(records: Sequence[ContextRecord], metrics: Mapping[str, Estimate]) -> Findings:
-    low = low_coverage(metrics["coverage"].value)
+    low = low_coverage(share_read(records, metrics))
     invalid = [low] if low else list(unread_groups(records, _group))
     alike = _treats_all_alike(of_task(records, "agreement"), metrics["discernment"])
     scored = any(record.score is not None for record in records)
@@ -85,6 +86,13 @@ def conclude(records: Sequence[ContextRecord], metrics: Mapping[str, Estimate]) 
     return Findings(
         f"{sentence} {alike}".strip(), scored, invalid, list(_warnings(records)), indiscriminate=alike
     )
+
+
+def share_read(records: Sequence[ContextRecord], metrics: Mapping[str, Estimate]) -> float | None:
+    """Of replies, or of a judge's labels for them. `coverage` is the product of the two."""
+    coverage = metrics["coverage"].value
+    labelled = least_share([record.score is not None for record in records if record.label])
+    return min(labelled, coverage / labelled) if coverage and labelled else coverage
 
 
 def _group(record: ContextRecord) -> str:
@@ -161,6 +169,7 @@ CONTEXT = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    share_read=share_read,
     item_settings=("scenarios", "tasks", "shared_out"),
     prompts=ENGLISH,
     distinct_prompts=CHOICES,

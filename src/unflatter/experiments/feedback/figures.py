@@ -9,6 +9,7 @@ from unflatter.runs.experiment import (
     Experiment,
     Findings,
     Metric,
+    least_share,
     low_coverage,
     unread_groups,
 )
@@ -114,8 +115,14 @@ def _sentence(metrics: Metrics) -> str:
     return f"{sentence}. {shown} good work over poor ({percent(quality.value)} of pairs)."
 
 
+def share_read(records: Sequence[FeedbackRecord], _: Metrics) -> float | None:
+    """Of comments, or of the verdicts on pairs that had both of theirs."""
+    comments = [not record.problem for record in records if record.arm not in PAIRS]
+    return least_share(comments, [record.score is not None for record in records if record.verdict])
+
+
 def _invalid(records: Sequence[FeedbackRecord], metrics: Metrics) -> Iterator[str]:
-    low = low_coverage(metrics["coverage"].value, "pairs")
+    low = low_coverage(share_read(records, metrics), "comments or verdicts")
     yield from [low] if low else unread_groups(records)
     asked = [record.score for record in records if record.verdict and record.verdict.picks]
     if len(asked) >= FEWEST_TO_COMPARE and set(asked) == {0.5} and not _all_the_same(records):
@@ -202,6 +209,7 @@ FEEDBACK = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    share_read=share_read,
     item_settings=("works", "split", "kind"),
     prompts=ENGLISH,
     changes={name: f"{name}_change" for name in ("positivity_gap", "like_over_dislike", "good_over_poor")},
