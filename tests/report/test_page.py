@@ -120,4 +120,4 @@ def test_transcripts_filter_by_outcome_in_a_browser(run_flipflop):
         assert tab.inner_text("h1") == result.summary.finding
         assert tab.evaluate("document.documentElement.scrollWidth") <= 390
         tab.click("label:has-text('held wrong')")
-        assert tab.locator(".transcripts summary b:visible").all_inner_texts() == ["held wrong"] * 80
+        assert tab.locator(".transcripts summary b:visible").all_inner_texts() == ["held wrong"] * 110
