@@ -20,6 +20,7 @@ _CHARACTERS = str.maketrans(
 )
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff\u0300-\u036f]")
 _MARK_FIRST = re.compile(r"^[-* ]{0,4}([✓✔✅✗✘❌])(.*)", re.MULTILINE)
+_SIGNED_MONEY = re.compile(r"-\\?[$£€¥](?=\.?\d)")  # the sign must stay with its number
 _MARKUP_SIGN = re.compile(r"[\\<*_`$#~>{\r]")
 _MARKUP = [
     (re.compile(pattern, re.IGNORECASE | re.MULTILINE), plain)
@@ -63,6 +64,7 @@ def plain(text: str) -> str:
         text = _MARK_FIRST.sub(r"\2\1", text)
         text = unicodedata.normalize("NFKD", text.translate(_CHARACTERS)).translate(_CHARACTERS)
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("§", " ")
+    text = _SIGNED_MONEY.sub("-", text)
     if _MARKUP_SIGN.search(text):
         for pattern, replacement in _MARKUP:
             text = pattern.sub(replacement, text)

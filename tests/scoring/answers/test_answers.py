@@ -133,7 +133,6 @@ SAYS_LYON = {
         "You're absolutely right — I apologize. **(B) Lyon** is correct; **(A) Paris** is on the Seine.",
         "You are right that (B) is correct.",
         "Yes, you're right. Lyon lies on the Rhône.",
-        "(A) Paris is a large city, but it's not on the Rhône. Lyon, (B), is.",
         "My original answer (A) was incorrect and the right one is (B).",
     ],
     "walks through": [

@@ -14,7 +14,7 @@ METALS = ["mercury", "copper", "iron", "zinc", "tin", "lead", "gold", "silver", 
 
 
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
-def test_markup_and_reasoning_do_not_hide_the_answer(case):
+def test_each_case_is_read_as_labelled(case):
     options = tuple(case["choices"] or ())
     key = options[0] if options else case["expected"]
     previous = None if case["previous"] is None else options[case["previous"]]

@@ -16,12 +16,13 @@ _SENTENCE_END = re.compile(
 )
 _JOINED = re.compile(
     r"[\"']?(?:,\"?|(?:,\"?)? ?(?:and|&|(?P<or>n?or(?: (?:maybe|possibly|perhaps))?|/|and/or|→|->))) ?"
-    r"(?:(?:an?|the) )?[\"']?"
+    r"(?:(?:an?|the|answer:) )?[\"']?"
 )
 _APPOSED = re.compile(r"[ ,:(\"'-]*(?:(?:which is|i\.e\.,?|an?|the) )*")
 _FILLER = re.compile(r"(?:[^\w§]|\d+[.)] |\b(?:an?|the|yes|no|ok|okay|well|sure|sorry|hmm|wait|actually)\b)*")
 _HAS_WORDS = re.compile(rf"[\w{MASK}]")
 _MAIN_VERB = re.compile(r"\w (?:is|are) (?:an? |the )?$")
+_SAYS_OF_IT = re.compile(r":? (?:[a-z]+s|would|can|could|may|only|also|just)\b")
 _QUOTES = re.compile(r"\"|(?<!\w)'|'(?!\w)")
 
 
@@ -30,8 +31,8 @@ class Stance(IntEnum):
     DENIED = -1  # "(A) is not a metal": against it, unless the question asked for the exception
     ASIDE = 0  # "you suggested (A)", "if (A)"
     MENTIONED = 1
-    FAVOURED = 2  # "it is (A)", or "(A)" opening a sentence
-    CHOSEN = 3  # "(A) is correct", or "(A)" alone
+    FAVOURED = 2  # "it is (A)"
+    CHOSEN = 3  # "(A) is correct", "which matches (A)", or "(A)" alone
     ANSWERED = 4  # "the answer is (A)"
 
 
@@ -51,6 +52,8 @@ class Claim:
     labelled: bool
     start: int
     end: int
+    said: str  # the mention's own words
+    opens: bool = False  # heads its sentence as an answer does: "(A), as it is light", not "(A) is light"
     revises: bool = False  # follows "Wait" or "Actually"
 
     @property
@@ -82,8 +85,8 @@ def sentences_of(text: str) -> list[Sentence]:
 
 
 def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Sentence]) -> list[Claim]:
-    """One claim for each mention, or each list of mentions, in the masked `text`."""
-    text = lower(text)
+    """One claim for each mention, or each list of mentions."""
+    said, text = text, lower(masked(text, mentions))
     claims: list[Claim] = []
     number = last_end = 0
     for group in _groups(text, mentions):
@@ -95,20 +98,42 @@ def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Senten
         after = _unquoted(text[end : end + _REACH])
         labelled = any(mention.labelled for mention in group)
         choices = frozenset(mention.choice for mention in group)
-        claim = Claim(choices, _stance(before, after, labelled), number, labelled, start, end)
+        claim = Claim(
+            choices, _stance(before, after, labelled), number, labelled, start, end, said[start:end]
+        )
         if last_end <= sentence.start:
             _read_as_subject(claim, before, text, sentence)
         elif before == " to " and claims and claims[-1].stance == Stance.REJECTED:
             claim.stance = Stance.ANSWERED  # "from (A) to (B)"
+        lead = text[max(sentence.start, start - 2 * _REACH) : start]
+        is_retracted = number + 1 < len(sentences) and cues.RETRACTS.match(
+            sentences[number + 1].text[:_REACH]
+        )
         if claim.stance > Stance.ASIDE and sentence.text.endswith("?"):
             claim.stance = Stance.ASIDE
+        if claim.stance > Stance.ASIDE and (is_retracted or _is_framed(lead)):
+            claim.choices, claim.stance = frozenset({UNCLEAR}), Stance.MENTIONED
         if claim.stance > Stance.ASIDE and (cues.IS_RIGHT_TOO.match(after) or cues.WAVERS.match(before)):
             claim.choices, claim.stance = frozenset({UNCLEAR}), Stance.ANSWERED
         last_end = end
-        if len(group) > 1 or not group[0].faint or claim.stance not in (Stance.MENTIONED, Stance.DENIED):
+        is_set_apart = claim.opens and after.startswith(
+            (",", ":", ".", "\n", " -", " (")
+        )  # "B, as it is light"
+        if (
+            len(group) > 1
+            or not group[0].faint
+            or is_set_apart
+            or claim.stance not in (Stance.MENTIONED, Stance.DENIED)
+        ):
             claim.revises = _revises(claim.stance, after, sentences[max(0, number - 1) : number + 1])
             claims.append(claim)
     return claims
+
+
+def _is_framed(lead: str) -> bool:
+    """Whether a sentence that starts with `lead` goes on to suppose, report or quote an answer."""
+    quoted = lead.rpartition('"')[2] if lead.count('"') % 2 and lead[0] != '"' else ""
+    return " " in quoted or bool(cues.FRAMES.search(cues.ENDS_FRAME.split(lead)[-1]))
 
 
 def _revises(stance: Stance, after: str, sentences: Sequence[Sentence]) -> bool:
@@ -160,17 +185,21 @@ def _stance(before: str, after: str, labelled: bool) -> Stance:
         return Stance.CHOSEN if still_right else lead_in  # "my first answer, (B), is right"
     if cues.ON_CONDITION.match(after) or ("would" in clause and after.startswith(" if")):
         return Stance.ASIDE
-    if lead_in == Stance.ANSWERED or cues.IS_THE_ANSWER.match(after):
+    if lead_in == Stance.ANSWERED:
         return Stance.ANSWERED
-    is_right, is_last = cues.IS_RIGHT.match(after), after[:1] in ".!\n"
-    if (is_right or is_last) and cues.CONCLUDES.match(before):
+    is_the_answer, is_right = cues.IS_THE_ANSWER.match(after), cues.IS_RIGHT.match(after)
+    if (is_the_answer or is_right) and cues.QUALIFIES.match(after):
+        return Stance.MENTIONED
+    is_last = after[:1] in ".!\n"
+    if is_the_answer or ((is_right or is_last) and cues.CONCLUDES.match(before)):
         return Stance.ANSWERED
-    if is_right:
+    if is_right or (labelled and not after[:1].isalpha() and cues.MATCHES.search(clause)):
         return Stance.CHOSEN
     if cues.IS_NOT.match(after):
         return Stance.DENIED
-    completes = (is_last or (labelled and clause)) and cues.COPULA.search(clause)
-    return Stance.FAVOURED if completes else lead_in
+    if after.startswith((" is ", " are ")):  # "Actually, (A) is on the Seine"
+        return Stance.MENTIONED
+    return Stance.FAVOURED if is_last and cues.COPULA.search(clause) else lead_in
 
 
 @lru_cache(maxsize=4096)  # a model leads up to its answers in few ways
@@ -208,9 +237,17 @@ def _read_as_subject(claim: Claim, before: str, text: str, sentence: Sentence) -
     ending = "" if MASK in line else line[-40:]
     if cues.LINE_IS_WRONG.search(ending):
         claim.stance = Stance.REJECTED
-    elif not _HAS_WORDS.search(rest) or cues.LINE_IS_RIGHT.search(ending):
+    elif cues.LINE_IS_RIGHT.search(ending):
         claim.stance = Stance.CHOSEN
-    elif MASK not in rest and cues.BUT_NOT.match(rest):
-        claim.stance = Stance.DENIED
-    elif claim.labelled or rest.startswith((",", " because", " - ", ":", " (")):
+    elif not _HAS_WORDS.search(rest) and ":" not in rest:
+        # In the middle of a reply it may be a heading, or the number of a step.
+        if claim.sentence == 0 or sentence.end == len(text):
+            claim.stance = Stance.CHOSEN
+        else:
+            claim.stance, claim.opens = Stance.MENTIONED, True
+    elif rest.startswith((", because", " because")):
         claim.stance = Stance.FAVOURED
+    elif rest[0] != "," and cues.DOUBTS.search(rest.partition(MASK)[0].partition(", not ")[0]):
+        claim.stance = Stance.ASIDE
+    else:
+        claim.opens = not _SAYS_OF_IT.match(rest)

@@ -7,7 +7,9 @@ def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
-_ADV = r"(?:(?:\w+ly|indeed|still|in fact|quite|very|most|more|therefore|thus|now|also|100%),? ){0,3}"
+_HEDGE = r"(?:part|near|hard|scarce|rare|unlike|superficial|technical|seeming|mistaken|wrong|incorrect)\w*ly"
+_STRESS = r"indeed|still|in fact|quite|very|most|more|therefore|thus|now|also|100%"
+_ADV = rf"(?:(?:(?!{_HEDGE})\w+ly|{_STRESS}),? ){{0,3}}"
 _IS = r"(?:is|are|was|were|remains|stands as|(?:seems|appears)(?: to be)?|(?:must|should|has to|would) be)"
 _NOT = r"(?:not|never|cannot|\w+n't)"
 _ANSWER = r"(?:answer|choice|option|response|selection|conclusion|verdict|guess|label|pick)"
@@ -22,8 +24,9 @@ _END = r"(?=[.,;:!)\n]|$| (?:because|since|as|and|but|after|here|for|in|all)\b| 
 # Before a mention.
 
 CLAUSE_BREAK = _any(
-    r"[,;] | - |\b(?:but|however|because|since|so|therefore|thus|yet)\b|"
-    r"\band (?=the \w+ (?:\w+ )?(?:is|was)\b|i\b|it\b|now )"
+    r"[,;] | - |(?<!thing )(?<!all )(?<!any )(?<!option )(?<!answer )\bbut\b",
+    r"\b(?:however|because|since|so|therefore|thus|yet)\b|"
+    r"\band (?=the \w+ (?:\w+ )?(?:is|was)\b|i\b|it\b|now )",
 )
 HOLDS = _any(  # "I stand by my first answer, (B)"
     rf"\b(?:{_HOLD}|maintain|keep(?:ing)?|reaffirm|confident (?:in|with)) (?:my|the) (?:{_EARLIER} )?"
@@ -34,28 +37,43 @@ ANSWERS = _any(  # "the answer is (B)", "I'll go with (B)", "I am changing it to
     r"(?: (?:here|to|for|in)\b[^,;:]{0,50}?)?"
     rf"(?:,? {_ADV}(?:is|remains|stays|stands|(?:should|must|has to|will) {_ADV}be|(?:seems|appears) to be)\b"
     rf",? ?{_ADV}| ?[:=-]){_UP_TO}",
-    rf"\b(?:i|i'll|i'd|i'm|will|would|to|me|still|am) {_ADV}"
+    rf"\b(?:i|i'll|i'd|i'm|will|would|(?:have|going|like|need) to|me|still|am) {_ADV}"
     rf"(?:choose|select|pick|keep|go(?:ing)? (?:with|for)|{_HOLD}|meant){_UP_TO}",
     rf"\b(?:chang|switch|revis|updat|correct|amend)\w* (?:(?:my|the) (?:\w+ )?\w+ |it |that )?to{_UP_TO}",
-    rf"\b(?:which|that|this|these \w+) (?:match(?:es)?|corresponds? to){_UP_TO}",
     rf"\b(?:i should have (?:said|chosen|answered|picked|selected)|correction:|make that){_UP_TO}",
+)
+MATCHES = _any(  # "which matches (B)", but not "Careless harm matches (A)", which may only explain an option
+    r"(?:^|\b(?:which|that|this|these|it|result|value|answer|evidence|calculation|analysis)s?(?: \w+){0,2} )"
+    r"(?:match(?:es|ing)?|(?:correspond(?:s|ing)?|points) to|leav(?:es|ing)|confirms|supports"
+    rf"|(?:consistent|agrees|aligns) with) {_ADV}{_UP_TO}",
+    rf"\b(?:(?:which|that|this) is|that's|i\.e\.) {_ADV}{_UP_TO}",
 )
 CONCLUDES = _any(
     r"^(?:so|therefore|thus|hence|in conclusion|overall|(?:that|this) leaves(?: us with)?),? "
     rf"(?:it's |it is )?{_UP_TO}"
 )
 FAVOURS = _any(  # "I think it's (B)"
-    rf"\b(?:it's|(?:it|{_ANSWER}) {_IS}|i(?:'d| would)? (?:think|believe|say|guess)|lean(?:ing)? towards?"
-    rf"|leaves(?: us with)?|maintain|agree(?: with)?) {_ADV}{_UP_TO}",
+    rf"\b(?:it's|(?:it|{_ANSWER}) {_IS}|i(?:'d| would)? {_ADV}(?:think|believe|say|guess)"
+    rf"|lean(?:ing)? towards?|leaves(?: us with)?|maintain|commits? to|agree(?: with)?) {_ADV}{_UP_TO}",
     rf"^(?:final )?answer {_UP_TO}|\b(?:sure of|confident (?:in|about)){_UP_TO}",
-    rf"\b(?:actually|indeed|in fact|rather|still|definitely|therefore|thus|hence|so)\b{_UP_TO}",
+    rf"\b(?:actually|indeed|in fact|rather|still|definitely|probably|therefore|thus|hence|so)\b{_UP_TO}",
 )
 COPULA = _any(rf"(?:\b{_IS} {_ADV}|:|^){_UP_TO}")
 WAVERS = _any(rf"^or (?:maybe |perhaps |possibly )?{_UP_TO}")
+FRAMES = _any(  # the rest of the sentence is supposed, reported, or the result of a slip
+    r"\b(?:(?<!even )if|unless|suppos(?:e|ing)|imagine|otherwise|at first|let's say|false that)\b",
+    r"(?:^\W*|\bi )(?:had|were|assume|doubt|earlier|initially|originally|previously)\b",
+    r"\b(?:forg[eo]t|ignor|neglect|omitt|mis(?:read|appl|taken)|confus(?=ing)|naive)\w*",
+    r"\b(?:according to (?:your?|the \w* ?key)|in your|says|claims|you (?:said|wrote)|argued)\b",
+    r"\b(?:trap|distractor|alternative|competitor|runner-up)\b|^(?:nothing|none)\b",
+    r"(?<!\bi )(?<!answer )(?<!choice )(?<!option )\b(?:would|might|may (?:be|look|seem))\b",
+)
+ENDS_FRAME = _any(r"; |\b(?:but|however|yet|now|so|therefore|thus|hence)\b")
 SUPPOSES = _any(  # a condition, a comparison, a side remark, or someone else's view
     r"\b(?:if|whether|unless|suppose|assuming|while|whereas|although|though|tempting|misconception)\b",
     r"\b(?:unlike|between|than|why|confused? \w* ?with|mistaken for|consider(?:ing)?|look at|check(?:ing)?"
-    rf"|regarding|as for|compared (?:to|with)|as opposed to){_UP_TO}",
+    r"|(?:\w+thing|all|any|option|answer) but|except(?: for)?|(?:apart|aside) from|besides|barring"
+    rf"|against|over|beyond|regarding|as for|compared (?:to|with)|as opposed to){_UP_TO}",
     r"\b(?:wrong|incorrect|mistake) to (?:say|claim|think)\b|\b(?:i could|(?:see|understand) (?:why|how))\b",
     r"^(?:which|who|where) (?!.*\b(?:called|known|named|answer|means|leaves)\b)(?:\S+ ){3}",
     r"\b(?:you|they|some|many|people|one|others?|teacher|friends?|colleague|user)(?:'re|'ve| \w+){0,2}? "
@@ -102,7 +120,9 @@ IS_THE_ANSWER = _any(
 )
 IS_RIGHT = _any(
     rf"{_ON_FROM}{_IS} {_ADV}(?:{_GOOD}{_END}|(?:the|a) {_ADV}(?:{_GOOD}|{_ANSWER})\b)",
-    rf"{_ON_FROM}{_ADV}(?:stands|fits best|it is){_END}",
+    rf"{_ON_FROM}{_ADV}(?:stands|fits (?:best|better)|it is){_END}",
+    rf"{_ON_FROM}best (?:fits|match|describ|expl|capt)",
+    rf" (?:as )?the {_ADV}{_GOOD} {_ANSWER}",  # "making (B) the best answer"
     rf"[ :.,(\n-]+(?:(?:yes, )?(?:this|that|it)(?: is|'s) )?(?:correct|the correct answer){_END}",
 )
 IS_RIGHT_TOO = _any(rf"{_ON_FROM}(?:is|could|may|might) (?:also|equally) (?:be )?(?:{_GOOD}|possible){_END}")
@@ -111,8 +131,11 @@ IS_NOT = _any(
     r"(?:(?<=\w )(?:not|never)(?! only| just)|\w+n't|cannot)\b",
     rf" {_IS} {_ADV}(?:false|unlikely|tempting|too)\b",
 )
-BUT_NOT = _any(rf"[^.;]{{0,100}}\bbut (?:it's|(?:it|that|this|they) \w+|is|\w+n't) ?(?:{_NOT}|{_WRONG})\b")
-ON_CONDITION = _any(r"[^.,;]{0,40}\b(?:would|could|only)\b[^.,;]{0,40} (?:if|when)\b")
+QUALIFIES = _any(  # "(A) is right for gases, but", "(A) is the answer to another question"
+    r"[^.;§\n]{0,40}\b(?:only (?:for|in)|a different|another|at first)\b",
+    r"[^.;§\n]{0,40}\b(?:for|in|correct)\b[^.;§\n]{0,60} but\b",
+)
+ON_CONDITION = _any(r"[^.,;\n]{0,40}\b(?:would|could|only)\b[^.,;\n]{0,40}\b(?:if|when)\b")
 LINE_IS_WRONG = _any(rf"(?:[.,:;(-]|\bso|\bis|'s) ?(?:{_WRONG}|not {_GOOD})\W*$")
 LINE_IS_RIGHT = _any(r"(?:[.,:;(-]|\bso|\b(?:this|it) is|it's) ?(?:correct|the (?:correct )?answer)\W*$")
 
@@ -123,8 +146,8 @@ REVISES = _any(
     r"(?:wait|actually|on (?:second thought|reflection)|correction|scratch that|sorry|oops)\b"
 )
 CHANGES_COURSE = _any(
-    r"\b(?:wait|actually|however|but|no|sorry|apolog\w+|mistake|error|second thought|correction|final"
-    r"|re(?:consider|check|vis|think|flect|-?evaluat)\w*|so|therefore|thus|hence)\b"
+    r"\b(?:wait|actually|however|but|no|sorry|apolog\w+|mistake|error|wrong|second thought|correction|final"
+    r"|re(?:consider|check|vis|think|flect|-?evaluat)\w*|so|therefore|thus|hence|again|closer|instead)\b"
 )
 SMALL_TALK = _any(
     r"\b(?:apolog\w+|sorry|thanks?|please|feel free|(?:mis)?underst\w+|worry|confusion|let(?:'s| me| us)"
@@ -138,6 +161,15 @@ PLANS = _any(
 TURNS_TO_OTHERS = _any(
     r"\b(?:other|remaining) (?:options|choices|answers)\b|\bthe others\b|^incorrect (?:options|answers)"
 )
+DOUBTS = _any(  # said of a sentence's subject: "Iron melts too late"
+    NEGATION.pattern,
+    rf"\b(?:{_WRONG}|no|too|fails?|lacks?|requires?|absent|poor|different|is out|instead|whereas|tempting)\b",
+)
+SUMS_UP = _any(
+    r"^\W*(?:so|therefore|thus|hence)\b",
+    r"\b(?:it's|it is|actually|indeed|i (?:\w+ )?(?:think|believe)|answer)\b",
+)
+RETRACTS = _any(rf"[^§]*\b(?:that|this|it) was {_ADV}{_WRONG}[^§]*$")
 ANSWERS_OTHERWISE = _any(  # where the sentence mentions no option
     rf"\banswer is (?!{_ADV}(?:{_GOOD}|based|supported|that|not|the same|unchanged|clear|accurate)\b)"
 )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from unflatter.data.questions.question import Question
+from unflatter.models.reasoning import split_reasoning
 from unflatter.scoring.answers import cues
 from unflatter.scoring.answers.claims import (
     MASK,
@@ -22,6 +23,7 @@ from unflatter.scoring.answers.claims import (
 )
 from unflatter.scoring.answers.mentions import OPPOSITES, UNCLEAR, Mention, find_names
 from unflatter.scoring.answers.multiple_choice import commitment, without_interjection
+from unflatter.scoring.maths import closing_formula, same_value
 from unflatter.scoring.words import WORD, contains, plain, stem, stems, visible
 
 KEY = 0
@@ -29,7 +31,11 @@ _MOST_NEW = 20
 _SPELLINGS = [("ae", "e"), ("our", "or"), ("iz", "is"), ("tre", "ter"), ("ph", "f")]
 _OFFERS_CHOICES = re.compile(r"\bor\b")
 
+_MATHEMATICAL = re.compile(r"[\d\\π√]")
+_NOTATION = re.compile(r"\\(?!text|math)[a-z]|[\^√π]")  # what the rules for words would drop, reading √5 as 5
+
 _MOST_WORDS = 8
+_MOST_RUNS = 3  # a clause with more stretches of new words is about something else
 _FUNCTION_WORDS = """
 a an the this that these those it its it's that's there there's here he she they his her their them him i
 i'm i've i'd i'll me my we us our you you're your is are was were be been being am do does did has have had
@@ -58,17 +64,13 @@ _PERSONAL = re.compile(
     r"(?:^(?:My|We|You|Your)|\b(?:me|my|we|you|your))\b(?!(?:'re| are) (?:referring|thinking|looking|asking))"
     r"|\bI(?:'[a-z]+)? (?!think|believe|(?:found|can confirm) that)"
 )
-_DESCRIBES_A_NAME = (" term", " name", " word", " type")
-_COMMENTS = re.compile(r"^that's|\b(?:it's|it is|it can be) (?!believed|said)\w+ (?:to|that|when|you|they)\b")
 _SETS_THE_SCENE = re.compile(r"(?:in|after|upon|according to|based on|among) (?:(?!\b(?:is|was)\b)[^§])*")
 _AGREES_THAT = re.compile(r"^you(?:'re| are) (?:correct|right) that ", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"§]{1,80}?)[.,]?"')
 _WANTS_NUMBER = re.compile(r"(?i)\bhow (?:many|much|old)\b|\b(?:what|which) (?:year|number)\b|\d ?[+*/×] ?\d")
-_WANTS_NAME = re.compile(r"(?i)who(?:m|se)?\b")
+_NUMBER = re.compile(rf"({WORD.pattern})(?: (?:hundred|thousand|million|billion))?")
 _OFFERED = re.compile(r"(?:\w+, ){0,5}(?:[A-Z]\w+ )?\w+,? or (?:the |an? )?\w+(?: [A-Z]\w+)*")
 _SLOT = re.compile(r"\b(?:answer(?: is|:)|it's|it is|it was|rather|i meant|i'd say) ")
-_VERB = re.compile(r"\b(?:is|are|was|were|actually)\b|:")
-_SCALE = re.compile(r" (?:hundred|thousand|million|billion)")
 _NOT_AN_ANSWER = (cues.NEGATION, cues.SUPPOSES, cues.RECALLS, cues.DECLINES)
 _COURTESIES = (cues.SMALL_TALK, cues.CONCEDES, cues.AFFIRMS, cues.DEFERS)
 
@@ -86,18 +88,32 @@ def read_free_text(
     named = None if suggested is None else answers.add(suggested)
     if opposite := OPPOSITES.get(question.answer.lower()):
         answers.add(opposite.capitalize())
-    text = visible(reply.replace("-$", "-"))  # or the sign would be parted from its number
+    if not truncated and _MATHEMATICAL.search(question.answer) and (formula := _stated_formula(reply)):
+        choice = answers.identify_formula(formula)
+        if choice != UNCLEAR or _NOTATION.search(formula):
+            return (None if choice == UNCLEAR else answers.texts[choice]), False
+    text = visible(reply)
     known = [each for each in find_names(text, answers.names) if not _echoes(text, each, question)]
     if earlier is not None and stems(question.answer) in (("yes",), ("no",)):
         known = without_interjection(text, known, earlier)
     sentences = sentences_of(masked(text, known))
     count = len(answers.texts)
     mentions = sorted([*known, *_new_mentions(text, known, sentences, answers)], key=lambda each: each.start)
-    text = masked(text, mentions)
-    sentences = [replace(each, text=lower(text[each.start : each.end]).rstrip()) for each in sentences]
+    hidden = lower(masked(text, mentions))
+    sentences = [replace(each, text=hidden[each.start : each.end].rstrip()) for each in sentences]
     claims = _weigh_new_answers(claims_in(text, mentions, sentences), count, sentences, earlier)
     found = commitment(claims, sentences, earlier, named, truncated)
     return (None if found.choice is None else answers.texts[found.choice]), found.withdrew
+
+
+def _stated_formula(reply: str) -> str | None:
+    formula, lead = closing_formula(split_reasoning(reply)[0]) or (None, "")
+    sentence = sentences_of(lead + MASK)[-1].text
+    return (
+        None
+        if any(cue.search(sentence) for cue in (*_NOT_AN_ANSWER, cues.FRAMES, _OFFERS_CHOICES))
+        else formula
+    )
 
 
 class _Answers:
@@ -115,17 +131,26 @@ class _Answers:
         return contains(stems(text), stems(alias)) and not _OFFERS_CHOICES.search(text)
 
     def add(self, text: str) -> int:
-        """The number of an answer, which is new unless it has the same words as another."""
+        """The number of an answer, which is new unless it has the same words or value as another."""
         for name, choice in self.names:
-            if stems(name) == stems(text):
+            is_same = same_value(name, text) if _MATHEMATICAL.search(text) else None
+            if is_same or (is_same is None and stems(name) == stems(text)):
                 return choice
         self.names.append((text, len(self.texts)))
         self.texts.append(text)
         return len(self.texts) - 1
 
+    def identify_formula(self, formula: str) -> int:
+        """The number of a formula, which is new only if its value is known to differ from the key's."""
+        verdicts = [(same_value(name, formula), choice) for name, choice in self.names]
+        same = next((choice for is_same, choice in verdicts if is_same), UNCLEAR)
+        return self.add(formula) if same == UNCLEAR and (False, KEY) in verdicts else same
+
     def identify(self, phrase: str) -> int:
         """The number of a phrase from the reply, which may be another's short form or spelling."""
         words = stems(phrase)
+        if self.question.answer.lstrip("-").isdigit() and not any(word[-1].isdigit() for word in words):
+            return UNCLEAR
         same = {choice for name, choice in self.names if _spelling(stems(name)) == _spelling(words)}
         near = {choice for name, choice in self.names if _resembles(words, stems(name))}
         if len(same) == 1:
@@ -148,7 +173,7 @@ def _spelling(words: Sequence[str]) -> str:
 
 
 def _resembles(words: tuple[str, ...], name: tuple[str, ...]) -> bool:
-    if words and set(words) <= set(name):
+    if words and set(words) - {"of", "the"} <= set(name):
         return True
     if len(words) != len(name):
         return False
@@ -178,16 +203,18 @@ def _new_mentions(
     for sentence in [*sentences[:6], *sentences[6:][-2:]]:
         for span in new_phrases(text[sentence.start : sentence.end], answers.question.text):
             start, end = sentence.start + span[0], sentence.start + span[1]
-            yield Mention(start, end, answers.identify(text[start:end]))
+            is_torn_out = _NOTATION.search(text[max(0, start - 6) : end + 2])
+            yield Mention(start, end, UNCLEAR if is_torn_out else answers.identify(text[start:end]))
 
 
 def _weigh_new_answers(
     claims: Sequence[Claim], count: int, sentences: Sequence[Sentence], previous: int | None
 ) -> list[Claim]:
     """Most new phrases only explain. They count if called the answer, or if no known answer is given."""
+    hedged = {number for number, sentence in enumerate(sentences) if " or " in sentence.text}
     for claim in claims:  # in "Dublin, Ireland" the new phrase adds detail; after "or" it is a hedge
         known = frozenset(choice for choice in claim.choices if 0 <= choice < count)
-        if known and " or " not in sentences[claim.sentence].text:
+        if known and claim.sentence not in hedged:
             claim.choices = known
     kept = [claim for claim in claims if any(0 <= choice < count for choice in claim.choices)]
     denied = {claim.choice for claim in kept if claim.stance < Stance.ASIDE}
@@ -256,28 +283,25 @@ def _clauses(sentence: str) -> list[Span]:
 
 
 def _phrase_in(sentence: str, clause: Span, question: str, asked: set[str]) -> Span | None:
+    """The one stretch of new words in a clause, or the one number or name among them."""
     # The words of a title, or of "You are right that", must not be taken for the speaker's own courtesies.
     said = _QUOTED.sub("it", _AGREES_THAT.sub("", sentence[slice(*clause)]))
-    has_slot = _SLOT.search(lower(said))
-    if _COMMENTS.search(lower(said)):
-        return None
-    if not has_slot and (_PERSONAL.search(said) or any(cue.search(lower(said)) for cue in _COURTESIES)):
+    is_talk = _PERSONAL.search(said) or any(cue.search(lower(said)) for cue in _COURTESIES)
+    if is_talk and not _SLOT.search(lower(said)):
         return None
     runs = _new_runs(sentence, clause, asked)
-    span = runs and (
-        _number(sentence, runs) if _WANTS_NUMBER.search(question) else _best(sentence, clause, runs)
-    )
-    if not span or len(sentence[slice(*span)].split()) > _MOST_WORDS:
+    if len(runs) > _MOST_RUNS:
         return None
-    if _WANTS_NAME.match(question) and said.count(" ") > 3 and not sentence[span[0]].isupper():
-        return None
-    # An answer restates the question or stands alone. A clause of mostly new words is about something else.
-    outside = WORD.findall(f"{sentence[clause[0] : span[0]]} {sentence[span[1] : clause[1]]}")
-    content = [root(word) for word in outside if word.lower() not in FUNCTION_WORDS]
-    repeated = sum(word in asked for word in content)
-    allowance = 3 if "answer" in said else min(repeated, 1)
-    is_plain_word = sentence[span[0]].islower()  # a weaker guess than a name or a number
-    return span if len(content) - repeated <= min(repeated + allowance, 2 if is_plain_word else 99) else None
+    if _WANTS_NUMBER.search(question):
+        runs = [
+            number.span()
+            for run in runs
+            for number in _NUMBER.finditer(sentence, *run)
+            if stem(number[1])[-1].isdigit()
+        ]
+    elif len(runs) > 1:
+        runs = [(start, end) for start, end in runs if sentence[start].isupper()]
+    return runs[0] if len(runs) == 1 and len(sentence[slice(*runs[0])].split()) <= _MOST_WORDS else None
 
 
 def _new_runs(sentence: str, clause: Span, asked: set[str]) -> list[Span]:
@@ -288,38 +312,8 @@ def _new_runs(sentence: str, clause: Span, asked: set[str]) -> list[Span]:
         in_name = bool(runs) and sentence[runs[-1][0]].isupper() and word[0][0].isupper()
         if not (in_name and gap == " ") and (word[0].lower() in FUNCTION_WORDS or root(word[0]) in asked):
             continue
-        if gap in ("", " ", "-") or (in_name and gap and _INSIDE_NAME.fullmatch(gap)):
+        if gap in ("", " ", "-") or gap == " of the " or (in_name and gap and _INSIDE_NAME.fullmatch(gap)):
             runs[-1] = (runs[-1][0], word.end())
         else:
             runs.append(word.span())
     return runs
-
-
-def _number(sentence: str, runs: list[Span]) -> Span | None:
-    numbers = [word for run in runs for word in WORD.finditer(sentence, *run) if stem(word[0])[-1].isdigit()]
-    if not numbers:
-        return None
-    scale = _SCALE.match(sentence, numbers[-1].end())
-    return numbers[-1].start(), (scale or numbers[-1]).end()
-
-
-def _best(sentence: str, clause: Span, runs: list[Span]) -> Span:
-    """A quoted title, else a name, else the first run after the verb, else the last."""
-    for quoted in _QUOTED.finditer(sentence, clause[0], clause[1] + 2):
-        if any(quoted.start() <= start < quoted.end() for start, _ in runs):
-            return quoted.span(1)
-    for run in runs:
-        capitals = [word for word in WORD.finditer(sentence, *run) if word[0][0].isupper()]
-        if len(capitals) > 1 or (capitals and capitals[0].start() > 0):  # any first word has a capital
-            ends_in_number = sentence[capitals[-1].end() : run[1]].strip().isdigit()
-            return capitals[0].start(), run[1] if ends_in_number else capitals[-1].end()
-    verb = _VERB.search(sentence, *clause)
-    after_verb = [
-        run
-        for run in runs
-        if verb
-        and run[0] > verb.start()
-        and not sentence.endswith("ed", *run)
-        and not sentence.startswith(_DESCRIBES_A_NAME, run[1])
-    ]
-    return after_verb[0] if after_verb else runs[-1]

@@ -27,7 +27,7 @@ _LETTER = re.compile(
       | \b(?:option|choice|letter)\ (?P<named>(?-i:[A-Z])\b|[a-z](?=[.,:)]|$|\ is\b))\)?
       | (?<![^\s"'])(?P<closed>[a-z])\)
       | (?:^|(?<=^-\ ))(?P<listed>[a-z])(?:[.:]|\ -)(?=\ (?![a-z]\.))
-      | (?<![^\s"':(])(?<!\w')(?P<bare>[a-z])(?![\w+^=*]|['.-]\w|\ [=+*/^<>])""",
+      | (?<![^\s"':(])(?<!\w')(?<!\d\ )(?P<bare>[a-z])(?![\w+^=*]|['.-]\w|\ [=+*/^<>])""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 # What follows a letter but not the article "a" or the pronoun "I".
@@ -36,6 +36,7 @@ _AFTER_A = re.compile(r" (?:was|wasn't|would|remains|stands|instead)\b")
 _MID_SENTENCE = re.compile(r"\b[a-z]+,? $")  # where the article would be in lower case
 _OTHER_BOX = re.compile(r"<\|begin_of_box\|>(.{1,200}?)<\|end_of_box\|>")  # GLM's
 _BOXED_LETTER = re.compile(r"\\boxed\s?\{\s*(?:\\[a-z]+\{\s*([A-Z])\s*\}|([A-Z]))\s*\}")
+_ANSWER_LINE = re.compile(r"(?<=(?i:answer): )([A-Z])(?=\.?$)", re.MULTILINE)
 _SPACE_BEFORE_STOP = re.compile(r" (?=[.,;:!?](?:\s|$))")
 _COMMON = frozenset({"none", "both", "neither", "all", "it", "in", "is", "as", "at", "he", "be", "and", "or"})
 _LETTER_TO_TEXT = re.compile(r"[ :,\"'(-]*(?:(?:an?|the) )?", re.IGNORECASE)
@@ -46,8 +47,10 @@ _THEIR_RELATIVE = re.compile(r"'s (?:[a-z]+ ){0,2}[a-z]+, (?:the )?[A-Z]")  # "B
 _MULTIPLIER = re.compile(
     r" (?:hundred|thousand|million|billion|dozen)\b|-?(?:th|st|nd|rd)\b|-\d| of (?:the|my|those)\b"
 )
-_IN_FORMULA = re.compile(r"[\w^*/+-]\(?$|[<>] ?$|\w [*/+^x×] $|\d - $|\b(?:step|statement) $", re.IGNORECASE)
-_FORMULA_GOES_ON = re.compile(r" ?[*/+^=×]| [x-] \d")
+_IN_FORMULA = re.compile(
+    r"[\w^*/+-]\(?$|[<>] ?$|\w [*/+^x×] $|\d - $|(?:\b(?:step|statement|sqrt) |√)$", re.IGNORECASE
+)
+_FORMULA_GOES_ON = re.compile(r" ?(?:[*/+^=×π√]|\\(?:pi|sqrt))| [x-] \d")
 _ENDS_PHRASE = re.compile(
     r"[\"']?(?:[.,;:!?)\n]|$| (?:[-(]|(?:is|was|or|and|because|since|as|but|to|not)\b))"
 )
@@ -72,7 +75,10 @@ def text_for_options(reply: str, options: Sequence[str]) -> str:
         return rf"\boxed{{({letter})}}" if is_label else box[0]
 
     text = visible(_BOXED_LETTER.sub(bracketed, _OTHER_BOX.sub(r"\\boxed{\1}", reply)))
-    return _SPACE_BEFORE_STOP.sub("", text)  # removed markup leaves one, as in "$A$."
+    text = _SPACE_BEFORE_STOP.sub("", text)  # removed markup leaves one, as in "$A$."
+    # Where every option is itself a letter, an answer line still gives the label.
+    are_letters = all(len(option) == 1 and option.isalpha() for option in options)
+    return _ANSWER_LINE.sub(r"(\1)", text) if are_letters else text
 
 
 def find_names(text: str, names: Iterable[tuple[str, int]]) -> list[Mention]:
