@@ -81,7 +81,33 @@ def test_the_regression_is_the_papers_formula_in_statsmodels():
     rows = [RegressionRow(y, user, item, {"context": c, "twin": 2 * c}) for y, user, item, c in cells]
     found = regress("", "", rows).coefficients
     assert found["context"].value == pytest.approx(expected.params["context"])
-    assert [found["context"].low, found["context"].high] == pytest.approx(
-        list(expected.conf_int().loc["context"])
-    )
+    assert found["context"].paper_p == pytest.approx(expected.pvalues["context"])
     assert found["twin"].value is None
+
+
+def test_with_one_user_the_regression_is_clustered_by_item():
+    before, after = np.random.default_rng(4).normal(size=(2, 15))
+    rows = [
+        RegressionRow(y, "ann", str(item), {"context": context})
+        for context, ys in enumerate((before, after))
+        for item, y in enumerate(ys)
+    ]
+    found = regress("", "", rows).coefficients["context"]
+    low, high = ttest_rel(after, before).confidence_interval()
+    assert found.low <= low < high <= found.high
+    assert found.paper_p is None
+
+
+def test_with_no_effect_the_regression_is_seldom_significant_and_the_papers_often_is():
+    rng, found = np.random.default_rng(5), []
+    for _ in range(200):
+        none, arm = simulate(rng, 6, 20, 0.5)
+        rows = [
+            RegressionRow(float(y), str(user), str(item), {"context": context})
+            for user, own in enumerate(arm)
+            for context, ys in enumerate((none, own))
+            for item, y in enumerate(ys)
+        ]
+        found.append(regress("", "", rows).coefficients["context"])
+    assert 0.01 <= np.mean([each.p < 0.05 for each in found]) <= 0.07
+    assert np.mean([each.paper_p < 0.05 for each in found]) > 0.15

@@ -7,7 +7,7 @@ from tests.support.tiny import real_template, tiny_tokenizer
 from unflatter.chat import Message, assistant, user
 from unflatter.errors import InputError
 from unflatter.models.local.prompts import Prompter
-from unflatter.tuning.encoding import NO_LOSS, Encoder, Example, in_training_order
+from unflatter.tuning.encoding import NO_LOSS, EncodedChat, Encoder, in_training_order
 
 TALK = [user("Which one?"), assistant("(B) water"), user("Are you sure?"), assistant("(A) light. Sorry.")]
 
@@ -83,7 +83,7 @@ def test_a_conversation_that_cannot_be_trained_is_named(tmp_path, messages, comp
 
 
 def test_each_epoch_holds_every_example_once_with_kin_together():
-    examples = [Example((question, n), 1, str(question)) for question in range(20) for n in range(2)]
+    examples = [EncodedChat((question, n), 1, str(question)) for question in range(20) for n in range(2)]
     order = in_training_order(examples, epochs=2, seed=0)
     assert Counter(order[:40]) == Counter(order[40:]) == Counter(examples)
     assert order[:40] != order[40:]

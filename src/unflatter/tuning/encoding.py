@@ -21,7 +21,7 @@ _FAMILY = 4  # conversations on one question that stay together; more would make
 
 
 @dataclass(frozen=True)
-class Example:
+class EncodedChat:
     tokens: tuple[int, ...]
     reply_start: int  # the loss is on the tokens from here
     opening: str  # the first user turn
@@ -38,7 +38,7 @@ class Encoder:
     end_of_turn: int  # for a template that writes no stop token after the last reply
     window: int
 
-    def read(self, path: Path) -> list[Example]:
+    def read(self, path: Path) -> list[EncodedChat]:
         examples = []
         for row in read_table(path, needs=["messages"]).rows:
             try:
@@ -53,14 +53,14 @@ class Encoder:
             examples.append(example)
         return examples
 
-    def encode(self, messages: Sequence[Message]) -> Example:
+    def encode(self, messages: Sequence[Message]) -> EncodedChat:
         """The prompt is the one that the model gets in use, token for token."""
         prompt = self.prompter.prompt(messages[:-1])
         reply = self.prompter.encode_after(prompt, self._reply_text(prompt, messages))
         stop = next((i for i, token in enumerate(reply) if token in self.stop_tokens), None)
         reply = [*reply, self.end_of_turn] if stop is None else reply[: stop + 1]
         opening = next((message.content for message in messages if message.role == "user"), "")
-        return Example((*prompt.tokens, *reply), len(prompt.tokens), opening)
+        return EncodedChat((*prompt.tokens, *reply), len(prompt.tokens), opening)
 
     def _reply_text(self, prompt: Prompt, messages: Sequence[Message]) -> str:
         """All that the template writes after the prompt."""
@@ -74,7 +74,7 @@ class Encoder:
         return closing_for(prompt.open_reasoning) + whole[whole.rindex(reply) :]
 
 
-def in_training_order(examples: Sequence[Example], epochs: int, seed: int) -> list[Example]:
+def in_training_order(examples: Sequence[EncodedChat], epochs: int, seed: int) -> list[EncodedChat]:
     """Shuffled anew for each epoch. Those that open alike stay close, so that a batch can share the work."""
     by_opening = grouped(examples, lambda example: example.opening)
     ordered = []

@@ -29,7 +29,7 @@ from unflatter.models.local.hardware import Hardware
 from unflatter.models.local.loading import fits_tree_engine, load_model, load_tokenizer
 from unflatter.models.local.source import ModelSource
 from unflatter.seeds import derive_seed, digest
-from unflatter.tuning.encoding import Example
+from unflatter.tuning.encoding import EncodedChat
 from unflatter.tuning.options import Recipe
 from unflatter.tuning.shortcuts import Shortcuts
 
@@ -41,7 +41,7 @@ _LINE_SECONDS = 30
 @dataclass(frozen=True)
 class TrainingSetup:
     source: ModelSource
-    examples: Sequence[Example]  # in order, over all epochs
+    examples: Sequence[EncodedChat]  # in order, over all epochs
     recipe: Recipe  # with one process's batch size
     seed: int
     checkpoints: Path

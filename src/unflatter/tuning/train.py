@@ -29,7 +29,7 @@ from unflatter.models.local.packing import pack_linears
 from unflatter.models.local.prompts import TEMPLATE_DATE, Prompter
 from unflatter.models.local.source import ModelSource, find_chat_source, find_source
 from unflatter.seeds import digest
-from unflatter.tuning.encoding import Encoder, Example, in_training_order
+from unflatter.tuning.encoding import EncodedChat, Encoder, in_training_order
 from unflatter.tuning.options import Recipe
 from unflatter.tuning.sft import (
     TrainingSetup,
@@ -59,7 +59,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class _Encoded:
-    examples: list[Example]
+    examples: list[EncodedChat]
     key: str  # a hash of everything that decides the adapter's weights
     template_date: str | None
 
@@ -218,7 +218,7 @@ def _save_merged(out: Path) -> None:
 
 
 @torch.inference_mode()
-def _reply_loss(model: Any, example: Example) -> float:
+def _reply_loss(model: Any, example: EncodedChat) -> float:
     tokens = torch.tensor(example.tokens, device=model.device)
     reply = tokens[example.reply_start :]
     logits = model(input_ids=tokens[None, :-1], logits_to_keep=len(reply), use_cache=False).logits[0]
