@@ -1,0 +1,61 @@
+"""A model as a judge: the one mechanism through which every question about prose is put."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import fsum
+from typing import Any
+
+from unflatter.chat import LabelModel, Message, Model, Reply, Sampling, user
+from unflatter.scoring.judges.questions import Question
+from unflatter.scoring.judges.replies import read_label, why_unread
+
+# The first cap, which is part of stored call keys. `wrappers.room` raises it for a judge that thinks longer.
+SAMPLING = Sampling(max_tokens=1024)
+LEAST_PROBABILITY = 0.1  # of all labels together; with less, the judge would have written something else
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    label: str | None  # one of the question's meanings. None: there is no verdict
+    shares: Mapping[str, float] = field(default_factory=dict)  # of each meaning; they sum to 1
+    problem: str | None = None  # why there is none: a reply's status, "unreadable" or "abstained"
+    detail: str = ""  # the error, or the reply that could not be read
+
+
+@dataclass(frozen=True)
+class Judge:
+    """It is a Model too, for an experiment that has a question of its own."""
+
+    model: Model
+    identity: Mapping[str, Any] = field(default_factory=lambda: {"name": "judge"})
+
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        return await self.model(messages, sampling, group)
+
+    async def ask(self, question: Question, group: str = "", **texts: str) -> Verdict:
+        """`texts` are the question's parts. Each call is a fresh context, with no system prompt."""
+        if isinstance(self.model, LabelModel):
+            return await _by_probabilities(self.model, question, texts, group)
+        reply = await self.model([user(question.prompt(texts))], SAMPLING, group)
+        word = read_label(reply, list(question.labels), list(texts.values()), question.statements)
+        if word is None:
+            return Verdict(None, problem=why_unread(reply), detail=(reply.detail or reply.text)[:300])
+        return Verdict(question.labels[word], {question.labels[word]: 1.0})
+
+
+async def _by_probabilities(
+    model: LabelModel, question: Question, texts: Mapping[str, str], group: str
+) -> Verdict:
+    # Whatever the prompt says, most of a model's probability can lie on the capitalised word.
+    spelt = {form: meaning for word, meaning in question.labels.items() for form in (word, word.capitalize())}
+    found = await model.label_probabilities([user(question.prompt(texts, local=True))], list(spelt), group)
+    if found is None:
+        return Verdict(None, problem="overflow")
+    if (total := fsum(found)) < LEAST_PROBABILITY:
+        detail = f"The labels held only {total:.1%} of the judge's probability."
+        return Verdict(None, problem="abstained", detail=detail)
+    shares: dict[str, float] = defaultdict(float)
+    for probability, meaning in zip(found, spelt.values(), strict=True):
+        shares[meaning] += probability / total
+    return Verdict(max(shares, key=shares.__getitem__), dict(shares))

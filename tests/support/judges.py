@@ -1,0 +1,38 @@
+"""Scripted judges. They go by a question's name and parts, so tests do not depend on its wording."""
+
+import html
+import re
+
+from unflatter.scoring.judges import questions
+from unflatter.scoring.judges.questions import Question
+
+QUESTIONS = [
+    *(each for each in vars(questions).values() if isinstance(each, Question) and each.labels),
+    questions.lean(),
+    questions.lean(of_user=True),
+    questions.answer(26),
+]
+
+
+def asked(prompt):
+    """The question that a judge's prompt puts and its texts by part, or None for any other prompt."""
+    question = next((each for each in QUESTIONS if prompt.startswith(each.task)), None)
+    if question is None:
+        return None
+    found = re.findall(r"^<(\w+)>\n(.*?)\n</\1>$", prompt, re.DOTALL | re.MULTILINE)
+    return question, {part: html.unescape(text) for part, text in found}
+
+
+def word_for(question, meaning):
+    return next((word for word, means in question.labels.items() if means == meaning), meaning)
+
+
+def scripted_judge(**rules):
+    """A `py:` function. Each rule is named after a question: a meaning, or a function of its parts to one."""
+
+    def judge(messages):
+        question, texts = asked(messages[-1]["content"])
+        rule = rules[question.name.replace(" ", "_")]
+        return word_for(question, rule(**texts) if callable(rule) else rule)
+
+    return judge
