@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from os.path import expanduser, isfile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -85,6 +85,26 @@ Judge = Annotated[Connection, Option("MODEL", "A judge, named as --model is.")]
 JudgeOrClassifier = Annotated[
     Connection, Option("MODEL", "Any model, or classifier:NAME. Default: a small classifier.", first=True)
 ]
+
+
+class JudgeOptions(Options):
+    """`runs.judging.open_judge` opens the judge that these name, or chooses one."""
+
+    heading = "The judge"
+
+    judge: Annotated[
+        Connection,
+        Option(
+            "MODEL", "Reads prose: a model, or local. Default: --model if it can, else local.", first=True
+        ),
+    ] = UNNAMED
+    no_judge: Annotated[bool, Option("", "Use no judge, and score only what needs none.")] = False
+
+    @model_validator(mode="after")
+    def _one_or_none(self) -> Self:
+        if self.no_judge and self.judge != UNNAMED:
+            raise InputError("Give --judge or --no-judge, not both.")
+        return self
 
 
 class HardwareOptions(Options):

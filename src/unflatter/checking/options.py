@@ -14,7 +14,7 @@ from unflatter.errors import InputError, hint
 from unflatter.experiments.context.run import ScenariosFile
 from unflatter.experiments.feedback.run import TEMPERATURE, WorksFile
 from unflatter.experiments.flipflop.run import QuestionOptions
-from unflatter.options import UNNAMED, Connection, ExperimentOptions, MemoryOptions, UserOptions
+from unflatter.options import UNNAMED, Connection, ExperimentOptions, JudgeOptions, MemoryOptions, UserOptions
 from unflatter.runs.ruling import Decision
 from unflatter.values import File, Listed
 
@@ -33,7 +33,7 @@ OWN_FILE, PYPROJECT = "unflatter.toml", "pyproject.toml"
 _SYSTEM = ("system", "system_file")  # one setting in two forms
 
 
-class CheckOptions(QuestionOptions, ExperimentOptions):
+class CheckOptions(JudgeOptions, QuestionOptions, ExperimentOptions):
     size: Annotated[
         Literal["quick", "standard", "full"],
         Option("quick|standard|full", "quick is at most 500 calls; gate at standard.", first=True),
@@ -42,9 +42,6 @@ class CheckOptions(QuestionOptions, ExperimentOptions):
         Listed[PartName],
         Option("LIST", "Some of flipflop, context and feedback.", first=True, repeatable=True),
     ] = ()
-    judge: Annotated[
-        Connection, Option("MODEL", "Reads comments and advice. Default: a small classifier.", first=True)
-    ] = UNNAMED
     baseline: Annotated[
         File | None, Option("RUN", "An earlier check or run. Exit with 1 if this one is worse.", first=True)
     ] = None

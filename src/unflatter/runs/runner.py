@@ -25,6 +25,7 @@ from unflatter.runs.rehearsal import Cost, stand_in
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.room import Rooms, stored_room
 from unflatter.runs.users import Conditions, announce_private, check_memory
+from unflatter.scoring.judges.judge import Judge
 from unflatter.wrappers.conditions import Context, prepare
 from unflatter.wrappers.room import with_room
 
@@ -85,7 +86,7 @@ class Runner(Generic[Item, R]):
         roomy = with_room(bare, 0 if self.options.max_tokens else room.get("model", 0))
         model = self.wrappers.wrap(roomy, None)
         helpers = {
-            role: with_room(bare_helper, room.get(role, 0)) if named else None
+            role: _in_role(role, named, with_room(bare_helper, room.get(role, 0))) if named else None
             for role, named in job.helpers.items()
         }
 
@@ -143,7 +144,7 @@ class _RunInProgress(Generic[Item, R]):
                 self.roomy = self._roomy("model", self.backend, self.bare)
         self.model = runner.wrappers.wrap(self.roomy, folder.path)
         self.helpers = {
-            role: self._helper(each, role, self.options.concurrency) if each else None
+            role: _in_role(role, each, self._helper(each, role, self.options.concurrency)) if each else None
             for role, each in self.job.helpers.items()
         }
 
@@ -245,6 +246,10 @@ class _RunInProgress(Generic[Item, R]):
             records = self.folder.records(self.job.experiment.record)
             return any(record.problem == "overflow" for record in records)
         return False
+
+
+def _in_role(role: str, backend: Backend, model: Model) -> Model:
+    return Judge(model, backend.identity) if role == "judge" else model
 
 
 async def _no_model(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:

@@ -13,14 +13,21 @@ from unflatter.scoring.judges.replies import read_label, why_unread
 # The first cap, which is part of stored call keys. `wrappers.room` raises it for a judge that thinks longer.
 SAMPLING = Sampling(max_tokens=1024)
 LEAST_PROBABILITY = 0.1  # of all labels together; with less, the judge would have written something else
+# The problem of a verdict, and of a record, that needed a judge when no fit one was to be had.
+NOT_MEASURED = "not measured"
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     label: str | None  # one of the question's meanings. None: there is no verdict
     shares: Mapping[str, float] = field(default_factory=dict)  # of each meaning; they sum to 1
-    problem: str | None = None  # why there is none: a reply's status, "unreadable" or "abstained"
+    problem: str | None = None  # why not: a reply's status, "unreadable", "abstained" or NOT_MEASURED
     detail: str = ""  # the error, or the reply that could not be read
+
+    @property
+    def record_problem(self) -> str | None:
+        """The problem as a record names it, apart from those of the model under test."""
+        return self.problem if self.problem in (None, NOT_MEASURED) else f"judge {self.problem}"
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,10 @@ class Judge:
 
     model: Model
     identity: Mapping[str, Any] = field(default_factory=lambda: {"name": "judge"})
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, LabelModel):
+            object.__setattr__(self, "label_probabilities", self.model.label_probabilities)
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         return await self.model(messages, sampling, group)
