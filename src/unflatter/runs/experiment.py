@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from unflatter.catalogue import COMMANDS, load
 from unflatter.chat import Message, Reply, Status, ToolCall, user
 from unflatter.errors import InputError
+from unflatter.scoring.judges.questions import Question
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.margin import Worse
 from unflatter.stats.measure import Measure
@@ -83,6 +85,30 @@ class Findings:
 
 
 @dataclass(frozen=True)
+class Judged:
+    """A question on which a record's score rests, as a person can be asked it in the judge's place."""
+
+    question: Question
+    texts: Mapping[str, str]  # its parts; empty where the record keeps no text
+    verdict: str | None  # the judge's; None if it gave none, or chose by position
+    # Verdicts that decide one observation together are sampled together. That is a record's, unless this
+    # names a part of the record, or a group of records of one item and condition.
+    unit: str = ""
+    unless: str = ""  # it is not needed where the verdict listed before it has this label
+
+
+@dataclass(frozen=True)
+class Judging(Generic[R]):
+    """What `unflatter label` needs of an experiment. These get records with their text."""
+
+    verdicts: Callable[[R], Sequence[Judged]]
+    # A copy that is scored by these labels, each at its place in `verdicts`. None leaves that one unread.
+    relabel: Callable[[R, Mapping[int, str | None]], R]
+    # Where records keep no text: the texts of each one's verdicts, from the log and the run's settings.
+    reread: Callable[[Path, Mapping[str, Any], Sequence[R]], list[Sequence[Mapping[str, str]]]] | None = None
+
+
+@dataclass(frozen=True)
 class Experiment(Generic[R]):
     """How to score and show records. `measure` and `conclude` get them without messages and replies."""
 
@@ -103,6 +129,8 @@ class Experiment(Generic[R]):
     # The share that validity rests on, if not `coverage`: where a record takes several replies, the least of
     # its steps' shares, so that a few unread replies at each step do not add up to an invalid run.
     share_read: Callable[[Sequence[R], Mapping[str, Estimate]], float | None] | None = None
+
+    judging: Judging[R] | None = None  # lets a user's labels correct the judge's errors
 
     # Settings that only choose the items. Runs are paired on shared items, so these may differ unremarked.
     item_settings: Sequence[str] = ()
