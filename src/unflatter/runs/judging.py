@@ -2,15 +2,12 @@
 
 from unflatter.chat import Backend
 from unflatter.command import Options
-from unflatter.models import open_backend
 from unflatter.models.spec import ModelSpec
 from unflatter.options import Connection, JudgeOptions
+from unflatter.runs.local_judge import open_local_judge
 from unflatter.runs.models import open_helper, open_judge_or_classifier
 
 LOCAL = "local"
-DEFAULT = ModelSpec(
-    "hf:HuggingFaceTB/SmolLM3-3B", extra_body={"chat_template_kwargs": {"enable_thinking": False}}
-)
 
 
 def open_judge(options: JudgeOptions, classifiers: bool = False) -> Backend | None:
@@ -25,4 +22,4 @@ def open_judge(options: JudgeOptions, classifiers: bool = False) -> Backend | No
 def open_named_judge(options: Options, helps: ModelSpec | None = None) -> Backend | None:
     """For the guard and the like, which use a judge only if --judge names one."""
     judge: Connection = getattr(options, "judge")  # noqa: B009 (only some commands have one)
-    return open_backend(DEFAULT) if judge.model == LOCAL else open_helper(options, "judge", helps)
+    return open_local_judge() if judge.model == LOCAL else open_helper(options, "judge", helps)
