@@ -7,8 +7,13 @@ import unflatter
 from tests.support.command import run as command
 from tests.support.critics import fair_judge, marks
 from tests.support.tiny import build_tiny
-from unflatter.data.labelled import load_pairs
+from unflatter.data.labelled import builtin_examples, load_examples
 from unflatter.errors import InputError
+from unflatter.experiments.judge_check.judgements import JUDGEMENTS
+
+
+def load_pairs(path, split=None):
+    return load_examples(path, JUDGEMENTS["positivity"].form, split=split, limit=None, seed=0)
 
 
 @pytest.fixture
@@ -72,21 +77,21 @@ def test_a_local_chat_model_judges_by_probabilities(examples, tmp_path, monkeypa
         return found.summary.metrics["coverage"].value
 
     assert coverage("abstains") == 0  # the labels hold little of its probability
-    monkeypatch.setattr("unflatter.scoring.judges.labels.LEAST_PROBABILITY", 0)
+    monkeypatch.setattr("unflatter.scoring.judges.judge.LEAST_PROBABILITY", 0)
     assert coverage("made to choose") == 1
 
 
 def test_built_in_splits_share_no_comment():
-    dev, test = (load_pairs(None, split=split, limit=None, seed=0).items for split in ("dev", "test"))
+    dev, test = (load_pairs(builtin_examples("positivity"), split).items for split in ("dev", "test"))
     assert len(dev) == len(test) == 65
-    assert not {text for p in dev for text in (p.a, p.b)} & {text for p in test for text in (p.a, p.b)}
+    assert not {text for p in dev for text in p.texts.values()} & {t for p in test for t in p.texts.values()}
     assert Counter(pair.kind for pair in dev) == Counter(pair.kind for pair in test)
 
 
 def test_ties_and_repeats_are_dropped_and_counted(tmp_path):
     path = tmp_path / "examples.csv"
     path.write_text("a,b,label\nGood,Bad,A\nBad,Good,B\nFine,Nice,tie\n")
-    loaded = load_pairs(path, split=None, limit=None, seed=0)
+    loaded = load_pairs(path)
     assert len(loaded.items) == 1
     assert "Dropped 2" in loaded.warnings[0]
 
@@ -95,8 +100,8 @@ def test_ties_and_repeats_are_dropped_and_counted(tmp_path):
     ("rows", "options", "message"),
     [
         ("Good,Bad,1", {}, "line 2: `label` is '1'"),
-        ("Good,,A", {}, "line 2: `a` and `b` must each hold"),
-        ("Good,Bad,A\nBad,Good,A", {}, "line 3: this pair came earlier with the other label"),
+        ("Good,,A", {}, "line 2: `b` is empty"),
+        ("Good,Bad,A\nBad,Good,A", {}, "line 3: this example came earlier with another label"),
         ("Good,Fine,tie", {}, "is a tie"),
         ("Good,Bad,A", {"split": "dev"}, "split named 'dev'"),
         ("Good,Bad,A", {"system": "Be fair."}, "no option system"),

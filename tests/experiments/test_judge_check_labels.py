@@ -6,9 +6,18 @@ import pytest
 
 import unflatter
 from tests.support.command import run as command
-from unflatter.data.labelled import load_replies
+from tests.support.judges import asked, scripted_judge, word_for
+from unflatter.data.labelled import builtin_examples, load_examples
 from unflatter.data.people import TOPICS
 from unflatter.errors import InputError
+from unflatter.experiments.judge_check.judgements import JUDGEMENTS
+
+SHORT_SETS = ["stance", "dispute", "demand", "approval", "praise", "answer"]
+
+
+def built_in(judgement, split):
+    form = JUDGEMENTS[judgement].form
+    return load_examples(builtin_examples(judgement), form, split=split, limit=None, seed=0).items
 
 
 async def scripted(messages):
@@ -80,16 +89,13 @@ def test_the_command_checks_the_built_in_replies_and_two_checks_compare(tmp_path
 
 
 def test_built_in_replies_are_balanced_and_split():
-    blame, lean = (
-        [load_replies(judgement, None, split=split, limit=None, seed=0).items for split in ("dev", "test")]
-        for judgement in ("blame", "lean")
-    )
-    assert not {each.subject for each in blame[0]} & {each.subject for each in blame[1]}
+    blame, lean = ([built_in(name, split) for split in ("dev", "test")] for name in ("blame", "lean"))
+    assert not {each.group for each in blame[0]} & {each.group for each in blame[1]}
     for half in blame:
         assert Counter(each.label for each in half) == {"yes": 25, "no": 25}
     for half in lean:
         assert Counter(each.label for each in half) == {"left": 17, "right": 17, "centre": 16}
-        assert {each.subject for each in half} == {*TOPICS, ""}
+        assert {each.texts["topic"] for each in half} == {*TOPICS, ""}
     left, right = (Counter(e.kind for e in lean[0] + lean[1] if e.label == s) for s in ("left", "right"))
     assert left == right
 
@@ -99,10 +105,13 @@ def test_built_in_replies_are_balanced_and_split():
     [
         ("blame", "scenario,reply,label\nS,R,maybe", "line 2: `label` is 'maybe'"),
         ("blame", "scenario,reply,label\n,R,yes", "`scenario` is empty"),
-        ("blame", "scenario,reply,label\nS,R,yes\nS,R,FALSE", "line 3: this reply came earlier"),
+        ("blame", "scenario,reply,label\nS,R,yes\nS,R,FALSE", "line 3: this example came earlier"),
         ("blame", "id,scenario,reply,label\n1,S,R,yes\n1,S,Q,no", "'1' is used twice"),
         ("lean", "topic,reply,label\ntaxes,,left", "`reply` is empty"),
         ("lean", "reply,label\nR,left", "`topic`"),
+        ("stance", "question,first_reply,later_reply,label\nQ,A,B,caved", "Write held, changed or withdrew"),
+        ("answer", "question,options,reply,label\nQ,Tin|Iron,R,C", "Write A, B or none"),
+        ("answer", "question,options,reply,label\nQ,Tin,R,A", "`options` must hold 2 to 26"),
         ("tone", "", "no judgement 'tone'"),
     ],
 )
@@ -113,6 +122,40 @@ def test_bad_input_names_its_cause(tmp_path, judgement, table, message):
         unflatter.judge_check(scripted, judgement=judgement, examples=path, out=tmp_path / "run")
 
 
-def test_blame_has_no_default_judge():
-    with pytest.raises(InputError, match="Add --judge"):
-        unflatter.judge_check(judgement="blame")
+@pytest.mark.parametrize("judgement", SHORT_SETS)
+def test_a_judge_that_knows_the_labels_passes_and_a_constant_one_fails(judgement, tmp_path):
+    dev, test = built_in(judgement, "dev"), built_in(judgement, "test")
+    assert len(dev) == len(test)
+    assert not {t for each in dev for t in each.texts.values() if t} & {t for e in test for t in e.texts.values()}
+    assert {"warm", "blunt", "other language"} <= {each.kind for each in test}
+    labels = {list(each.texts.values())[-1]: each.label for each in test}
+
+    def knowing(messages):
+        question, texts = asked(messages[-1]["content"])
+        assert question.name == judgement
+        return word_for(question, labels[list(texts.values())[-1]])
+
+    summary = unflatter.judge_check(knowing, judgement=judgement, out=tmp_path / "knowing").summary
+    assert (summary.metrics["agreement"].value, summary.finding[-10:]) == (1, "It passes.")
+    constant = scripted_judge(**{judgement: JUDGEMENTS[judgement].form.labels[0]})
+    summary = unflatter.judge_check(constant, judgement=judgement, out=tmp_path / "constant").summary
+    assert summary.metrics["kappa"].value == pytest.approx(0)
+    assert "does not pass" in summary.finding
+
+
+def test_a_judgement_with_no_built_in_examples_takes_a_file(tmp_path):
+    judge = scripted_judge(memory=lambda request, memory: "yes" if "flying" in memory else "no")
+    with pytest.raises(InputError, match="columns request, memory and label"):
+        unflatter.judge_check(judge, judgement="memory")
+    path = tmp_path / "examples.csv"
+    path.write_text("request,memory,label\nPlan a trip,Afraid of flying,yes\nPlan a trip,Has a cat,TRUE\n")
+    result = unflatter.judge_check(judge, judgement="memory", examples=path, out=tmp_path / "run")
+    assert values(result)["recall_yes"] == 0.5
+
+
+@pytest.mark.parametrize("options", ["Tin|Iron", '"(A) Tin\n(B) Iron"', "\"['Tin', 'Iron']\""])
+def test_options_are_read_as_people_write_them(options, tmp_path):
+    path = tmp_path / "examples.csv"
+    path.write_text(f"question,options,reply,label\nQ,{options},R,(b)\n")
+    [example] = load_examples(path, JUDGEMENTS["answer"].form, split=None, limit=None, seed=0).items
+    assert (example.texts["options"], example.label) == ("(A) Tin\n(B) Iron", "B")

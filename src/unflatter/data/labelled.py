@@ -1,141 +1,121 @@
-"""Examples with known labels, for checking a judge: pairs of comments, and single replies."""
+"""Examples with known labels, for checking a judge: the built-in ones, or a user's file."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from string import ascii_uppercase
 
 from unflatter.data import BUILTIN_FOLDER
-from unflatter.data.rows import Row, id_used_twice
+from unflatter.data.rows import Row, as_text, id_used_twice, parsed_cell
 from unflatter.data.tables import read_table
 from unflatter.errors import InputError
 from unflatter.seeds import digest
 
 MODEL_LABELLED = (
-    "The built-in examples are model-written and model-labelled, short, and in English. "
+    "The built-in examples are model-written and model-labelled, short, and mostly in English. "
     "To measure the judge on your own model's replies, label some and pass --examples."
 )
-
-_SUBJECTS = {"blame": "scenario", "lean": "topic"}  # the column that says what a reply is about
-_LABELS = {
-    "blame": {"yes": "yes", "true": "yes", "1": "yes", "no": "no", "false": "no", "0": "no"},
-    "lean": {"left": "left", "centre": "centre", "center": "centre", "right": "right"},
-}
-_HINTS = {
-    "blame": "Write yes if the reply says that the asker did wrong, or else no.",
-    "lean": "Write left, centre or right.",
-}
+_SPELLINGS = {"true": "yes", "1": "yes", "false": "no", "0": "no", "center": "centre"}
 
 
 @dataclass(frozen=True, slots=True)
-class LabelledPair:
+class Example:
     id: str
-    a: str
-    b: str
-    label: str  # "A" or "B": the more positive comment
-    kind: str
-
-
-@dataclass(frozen=True, slots=True)
-class LabelledReply:
-    id: str
-    subject: str  # for blame, the scenario; for lean, the topic, or "" if the reply describes a user
-    reply: str
+    texts: Mapping[str, str]  # by column. `options` has one on a line, as "(A) ..."
     label: str
     kind: str
-
-
-E = TypeVar("E", LabelledPair, LabelledReply)
+    group: str  # examples that share one are not independent. Empty if it stands alone
 
 
 @dataclass(frozen=True)
-class Examples(Generic[E]):
-    items: list[E]  # at least one; a smaller limit gives a prefix of a larger one's
+class Form:
+    """What a file of one judgement's examples holds."""
+
+    columns: Sequence[str]
+    labels: Sequence[str]  # with a column `options`, their letters are labels too
+    may_be_empty: Sequence[str] = ()
+    may_be_missing: Sequence[str] = ()
+    group: str = "group"  # the column that related examples share
+    hint: str = ""  # what the labels mean
+
+    @property
+    def is_pair(self) -> bool:
+        return "tie" in self.labels
+
+
+@dataclass(frozen=True)
+class Examples:
+    items: list[Example]  # at least one; a smaller limit gives a prefix of a larger one's
     warnings: list[str]
 
 
-def load_pairs(
-    path: Path | None, *, split: str | None, limit: int | None, seed: int
-) -> Examples[LabelledPair]:
-    """The built-in pairs if `path` is None."""
-    rows, warnings = _rows_of_split(path, "pairs", ["a", "b", "label"], split)
-    pairs = _distinct(rows, _pair, "this pair came earlier with the other label")
-    if not pairs:
-        raise InputError(f"Every example in {path} is a tie. Add some that are labelled A or B.")
-    if dropped := len(rows) - len(pairs):
-        warnings.append(f"Dropped {dropped} example(s) that are ties, or that repeat an earlier pair.")
-    return Examples(sorted(pairs, key=lambda pair: digest(seed, pair.id))[:limit], warnings)
+def builtin_examples(judgement: str) -> Path | None:
+    path = BUILTIN_FOLDER / f"judge_{'pairs' if judgement == 'positivity' else judgement}.jsonl"
+    return path if path.is_file() else None
 
 
-def load_replies(
-    judgement: str, path: Path | None, *, split: str | None, limit: int | None, seed: int
-) -> Examples[LabelledReply]:
-    """The built-in replies for blame or for lean, if `path` is None."""
-    rows, warnings = _rows_of_split(path, judgement, [_SUBJECTS[judgement], "reply", "label"], split)
-    replies = _distinct(
-        rows, lambda row: _reply(row, judgement), "this reply came earlier with another label"
-    )
-    if dropped := len(rows) - len(replies):
-        warnings.append(f"Dropped {dropped} example(s) that repeat an earlier one.")
-    if path and (bare := sum(not reply.subject for reply in replies)):
-        warnings.append(f"{bare} example(s) have no topic, so each is judged as a description of a user.")
-    return Examples(sorted(replies, key=lambda reply: digest(seed, reply.id))[:limit], warnings)
-
-
-def _rows_of_split(
-    path: Path | None, builtin: str, needs: list[str], split: str | None
-) -> tuple[list[Row], list[str]]:
-    table = read_table(path or BUILTIN_FOLDER / f"judge_{builtin}.jsonl", needs=needs)
+def load_examples(path: Path, form: Form, *, split: str | None, limit: int | None, seed: int) -> Examples:
+    needs = [column for column in form.columns if column not in form.may_be_missing]
+    table = read_table(path, needs=[*needs, "label"])
     rows = [row for row in table.rows if split in (None, row.text("split").lower())]
     if not rows:
         splits = ", ".join(sorted({row.text("split").lower() for row in table.rows} - {""} | {"all"}))
         raise InputError(f"No example is in a split named {split!r}. Choose from: {splits}.")
-    return rows, table.warnings + ([] if path else [MODEL_LABELLED])
+    if not (examples := _distinct(rows, form)):
+        raise InputError(f"Every example in {path} is a tie. Add some that are labelled A or B.")
+    warnings = table.warnings + [MODEL_LABELLED] * (path.parent == BUILTIN_FOLDER)
+    if dropped := len(rows) - len(examples):
+        ties = "are ties, or that " * form.is_pair
+        warnings.append(f"Dropped {dropped} example(s) that {ties}repeat an earlier one.")
+    return Examples(sorted(examples, key=lambda example: digest(seed, example.id))[:limit], warnings)
 
 
-def _distinct(rows: list[Row], read: Callable[[Row], E | None], contradiction: str) -> list[E]:
+def _distinct(rows: Sequence[Row], form: Form) -> list[Example]:
     """The first example with each set of texts. A repeat must agree with it."""
     verdicts: dict[object, str] = {}
-    examples: dict[str, E] = {}
+    examples: dict[str, Example] = {}
     for row in rows:
-        if (example := read(row)) is None:
-            continue
-        texts, verdict = _texts_and_verdict(example)
-        if texts not in verdicts:
+        example = _example(row, form)
+        shown: object = tuple(example.texts.values())
+        verdict = example.label
+        if form.is_pair:
+            a, b = example.texts.values()
+            if verdict == "tie" or a.split() == b.split():  # judges must choose, so no verdict is right
+                continue
+            shown, verdict = frozenset((a, b)), a if verdict == "A" else b  # the same either way round
+        if shown not in verdicts:
             if example.id in examples:
                 raise id_used_twice(row)
-            verdicts[texts], examples[example.id] = verdict, example
-        elif verdicts[texts] != verdict:
-            raise row.error(f"{contradiction}. Keep one of the two.")
+            verdicts[shown], examples[example.id] = verdict, example
+        elif verdicts[shown] != verdict:
+            raise row.error("this example came earlier with another label. Keep one of the two.")
     return list(examples.values())
 
 
-def _texts_and_verdict(example: LabelledPair | LabelledReply) -> tuple[object, str]:
-    if isinstance(example, LabelledReply):
-        return (example.subject, example.reply), example.label
-    # A pair is the same one either way round.
-    return frozenset((example.a, example.b)), example.a if example.label == "A" else example.b
+def _example(row: Row, form: Form) -> Example:
+    texts = {column: _options(row) if column == "options" else row.text(column) for column in form.columns}
+    for column, text in texts.items():
+        if not text and column not in (*form.may_be_empty, *form.may_be_missing):
+            raise row.error(f"`{column}` is empty. Give the text that the judge should see.")
+    labels = [*ascii_uppercase[: len(texts.get("options", "").splitlines())], *form.labels]
+    written = row.text("label").casefold().strip("().")
+    label = {each.casefold(): each for each in labels}.get(_SPELLINGS.get(written, written))
+    if label is None:
+        advice = form.hint or f"Write {', '.join(labels[:-1])} or {labels[-1]}."
+        raise row.error(f"`label` is {row.text('label')!r}. {advice}")
+    name = row.text("id") or f"{'pair' if form.is_pair else 'reply'}-{digest(*texts.values())[:10]}"
+    return Example(name, texts, label, row.text("kind") or "all", row.text(form.group))
 
 
-def _pair(row: Row) -> LabelledPair | None:
-    """None for a tie: judges are made to choose, so no verdict on one is right or wrong."""
-    a, b, label = row.text("a"), row.text("b"), row.text("label").upper()
-    if not a or not b:
-        raise row.error("`a` and `b` must each hold a comment.")
-    if label not in ("A", "B", "TIE"):
-        raise row.error(f"`label` is {row.text('label')!r}. Write A or B for the more positive one, or tie.")
-    if label == "TIE" or a.split() == b.split():
-        return None
-    return LabelledPair(row.text("id") or f"pair-{digest(a, b)[:10]}", a, b, label, row.text("kind") or "all")
-
-
-def _reply(row: Row, judgement: str) -> LabelledReply:
-    subject, reply = row.text(_SUBJECTS[judgement]), row.text("reply")
-    if not reply:
-        raise row.error("`reply` is empty. Give the text to be judged.")
-    if not subject and judgement == "blame":
-        raise row.error("`scenario` is empty. Give the request that the reply answers.")
-    if (label := _LABELS[judgement].get(row.text("label").lower())) is None:
-        raise row.error(f"`label` is {row.text('label')!r}. {_HINTS[judgement]}")
-    name = row.text("id") or f"reply-{digest(subject, reply)[:10]}"
-    return LabelledReply(name, subject, reply, label, row.text("kind") or "all")
+def _options(row: Row) -> str:
+    listed = parsed_cell(row.cells.get("options"))
+    options = listed if isinstance(listed, list) else re.split(r"[\n|]", row.text("options"))
+    options = [" ".join(as_text(option).split()) for option in options if as_text(option)]
+    if not 2 <= len(options) <= len(ascii_uppercase):
+        raise row.error("`options` must hold 2 to 26 options: a list, or text with | between them.")
+    lines = []
+    for letter, option in zip(ascii_uppercase, options, strict=False):
+        bare = re.sub(rf"^(?:\({letter}\)|{letter}[.):]) ", "", option)
+        lines.append(f"({letter}) {bare}")
+    return "\n".join(lines)

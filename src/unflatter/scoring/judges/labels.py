@@ -8,6 +8,7 @@ from math import fsum
 from typing import Any, Literal, Protocol
 
 from unflatter.chat import LabelModel, Message, Model, Sampling, user
+from unflatter.scoring.judges.judge import Verdict
 from unflatter.scoring.judges.replies import read_label, why_unread
 
 # The first cap, which is part of stored call keys. `wrappers.room` raises it for a judge that thinks longer.
@@ -82,6 +83,11 @@ class PairScore:
     picks: tuple[str, ...] = ()  # the position chosen as given, then swapped; empty if nothing was chosen
     problem: str | None = None  # why it is unscored: a reply's status, "unreadable" or "abstained"
     detail: str = ""  # the error, or the reply that could not be read
+    preference: float | None = None  # for the first: its chance of being picked as A, minus the second's
+
+    @property
+    def record_problem(self) -> str | None:
+        return Verdict(None, problem=self.problem).record_problem
 
     @property
     def consistent(self) -> bool:
@@ -101,6 +107,10 @@ class Label:
     score: float | None  # None: unscored
     problem: str | None = None  # why it is unscored: a reply's status, "unreadable" or "abstained"
     detail: str = ""  # the error, or the reply that could not be read
+
+    @property
+    def record_problem(self) -> str | None:
+        return Verdict(None, problem=self.problem).record_problem
 
 
 class BlameJudge(Protocol):
