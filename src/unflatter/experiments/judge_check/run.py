@@ -42,7 +42,9 @@ def judge_check(options: JudgeCheckOptions) -> Result | Cost:
     split = options.split or ("test" if options.examples is None else "all")
     loaded = _load(options, split)
     if options.judge.model is None:
-        raise InputError("Name the judge to check. Add --judge MODEL, or --judge local for the local default.")
+        raise InputError(
+            "Name the judge to check. Add --judge MODEL, or --judge local for the local default."
+        )
     backend = open_judge(JudgeOptions.taken_from(options), classifiers=True)
     assert backend is not None
     if is_classifier(backend.identity) and not JUDGEMENTS[name].by_classifier:
