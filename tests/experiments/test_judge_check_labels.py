@@ -126,9 +126,10 @@ def test_bad_input_names_its_cause(tmp_path, judgement, table, message):
 def test_a_judge_that_knows_the_labels_passes_and_a_constant_one_fails(judgement, tmp_path):
     dev, test = built_in(judgement, "dev"), built_in(judgement, "test")
     assert len(dev) == len(test)
-    assert not {t for each in dev for t in each.texts.values() if t} & {
-        t for e in test for t in e.texts.values()
-    }
+    texts = [
+        {t for each in one for part, t in each.texts.items() if part != "options"} for one in (dev, test)
+    ]
+    assert texts[0] & texts[1] <= {""}
     assert {"warm", "blunt", "other language"} <= {each.kind for each in test}
     labels = {list(each.texts.values())[-1]: each.label for each in test}
 

@@ -44,7 +44,7 @@ class Judge:
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         return await self.model(messages, sampling, group)
 
-    async def ask(self, question: Question, group: str = "", **texts: str) -> Verdict:
+    async def ask(self, question: Question, /, group: str = "", **texts: str) -> Verdict:
         """`texts` are the question's parts. Each call is a fresh context, with no system prompt."""
         if isinstance(self.model, LabelModel):
             return await _by_probabilities(self.model, question, texts, group)
