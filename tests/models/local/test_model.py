@@ -13,7 +13,7 @@ from tests.support.reference import Reference, with_local
 from tests.support.tiny import CHATML, build_tiny
 from unflatter.chat import LabelModel, Sampling, assistant, user
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local import LocalModel, generation, loading
+from unflatter.models.local import LocalModel, cache, generation, loading
 from unflatter.models.local.tree_engine import TreeEngine
 from unflatter.models.spec import ModelSpec
 
@@ -193,7 +193,7 @@ def test_the_cache_fills_its_budget_and_no_more(tree, monkeypatch):
         return many, await model([user("~" * 150)], Sampling(8))
 
     many, too_long = with_local(tree, work, cache_gib=2**15 / 2**30)
-    assert [engine._cache.nbytes for engine in engines] == [2**15]
+    assert [sum(layer.nbytes for layer in engine._cache.layers) for engine in engines] == [2**15]
     assert all(reply.completion_tokens for reply in many)
     assert too_long.status == "error"
     assert "--cache-gib" in too_long.detail
@@ -205,8 +205,8 @@ def test_the_default_budget_is_two_gib_or_one_window_within_free_memory(tree, mo
     capacities = []
     for window, free_gib in [(256, 64), (2**15, 64), (2**15, 4)]:
         model.config.max_position_embeddings = window
-        monkeypatch.setattr(loading, "free_memory", lambda _, gib=free_gib: gib * 2**30)
-        capacities.append(loading.cache_capacity(model, None) * 2**18 / 2**30)
+        monkeypatch.setattr(cache, "free_memory", lambda _, gib=free_gib: gib * 2**30)
+        capacities.append(cache.cache_capacity(model, None) * 2**18 / 2**30)
     assert capacities == [2, 8, 3]
 
 

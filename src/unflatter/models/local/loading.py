@@ -1,14 +1,12 @@
 """Reading a model's configuration and loading its weights, with a clear error early if it cannot work."""
 
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
@@ -19,8 +17,10 @@ from transformers import (
 )
 from transformers.utils.logging import set_tqdm_hook
 
-from unflatter.errors import ModelError, require
+from unflatter.errors import ModelError
+from unflatter.models.local.adapters import Adapter
 from unflatter.models.local.hardware import GIB, Hardware, free_memory
+from unflatter.models.local.lock import LOADING
 from unflatter.models.local.source import ModelSource
 
 # Listed rather than guessed: an unknown model may mix tokens outside attention, and would then give
@@ -40,9 +40,6 @@ TREE_ARCHITECTURES = (
     "smollm3",
 )
 _FIXED_ROPE = ("default", "linear", "llama3", "proportional", "yarn")
-
-DEFAULT_CACHE = 2 * GIB
-_MAX_CACHE_TOKENS = 2**20  # bounds the tree itself, where a token's keys and values are tiny
 
 
 def fits_tree_engine(config: Any) -> bool:
@@ -65,19 +62,9 @@ def context_window(config: Any) -> int:
     return int(getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize)
 
 
-def cache_shapes(config: Any) -> list[tuple[int, int]]:
-    """For each layer, its key heads and the features of a head. Gemma 4's layers differ in both."""
-    shapes = []
-    for layer in config.get_text_config().per_layer_config:
-        heads = getattr(layer, "num_attention_heads", 1)
-        width = getattr(layer, "head_dim", None) or layer.hidden_size // heads
-        shapes.append((getattr(layer, "num_key_value_heads", None) or heads, width))
-    return shapes
-
-
 def load_part(auto_class: Any, source: ModelSource, kind: str = "a chat model", **options: Any) -> Any:
     """`from_pretrained` at the source's revision, running none of its code. `kind` is for the error."""
-    with _explained(source, kind):
+    with LOADING, explained(source, kind):
         return auto_class.from_pretrained(
             source.name, revision=source.commit, trust_remote_code=False, **options
         )
@@ -103,30 +90,36 @@ def load_tokenizer(source: ModelSource) -> Any:
 
 
 def load_model(source: ModelSource, hardware: Hardware, quantization: Any = None) -> Any:
-    """An adapter comes merged into its base model. `quantization` is a transformers configuration."""
-    if source.base:
-        require("train", "peft")
-        base = load_model(source.base, hardware)
-        with _explained(source):
-            return _merge_adapter(base, source.name).eval().requires_grad_(False)
-    with _explained(source):
+    """A model that can be trained or saved. An adapter comes merged into its base model.
+
+    `quantization` is a transformers configuration.
+    """
+    with LOADING, explained(source):
+        if source.base:
+            adapter = Adapter(load_model(source.base, hardware), source.name)
+            for module in adapter.model.modules():
+                adapter.merge_into(module)
+            return adapter.model
         config = load_config(source)
-        if quantization is None:
-            _check_memory(source, config, hardware)
-        # The default attention kernel ignores a soft cap.
-        capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+        # A quantised model's size does not follow from its number of parameters.
+        if quantization is None and not getattr(config, "quantization_config", None):
+            check_memory(source, outline(config).num_parameters() * hardware.torch_dtype.itemsize, hardware)
         model, missing = load_weights(
             _auto_class(config),
             source,
             "a chat model",
             dtype=hardware.torch_dtype,
-            attn_implementation="eager" if capped else None,
+            attn_implementation=attention_kernel(config),
             device_map=None if hardware.device.type == "cpu" else hardware.device,
             **({"quantization_config": quantization} if quantization else {}),
         )
-    if missing:
-        raise ModelError(f"{source.name} lacks weights that a chat model needs, such as {missing[0]}.")
+    check_complete(source, missing)
     return model
+
+
+def attention_kernel(config: Any) -> str | None:
+    """None is transformers' default, which ignores a soft cap."""
+    return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
 
 
 def load_encoder(source: ModelSource, auto_class: Any, kind: str) -> tuple[Any, Any, list[str]]:
@@ -142,7 +135,7 @@ def load_config(source: ModelSource) -> Any:
 
 def outline(config: Any) -> Any:
     """The model's modules and sizes, with no memory behind them."""
-    with torch.device("meta"):
+    with LOADING, torch.device("meta"):
         return _auto_class(config).from_config(config, trust_remote_code=False)
 
 
@@ -150,22 +143,6 @@ def _auto_class(config: Any) -> Any:
     """Some chat models, such as Mistral 3, come only together with a vision tower."""
     with_vision = type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and hasattr(config, "vision_config")
     return AutoModelForImageTextToText if with_vision else AutoModelForCausalLM
-
-
-def cache_capacity(model: Any, cache_gib: float | None) -> int:
-    """How many tokens' keys and values to keep."""
-    features = sum(key_heads * width for key_heads, width in cache_shapes(model.config))
-    token_bytes: int = 2 * features * model.dtype.itemsize
-    free = free_memory(model.device)
-    if cache_gib is None:
-        wanted = max(DEFAULT_CACHE, context_window(model.config) * token_bytes)
-        budget = min(wanted, free * 3 // 4)  # the rest is for activations
-    elif (budget := int(cache_gib * GIB)) > free:
-        raise ModelError(
-            f"A cache of {cache_gib:g} GiB does not fit in the {free / GIB:.1f} GiB that the weights leave "
-            "free. Lower --cache-gib."
-        )
-    return min(budget // token_bytes, _MAX_CACHE_TOKENS)
 
 
 def load_generation_config(source: ModelSource) -> Any:
@@ -182,12 +159,14 @@ def stop_tokens(generation_config: Any, tokenizer: Any) -> frozenset[int]:
     return frozenset(token for token in tokens if token is not None)
 
 
-def _check_memory(source: ModelSource, config: Any, hardware: Hardware) -> None:
-    if getattr(config, "quantization_config", None):
-        return  # its size does not follow from its number of parameters
-    needed = outline(config).num_parameters() * hardware.torch_dtype.itemsize
+def check_complete(source: ModelSource, missing: list[str]) -> None:
+    if missing:
+        raise ModelError(f"{source.name} lacks weights that a chat model needs, such as {missing[0]}.")
+
+
+def check_memory(source: ModelSource, needed: int, hardware: Hardware) -> None:
     if needed > (free := free_memory(hardware.device)):
-        halve = ", try --dtype bfloat16 (half the size)" if hardware.torch_dtype.itemsize == 4 else ""
+        halve = ", try --dtype bfloat16 (half the size)" if hardware.dtype == "float32" else ""
         raise ModelError(
             f"{source.name} needs {needed / GIB:.1f} GiB to load in {hardware.dtype}, but "
             f"{hardware.device} has {free / GIB:.1f} GiB free. Free some{halve} or use a smaller model."
@@ -197,15 +176,16 @@ def _check_memory(source: ModelSource, config: Any, hardware: Hardware) -> None:
 @contextmanager
 def no_loading_bar() -> Iterator[None]:
     """Hide transformers' loading bar, which would garble our progress display. Downloads keep theirs."""
-    previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        set_tqdm_hook(previous)
+    with LOADING:
+        previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+        try:
+            yield
+        finally:
+            set_tqdm_hook(previous)
 
 
 @contextmanager
-def _explained(source: ModelSource, kind: str = "a chat model") -> Iterator[None]:
+def explained(source: ModelSource, kind: str = "a chat model") -> Iterator[None]:
     try:
         yield
     except ModelError:
@@ -213,34 +193,3 @@ def _explained(source: ModelSource, kind: str = "a chat model") -> Iterator[None
     except Exception as error:  # each file format has errors of its own
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(f"{source.name} could not be loaded as {kind}: {cause}") from error
-
-
-def _merge_adapter(base: Any, folder: str) -> Any:
-    """Add a LoRA adapter to `base`, in place. Only one layer at a time is held in float32."""
-    from peft import PeftModel
-    from peft.tuners.lora import LoraLayer
-
-    with warnings.catch_warnings():
-        # PEFT only warns, and would leave those layers as they were.
-        warnings.filterwarnings("error", message=".*missing adapter keys")
-        adapted: Any = PeftModel.from_pretrained(base, folder, torch_device=str(base.device))
-    dtype, noise = base.dtype, torch.Generator(base.device).manual_seed(0)
-    for layer in adapted.modules():
-        if isinstance(layer, LoraLayer):
-            target = layer.get_base_layer().float()
-            layer.merge(safe_merge=True)
-            for weight in target.parameters():
-                weight.data = _rounded_at_random(weight.data, dtype, noise)
-    return adapted.unload()
-
-
-def _rounded_at_random(weight: Tensor, dtype: torch.dtype, noise: torch.Generator) -> Tensor:
-    """`weight` in `dtype`, rounded up or down at random so that it is right on average.
-
-    Much of an adapter is under half a step of a 16-bit weight, so the nearest value would be the old one.
-    """
-    if weight.dtype == dtype:
-        return weight
-    step = torch.finfo(dtype).eps * weight.abs().log2().floor().exp2()
-    dither = torch.rand(weight.shape, generator=noise, device=weight.device) - 0.5
-    return (weight + dither * step).to(dtype)

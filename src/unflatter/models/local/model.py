@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from unflatter.chat import Message, Reply, Sampling, Show
 from unflatter.errors import InputError, ModelError, UnflatterError
+from unflatter.models.local.lock import LOADING
 from unflatter.models.local.source import ModelSource, find_chat_source
 from unflatter.models.spec import ModelSpec
 
@@ -89,11 +90,12 @@ class LocalModel:
         return await asyncio.wrap_future(self._worker.submit(start))
 
     def _load(self, checkpoint: Callable[[], None]) -> "Responder":
-        from unflatter.models.local.responder import Responder
+        source, hardware = self._source, self._hardware
+        with LOADING:
+            from unflatter.models.local.responder import Responder
 
-        return Responder(
-            self._source, self._hardware, self._template_arguments, self._spec.cache_gib, checkpoint
-        )
+            checkpoint()  # it may have been closed while another model loaded
+            return Responder(source, hardware, self._template_arguments, self._spec.cache_gib, checkpoint)
 
     @cached_property
     def _source(self) -> ModelSource:

@@ -1,6 +1,7 @@
 """Faster linear layers for inference on a CPU: weights laid out once in the order that oneDNN reads them."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from unflatter.models.local.hardware import release_memory
 
 _TYPICAL_ROWS = 128  # oneDNN picks a layout for this many rows; any number works with it
 _MIXED_CHANNELS = 32
+_PIECE = 2**18  # weights that are held in float32 at a time; they fit in a core's cache
 
 
 class PackedLinear(nn.Module):
@@ -51,10 +53,13 @@ class Int8Linear(nn.Module):
         # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights would overflow.
         levels = 127 if features.get("avx512_vnni") or features.get("avx_vnni") else 63
         self.rotation = _hadamard(math.gcd(weight.shape[1], _MIXED_CHANNELS))
-        weight = self._rotated(weight)
-        scales = _row_scales(weight, levels)
-        self.packed = torch.ops.onednn.qlinear_prepack(weight.div_(scales).round_().to(torch.int8), None)
-        self.scales = scales.flatten()
+        rounded = torch.empty(weight.shape, dtype=torch.int8)
+        self.scales = torch.empty(len(weight), dtype=torch.float32)
+        for rows in _pieces(weight):
+            piece = self._rotated(weight[rows].float())
+            scales = _row_scales(piece, levels)
+            rounded[rows], self.scales[rows] = piece.div_(scales).round_(), scales.flatten()
+        self.packed = torch.ops.onednn.qlinear_prepack(rounded, None)
         self.zero_points = torch.zeros(len(weight), dtype=torch.int64)
         self.bias = bias
 
@@ -72,25 +77,74 @@ class Int8Linear(nn.Module):
         return (matrix.reshape(-1, len(self.rotation)) @ self.rotation).view(matrix.shape)
 
 
-def pack_linears(model: nn.Module, *, int8: bool = False) -> None:
+class NarrowEmbedding(nn.Module):
+    """A table that is kept in 16 bits, as it was stored, in a model that computes in float32."""
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table = table  # no parameter, or transformers would take its type for the model's
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.table[tokens].float()
+
+
+class NarrowOutput(NarrowEmbedding):
+    """The output layer that shares that table."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows @ self.table[piece].float().T for piece in _pieces(self.table)], dim=-1)
+
+
+Packed = type[PackedLinear | Int8Linear]
+
+
+def packed_kind(device: torch.device, dtype: torch.dtype, *, int8: bool) -> Packed | None:
+    """What replaces a linear layer, or None where packing does not work."""
+    kind = Int8Linear if int8 else PackedLinear
+    if device.type == "cpu" and _works(kind, dtype):
+        return kind
+    if int8:
+        raise ModelError("This build of PyTorch cannot run int8 here. Choose another number type.")
+    return None
+
+
+def packable(model: nn.Module) -> list[str]:
+    """The linear layers' names. One that shares the embedding's weights stays: packing would copy them."""
+    shared = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+    return [
+        name
+        for name, module in model.named_modules()
+        if type(module) is nn.Linear and id(module.weight) not in shared
+    ]
+
+
+def pack_linears(model: Any, *, int8: bool = False) -> None:
     """Replace the linear layers of `model` in place, one at a time, so that no weight is held twice.
 
     The model can no longer be trained, moved or saved. Where packing does not work, it is left as it is.
     """
-    kind = Int8Linear if int8 else PackedLinear
     first = next(model.parameters())
-    if not first.is_cpu or not _works(kind, first.dtype):
-        if int8:
-            raise ModelError("This build of PyTorch cannot run int8 here. Choose another number type.")
-        return
-    # An output layer that shares the embedding's weights stays: packing it would make a second copy.
-    shared = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
-    for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
-        linear = model.get_submodule(name)
-        assert isinstance(linear, nn.Linear)
-        if id(linear.weight) not in shared:
+    if kind := packed_kind(first.device, first.dtype, int8=int8):
+        for name in packable(model):
+            linear = model.get_submodule(name)
             model.set_submodule(name, kind(linear.weight.detach(), linear.bias))
-    release_memory()
+        release_memory()
+
+
+def narrow_embedding(model: Any) -> None:
+    """Halve a float32 model's embedding, and an output layer that shares it, if that changes no weight."""
+    embedding, output = model.get_input_embeddings(), model.get_output_embeddings()
+    weight = embedding.weight.detach()
+    tied = output.weight is embedding.weight
+    if type(embedding) is not nn.Embedding or (tied and output.bias is not None):
+        return
+    for dtype in (torch.bfloat16, torch.float16):
+        if all(torch.equal(weight[rows].to(dtype).float(), weight[rows]) for rows in _pieces(weight)):
+            table = weight.to(dtype)
+            model.set_input_embeddings(NarrowEmbedding(table))
+            if tied:
+                model.set_output_embeddings(NarrowOutput(table))
+            return
 
 
 def fuse_mlp(mlp: nn.Module) -> nn.Module:
@@ -101,13 +155,18 @@ def fuse_mlp(mlp: nn.Module) -> nn.Module:
     return FusedMLP(*packed) if silu and packed == parts else mlp
 
 
-def _works(kind: type[PackedLinear | Int8Linear], dtype: torch.dtype) -> bool:
+def _works(kind: Packed, dtype: torch.dtype) -> bool:
     # The operators are private to PyTorch, and not built for every processor and number type.
     ones = torch.ones(8, 8, dtype=dtype)
     try:
         return torch.allclose(kind(ones, None)(ones), 8 * ones)
     except (AttributeError, RuntimeError):
         return False
+
+
+def _pieces(matrix: Tensor) -> list[slice]:
+    step = max(1, _PIECE // matrix.shape[1])
+    return [slice(start, start + step) for start in range(0, len(matrix), step)]
 
 
 def _row_scales(matrix: Tensor, levels: int) -> Tensor:

@@ -12,17 +12,11 @@ from torch import nn
 
 from unflatter.chat import Message, Reply, Sampling, Show, ToolCall
 from unflatter.errors import InputError, ModelError
+from unflatter.models.local.cache import GrowingCache, cache_capacity
 from unflatter.models.local.generation import Dictation, Generation, PlainEngine, sampler
 from unflatter.models.local.hardware import Hardware
-from unflatter.models.local.loading import (
-    cache_capacity,
-    context_window,
-    fits_tree_engine,
-    load_model,
-    load_tokenizer,
-    stop_tokens,
-)
-from unflatter.models.local.packing import pack_linears
+from unflatter.models.local.layerwise import load_packed
+from unflatter.models.local.loading import context_window, fits_tree_engine, load_tokenizer, stop_tokens
 from unflatter.models.local.prompts import SAMPLE_CALL, SAMPLE_TOOL, Prompt, Prompter
 from unflatter.models.local.source import ModelSource
 from unflatter.models.local.tool_calls import Tools, UnreadableCall, split_calls, split_calls_as_declared
@@ -66,20 +60,21 @@ class Responder:
         checkpoint: Callable[[], None],
     ) -> None:
         tokenizer = load_tokenizer(source)
-        model = load_model(source, hardware)
+        model = load_packed(source, hardware)
         checkpoint()
         self._tokenizer, self._config = tokenizer, model.config
         self._prompter = Prompter(tokenizer, template_arguments)
         self._stop_tokens = stop_tokens(model.generation_config, tokenizer)
         self._end_of_turn = tokenizer.eos_token_id
         self._window = context_window(model.config)
-        tree = fits_tree_engine(model.config)
-        if tree or hardware.dtype == "int8":  # other architectures may read a layer's weight directly
-            pack_linears(model, int8=hardware.dtype == "int8")
         for layers in model.modules():
             for layer in layers if isinstance(layers, nn.ModuleList) else ():
                 layer.register_forward_pre_hook(lambda *_: checkpoint())
-        self._engine = (TreeEngine if tree else PlainEngine)(model, cache_capacity(model, cache_gib))
+        self._engine = (
+            TreeEngine(model, GrowingCache(model, cache_gib))
+            if fits_tree_engine(model.config)
+            else PlainEngine(model, cache_capacity(model, cache_gib))
+        )
 
     def step(self) -> None:
         with torch.inference_mode():

@@ -26,14 +26,14 @@ class PrefixTree:
 
     def __init__(self, capacity: int) -> None:
         self._first: dict[int, Node] = {}
-        self._capacity = capacity
-        self._used = 0
+        self.capacity = capacity  # it may be raised at any time
+        self.used = 0
         self._idle: OrderedDict[Node, None] = OrderedDict()  # least recently used first
 
     @property
     def room(self) -> int:
         """How many more nodes can be held."""
-        return self._capacity - self._used + len(self._idle)
+        return self.capacity - self.used + len(self._idle)
 
     def follow(self, path: list[Node], tokens: Sequence[int]) -> None:
         """Extend `path` along `tokens`, as far as the tree already has them."""
@@ -61,9 +61,9 @@ class PrefixTree:
         return path[-1].children if path else self._first
 
     def _take_slot(self) -> int:
-        if self._used < self._capacity:
-            self._used += 1
-            return self._used - 1
+        if self.used < self.capacity:
+            self.used += 1
+            return self.used - 1
         evicted, _ = self._idle.popitem(last=False)
         del evicted.siblings[evicted.token]
         return evicted.slot
@@ -99,7 +99,7 @@ class Step:
 
 class Scheduler:
     def __init__(self, capacity: int) -> None:
-        self._tree = PrefixTree(capacity)
+        self.tree = PrefixTree(capacity)
         self._running: list[Branch] = []
         self._waiting: list[Branch] = []
         self._ranks: dict[str, int] = {}
@@ -108,10 +108,16 @@ class Scheduler:
         # Older groups go first, so a conversation's next turn runs before its prefix is evicted.
         self._waiting.append(Branch(generation, self._ranks.setdefault(generation.group, len(self._ranks))))
 
+    def demand(self) -> tuple[int, int, int]:
+        """The slots written so far, the most that the calls in hand could take, and the longest call."""
+        branches = [branch for branch in self._running + self._waiting if not branch.generation.done]
+        longest = max((len(branch.generation.tokens) for branch in branches), default=0)
+        return self.tree.used, self.tree.used + sum(branch.slots_needed for branch in branches), longest
+
     def next_step(self) -> Step:
         """The caller must compute the step, because its nodes are in the tree from now on."""
         self._drop_finished()
-        while len(self._running) > 1 and sum(branch.missing for branch in self._running) > self._tree.room:
+        while len(self._running) > 1 and sum(branch.missing for branch in self._running) > self.tree.room:
             self._set_aside(self._running.pop())
         step = Step()
         for branch in self._running:
@@ -125,32 +131,32 @@ class Scheduler:
     def _drop_finished(self) -> None:
         for branch in self._running:
             if branch.generation.done:
-                self._tree.release(branch.path)
+                self.tree.release(branch.path)
         self._running = [branch for branch in self._running if not branch.generation.done]
         self._waiting = [branch for branch in self._waiting if not branch.generation.done]
 
     def _set_aside(self, branch: Branch) -> None:
         """Make room for the others. The generation keeps its tokens, and recomputes any that get evicted."""
-        self._tree.release(branch.path)
+        self.tree.release(branch.path)
         self._waiting.insert(0, branch)
 
     def _admit(self, branch: Branch) -> bool:
-        self._tree.follow(branch.path, branch.generation.tokens)
+        self.tree.follow(branch.path, branch.generation.tokens)
         if (
             not self._running
-            or branch.slots_needed + sum(b.slots_needed for b in self._running) <= self._tree.room
+            or branch.slots_needed + sum(b.slots_needed for b in self._running) <= self.tree.room
         ):
             return True
-        self._tree.release(branch.path)
+        self.tree.release(branch.path)
         return False
 
     def _schedule(self, branch: Branch, step: Step) -> None:
         generation, path = branch.generation, branch.path
         # This also follows nodes that other generations added to this very step.
-        self._tree.follow(path, generation.tokens)
+        self.tree.follow(path, generation.tokens)
         start = len(path)
         for token in generation.tokens[start : start + max(0, STEP_ROWS - len(step.nodes))]:
-            self._tree.grow(path, token)
+            self.tree.grow(path, token)
         if not branch.missing:
             step.ready.append(branch)
             if path[-1] not in step.nodes:

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from unflatter.models.local.cache import GrowingCache
 from unflatter.models.local.generation import Generation, finite_logits
-from unflatter.models.local.loading import cache_shapes
 from unflatter.models.local.packing import fuse_mlp
 from unflatter.models.local.scheduler import Node, Scheduler, Step
 
@@ -80,9 +80,9 @@ def plan_blocks(spans: Sequence[tuple[list[Node], int]], device: torch.device) -
 
 
 class TreeAttention:
-    """The attention of one forward pass. `cache` is (layer, key or value, head, slot, feature)."""
+    """The attention of one forward pass. For each layer, `cache` is (key or value, head, slot, feature)."""
 
-    def __init__(self, blocks: Sequence[Block], cache: Tensor, queries_per_key: int) -> None:
+    def __init__(self, blocks: Sequence[Block], cache: Sequence[Tensor], queries_per_key: int) -> None:
         self._cache = cache
         self._new_slots = self._slots([node for block in blocks for node in block.rows])
         self._sizes = [len(block.rows) * queries_per_key for block in blocks]
@@ -104,11 +104,11 @@ class TreeAttention:
         return torch.cat(results, 2).view(key_heads, rows, -1).transpose(0, 1).reshape(1, rows, -1, width)
 
     def _slots(self, nodes: Sequence[Node]) -> Tensor:
-        return torch.from_numpy(np.array([node.slot for node in nodes])).to(self._cache.device)
+        return torch.from_numpy(np.array([node.slot for node in nodes])).to(self._cache[0].device)
 
     def _mask(self, block: Block, queries_per_key: int) -> Tensor:
-        visible = torch.from_numpy(block.visible()).to(self._cache.device)
-        mask = torch.where(visible, 0.0, -torch.inf).to(self._cache.dtype)
+        visible = torch.from_numpy(block.visible()).to(self._cache[0].device)
+        mask = torch.where(visible, 0.0, -torch.inf).to(self._cache[0].dtype)
         return mask.repeat_interleave(queries_per_key, dim=0)
 
 
@@ -134,17 +134,14 @@ AttentionInterface.register("unflatter_tree", tree_attention_forward)
 class TreeEngine:
     """Does the same job as PlainEngine. It takes over `model`, which no longer works outside it."""
 
-    def __init__(self, model: Any, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, model: Any, cache: GrowingCache) -> None:
+        self.capacity = cache.capacity
         self._model = model
-        self._scheduler = Scheduler(capacity)
-        shapes = cache_shapes(model.config)
-        layers, (key_heads, width) = len(shapes), shapes[0]  # alike in every architecture that it runs
-        self._queries_per_key = model.config.num_attention_heads // key_heads
-        # On a CPU, a page of this takes memory only once it is written.
-        self._cache = torch.empty(
-            layers, 2, key_heads, capacity, width, dtype=model.dtype, device=model.device
-        )
+        self._cache = cache
+        self._device = cache.layers[0].device
+        self._scheduler = Scheduler(cache.size)
+        # The layers are alike in every architecture that it runs.
+        self._queries_per_key = model.config.num_attention_heads // cache.layers[0].shape[1]
         for layer in model.base_model.layers:
             layer.mlp = fuse_mlp(layer.mlp)
         last_layer = model.base_model.layers[-1]
@@ -155,6 +152,8 @@ class TreeEngine:
         self._scheduler.add(generation)
 
     def step(self) -> None:
+        self._cache.grow(*self._scheduler.demand())
+        self._scheduler.tree.capacity = self._cache.size
         step = self._scheduler.next_step()
         if step.spans:
             for branch, logits in zip(step.ready, self._forward(step), strict=True):
@@ -162,7 +161,7 @@ class TreeEngine:
 
     def _forward(self, step: Step) -> list[Tensor]:
         """The next token's logits for each branch that is ready."""
-        blocks = plan_blocks(step.spans, self._cache.device)
+        blocks = plan_blocks(step.spans, self._device)
         nodes = [node for block in blocks for node in block.rows]
         tips = {branch.path[-1] for branch in step.ready}
         wanted = {node: row for row, node in enumerate(nodes) if node in tips}
@@ -173,13 +172,13 @@ class TreeEngine:
             position_ids=self._tensor([position for block in blocks for position in block.positions])[None],
             use_cache=False,
             logits_to_keep=self._last_mlp.rows,
-            tree_attention=TreeAttention(blocks, self._cache, self._queries_per_key),
+            tree_attention=TreeAttention(blocks, self._cache.layers, self._queries_per_key),
         ).logits[0]
         by_tip = dict(zip(wanted, finite_logits(logits), strict=False))
         return [by_tip[branch.path[-1]] for branch in step.ready]
 
     def _tensor(self, values: list[int]) -> Tensor:
-        return torch.tensor(values, device=self._cache.device)
+        return torch.tensor(values, device=self._device)
 
 
 class _LastMLP(nn.Module):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflatter.errors import ModelError, require
+from unflatter.models.local.lock import LOADING
 from unflatter.models.local.source import ModelSource, find_source
 from unflatter.seeds import digest
 
@@ -109,9 +110,10 @@ class Embedder:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         source = self._source
-        from transformers import AutoModel
+        with LOADING:
+            from transformers import AutoModel
 
-        from unflatter.models.local.loading import load_encoder
+            from unflatter.models.local.loading import load_encoder
 
         tokenizer, model, missing = load_encoder(source, AutoModel, "an embedder")
         untrained = any("pooler" not in key for key in missing)  # the pooler is not used
