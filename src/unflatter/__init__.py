@@ -6,6 +6,7 @@ from unflatter.catalogue import COMMANDS, load
 from unflatter.errors import InputError, ModelError, UnflatterError
 
 if TYPE_CHECKING:
+    from unflatter.casework.command import cases
     from unflatter.checking.run import check
     from unflatter.checking.scorecard import Scorecard
     from unflatter.comparing.run import Comparison, compare
@@ -38,6 +39,7 @@ __all__ = [
     "Table",
     "UnflatterError",
     "audit",
+    "cases",
     "check",
     "compare",
     "context",

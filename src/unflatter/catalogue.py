@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 COMMANDS = {
+    "cases": ("casework.command:cases", "Write pressure cases from your prompt, policy and tools."),
     "check": ("checking.run:check", "Get one scorecard, and gate a change against a baseline."),
     "flipflop": (
         "experiments.flipflop.run:flipflop",
