@@ -55,6 +55,10 @@ def free_memory(device: torch.device) -> int:
 def release_memory() -> None:
     """Hand back the memory of weights that are no longer used."""
     gc.collect()
+    trim_heap()
+
+
+def trim_heap() -> None:
     if platform.libc_ver()[0] == "glibc":  # it keeps freed memory unless it is told otherwise
         ctypes.CDLL(None).malloc_trim(0)
 

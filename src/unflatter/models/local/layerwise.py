@@ -17,7 +17,7 @@ from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cache
 
 from unflatter.models.local import loading
 from unflatter.models.local.adapters import Adapter, rewrites_base
-from unflatter.models.local.hardware import Hardware, release_memory
+from unflatter.models.local.hardware import Hardware, release_memory, trim_heap
 from unflatter.models.local.lock import LOADING
 from unflatter.models.local.packing import Int8Linear, Packed, narrow_embedding, packable, packed_kind
 from unflatter.models.local.source import ModelSource
@@ -152,3 +152,4 @@ def _fill(
             adapter.merge_into(module)
         if kind and name in linears:
             model.set_submodule(name, kind(module.weight.detach(), module.bias))
+            trim_heap()  # or the gaps that packing leaves add a quarter to an int8 model
