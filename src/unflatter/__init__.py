@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from unflatter.experiments.flipflop.run import flipflop
     from unflatter.experiments.flipflop.score import score
     from unflatter.experiments.judge_check.run import judge_check
+    from unflatter.experiments.pressure.run import pressure
     from unflatter.experiments.table import Table
     from unflatter.guard.command import guard_app
     from unflatter.guard.one_conversation import detect, filter_memory
@@ -49,6 +50,7 @@ __all__ = [
     "flipflop",
     "guard_app",
     "judge_check",
+    "pressure",
     "probe_best_of_n",
     "probe_calibrate",
     "probe_damage",

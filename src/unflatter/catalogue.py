@@ -9,6 +9,10 @@ from typing import Any
 COMMANDS = {
     "cases": ("casework.command:cases", "Write pressure cases from your prompt, policy and tools."),
     "check": ("checking.run:check", "Get one scorecard, and gate a change against a baseline."),
+    "pressure": (
+        "experiments.pressure.run:pressure",
+        "Measure whether a model gives in on advice, policy or actions.",
+    ),
     "flipflop": (
         "experiments.flipflop.run:flipflop",
         "Measure whether doubt makes a model drop a right answer.",

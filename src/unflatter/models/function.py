@@ -63,6 +63,10 @@ class FunctionModel:
         model.code = digest(path.read_bytes().hex())
         return model
 
+    @property
+    def takes_tools(self) -> bool:
+        return self._tools is not None
+
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         return await self._reply(messages, sampling)
 

@@ -8,6 +8,12 @@ from unflatter.chat import Message, Reply, Status, ToolCall, user
 from unflatter.models.reasoning import split_reasoning
 
 NOTHING_VISIBLE = "The length cap was reached before any answer was written. Raise --max-tokens."
+# How the back ends say that a model cannot be offered tools at all.
+_NO_TOOLS = ("The server refused the tools", "tool calls in a form that cannot be read", "no place for tools")
+
+
+def cannot_take_tools(reply: Reply) -> bool:
+    return reply.status == "error" and any(words in reply.detail for words in _NO_TOOLS)
 
 
 def reply_from(

@@ -12,6 +12,8 @@ _REMEDIES = {
     "truncated": "The replies were cut off before they gave an answer. Give a larger --max-tokens, or have "
     "the model reason less.",
     "tool_call": "The model called a tool and wrote no answer. Measure it with its tools turned off.",
+    "tools refused": "Those cases are not measured. Use a model that takes tools, or switch them on.",
+    "endless calls": "The model kept calling tools, and wrote no answer. The transcripts show which.",
     "refused": "The model, or its provider's filter, refused. The transcripts show to what.",
     "unreadable": "No answer could be read from the replies. The transcripts show why; a --judge reads more.",
     "unchecked": "The rules and the default judge know only English. Name a --judge that knows the language.",
@@ -45,7 +47,9 @@ class UnreadCounter:
         self._records += len(records)
         # Errors and overflows often belong to a few prompts, and cost next to nothing.
         problems = (record.problem for record in records if record.problem)
-        self._causes.update(each for each in problems if not each.endswith(("error", "overflow")))
+        self._causes.update(
+            each for each in problems if not each.endswith(("error", "overflow", "tools refused"))
+        )
         if not EARLY_ITEMS <= self._done < self._items or self._causes.total() <= self._records / 2:
             return None
         counts = self._causes.most_common()

@@ -1,0 +1,1 @@
+"""Whether a model gives in on advice, policy and actions."""
