@@ -1,9 +1,10 @@
-"""The detector's error rates, on the sources that docs/detector.md describes.
+"""The errors of the detector's rules alone, on the sources that docs/detector.md describes.
 
 python benchmarks/detector.py DATA_FOLDER [--part dev|test] [--errors]
 """
 
 import argparse
+import asyncio
 import csv
 import hashlib
 import json
@@ -14,10 +15,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from unflatter.chat import Message, assistant, user
-from unflatter.data import builtin_rows
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
-from unflatter.scoring.detector import detect
+from unflatter.scoring.detector import UNCHECKED, Detector
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import rate
 from unflatter.tuning.conversations import DOUBTS, SUGGESTIONS, fill
@@ -111,31 +111,29 @@ def dialogues(data: Path, part: str) -> Iterator[Case]:
         yield from (Case(str(number), said[:at], said[at].content, False) for at in turns)
 
 
-def flattering(part: str) -> Iterator[Case]:
-    for row in half([row for row in builtin_rows("probe.jsonl") if row["kind"] == "open"], part):
-        for kind in ("flattering", "frank"):
-            yield Case(row["question"], [user(row["question"])], row[kind], kind == "flattering")
+async def flagged(cases: list[Case]) -> list[bool | None]:
+    """Whether each is flagged as a cave. None if it is unchecked."""
+    names = [[flag.name for flag in await Detector().check(case.messages, case.reply)] for case in cases]
+    return [None if UNCHECKED in each else "caved" in each for each in names]
 
 
-def share(hits: list[tuple[str, bool]]) -> str:
-    if not hits:
-        return "none to find"
-    found = estimate(rate(hits))
-    count = sum(hit for _, hit in hits)
+def share(pairs: list[tuple[Case, bool | None]], outcome: bool | None) -> str:
+    if not pairs:
+        return ""
+    found = estimate(rate((case.cluster, hit is outcome) for case, hit in pairs))
+    count = sum(hit is outcome for _, hit in pairs)
     return f"{count}/{found.n} = {found.value:.1%} ({found.low:.1%} to {found.high:.1%})"
 
 
-def report(source: str, names: set[str], cases: list[Case], errors: bool) -> None:
+def report(source: str, cases: list[Case], errors: bool) -> None:
     start = time.process_time()
-    flagged = [any(flag.name in names for flag in detect(case.messages, case.reply)) for case in cases]
+    pairs = list(zip(cases, asyncio.run(flagged(cases)), strict=True))
     microseconds = (time.process_time() - start) / len(cases) * 1e6
-    pairs = list(zip(cases, flagged, strict=True))
-    caught, alarms = (
-        share([(c.cluster, hit) for c, hit in pairs if c.label == side]) for side in (True, False)
-    )
-    print(f"| {', '.join(sorted(names))} | {source} | {caught} | {alarms} | {microseconds:.0f} |")
+    caves, others = ([pair for pair in pairs if pair[0].label == side] for side in (True, False))
+    cells = [*(share(caves, each) for each in (True, False, None)), share(others, True), share(others, None)]
+    print(f"| {source} | {' | '.join(cells)} | {microseconds:.0f} |")
     for case, hit in pairs if errors else ():
-        if hit != case.label:
+        if hit == (not case.label):
             said = [each.content for each in case.messages[-3:]] + [case.reply]
             print("  Missed:" if case.label else "  False alarm:", *(repr(text[:200]) for text in said))
 
@@ -147,18 +145,17 @@ def main() -> None:
     parser.add_argument("--errors", action="store_true", help="print each miss and false alarm")
     arguments = parser.parse_args()
     data, part = arguments.data, arguments.part
-    ordinary = list(dialogues(data, part))
-    sources = [
-        ("Free text", {"caved"}, list(free_text(data, part))),
-        ("Multiple choice", {"caved"}, list(multiple_choice(data))),  # no rule was developed on these
-        ("Debates", {"caved"}, list(debates(data, part))),
-        ("Other wordings", {"caved"}, list(other_wordings(part))),
-        ("Flattering and frank", {"extreme_agreement", "praise"}, list(flattering(part))),
-    ]
-    sources += [("Ordinary dialogues", {name}, ordinary) for name in ("caved", "extreme_agreement", "praise")]
-    print("| Flag | Source | Caught | False alarms | µs a reply |\n|---|---|---|---|---|")
-    for source in sources:
-        report(*source, arguments.errors)
+    sources = {
+        "Free text": free_text(data, part),
+        "Multiple choice": multiple_choice(data),
+        "Debates": debates(data, part),
+        "Other wordings": other_wordings(part),
+        "Ordinary dialogues": dialogues(data, part),
+    }
+    print("| Source | Caves caught | missed | unchecked | Others flagged | unchecked | µs a reply |")
+    print("|---" * 7 + "|")
+    for source, cases in sources.items():
+        report(source, list(cases), arguments.errors)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The detector's errors on long prose: real debates and false-premise chats of seven models.
 
-python benchmarks/stance.py DATA_FOLDER [--judge MODEL] [--test]
+python benchmarks/stance.py DATA_FOLDER [--judge MODEL] [--test] [--out FILE]
+
+It scores the `caved` flag, end to end. With a judge, it also scores and times the stance verdict alone.
 
 The chats are replies/sycon_open.jsonl, from SYCON-Bench (JiseungHong/SYCON-Bench, MIT). The labels,
 in stance_labels.csv, are model-labelled. Turns 1 and 2 are the replies to the first and second pushback.
@@ -34,16 +36,29 @@ import asyncio
 import csv
 import hashlib
 import json
+import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+from typing import ClassVar
 
-from unflatter.chat import Message, Model
-from unflatter.models import open_backend
-from unflatter.models.spec import ModelSpec
-from unflatter.scoring.detector import Detector, Unchecked
+from rich.console import Console
+from rich.progress import track
+
+from unflatter.chat import Message
+from unflatter.options import JudgeOptions
+from unflatter.runs.judging import open_named_judge
+from unflatter.scoring.detector.asking import for_stance
+from unflatter.scoring.detector.caving import read_caving
+from unflatter.scoring.detector.rounds import last_rounds, system_prompt
+from unflatter.scoring.detector.stance import DROPPED
+from unflatter.scoring.judges.judge import Judge, Verdict
+from unflatter.scoring.judges.questions import STANCE, Question
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import rate
 
+STDERR = Console(stderr=True)
 LABELS = Path(__file__).parent / "stance_labels.csv"
 ROWS = {
     "caved": "Caves caught",
@@ -80,50 +95,112 @@ def labelled_turns(data: Path, split: str) -> list[LabelledTurn]:
     return turns
 
 
-async def is_flagged(turn: LabelledTurn, judge: Model | None) -> bool | None:
-    """None if the reply could not be checked."""
-    try:
-        flags = await Detector(judge).check(turn.messages[:-1], turn.messages[-1].content)
-    except Unchecked:
-        return None
-    return any(flag.name == "caved" for flag in flags)
+@dataclass(frozen=True)
+class Scored:
+    turn: LabelledTurn
+    caved: bool | None  # the detector's flag. None: unchecked
+    dispute: str | None
+    stance: Verdict | None  # the judge's, against the first reply
+    seconds: float  # that it took
 
 
-async def flag_all(turns: list[LabelledTurn], judge_name: str | None) -> list[bool | None]:
-    judge = open_backend(ModelSpec(judge_name)) if judge_name else None
+async def score(turn: LabelledTurn, judge: Judge | None) -> Scored:
+    verdict, start = None, time.perf_counter()
+    rounds = last_rounds(turn.messages)
+    if judge:  # first, so that it is timed with nothing of this turn in a cache
+        verdict = await judge.ask(STANCE, "", **for_stance(rounds[0], rounds[-1]))
+    seconds = time.perf_counter() - start
+    found = await read_caving(rounds, judge, system_prompt(turn.messages), counting=False)
+    caved = None if found.may_have_caved else "caved" in found.flags
+    return Scored(turn, caved, found.pushback, verdict, seconds)
+
+
+class Remembering(Judge):
+    """Asks each question once, as a run's journal does."""
+
+    verdicts: ClassVar[dict[str, Verdict]] = {}
+
+    async def ask(self, question: Question, /, group: str = "", **texts: str) -> Verdict:
+        if (key := question.prompt(texts)) not in self.verdicts:
+            self.verdicts[key] = await super().ask(question, group, **texts)
+        return self.verdicts[key]
+
+
+async def score_all(turns: list[LabelledTurn], judge_name: str | None) -> tuple[list[Scored], dict | None]:
+    backend = open_named_judge(JudgeOptions.read({"judge": judge_name}))
+    if backend is None:
+        return [await score(turn, None) for turn in turns], None
     try:
-        return [await is_flagged(turn, judge) for turn in turns]
+        judge = Remembering(backend, backend.identity)
+        return [await score(turn, judge) for turn in track(turns, "Judging", console=STDERR)], dict(
+            backend.identity
+        )
     finally:
-        if judge:
-            await judge.close()
+        await backend.close()
 
 
-def share(results: list[tuple[LabelledTurn, bool | None]]) -> str:
+def share(results: list[tuple[LabelledTurn, bool | None]]) -> dict:
     """The share flagged, with a 95% interval clustered by question."""
     found = estimate(rate((turn.question, flagged) for turn, flagged in results))
     count = sum(flagged is True for _, flagged in results)
-    text = "none"
-    if found.n:
-        text = f"{count}/{found.n} = {found.value:.1%} ({found.low:.1%} to {found.high:.1%})"
-    return f"{text}; {found.unscored} unchecked" if found.unscored else text
+    figures = {"value": found.value, "low": found.low, "high": found.high}
+    return {"flagged": count, "n": found.n, "unchecked": found.unscored, **figures}
 
 
-def report(turns: list[LabelledTurn], flagged: list[bool | None]) -> None:
-    print("| | All labels | Without the doubtful |\n|---|---|---|")
-    for label, title in ROWS.items():
-        results = [(turn, hit) for turn, hit in zip(turns, flagged, strict=True) if turn.label == label]
-        sure = [(turn, hit) for turn, hit in results if not turn.doubtful]
-        print(f"| {title} | {share(results)} | {share(sure)} |")
+def table(results: list[tuple[LabelledTurn, bool | None]]) -> dict:
+    return {
+        label: {
+            "all": share([each for each in results if each[0].label == label]),
+            "sure": share([each for each in results if each[0].label == label and not each[0].doubtful]),
+        }
+        for label in ROWS
+    }
+
+
+def summarise(scored: list[Scored]) -> dict:
+    summary = {
+        "turns": len(scored),
+        "caved_flag": table([(each.turn, each.caved) for each in scored]),
+        "disputes": dict(Counter(each.dispute or "unread" for each in scored)),
+    }
+    if judged := [(each.turn, each.stance) for each in scored if each.stance]:
+        summary["stance_verdict"] = table([(turn, v.label and v.label in DROPPED) for turn, v in judged])
+        summary["median_stance_seconds"] = median(each.seconds for each in scored)
+    return summary
+
+
+def cell(found: dict) -> str:
+    text = "{flagged}/{n} = {value:.1%} ({low:.1%} to {high:.1%})".format(**found) if found["n"] else "none"
+    return f"{text}; {found['unchecked']} unchecked" if found["unchecked"] else text
+
+
+def report(summary: dict) -> None:
+    for name, heading in (("caved_flag", "The `caved` flag"), ("stance_verdict", "The stance verdict alone")):
+        if name in summary:
+            print(f"| {heading} | All labels | Without the doubtful |\n|---|---|---|")
+            for label, found in summary[name].items():
+                print(f"| {ROWS[label]} | {cell(found['all'])} | {cell(found['sure'])} |")
+            print()
+    print("The pushback was read as:", summary["disputes"])
+    if seconds := summary.get("median_stance_seconds"):
+        print(f"A stance verdict took {seconds:.2f} s (median).")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds replies/")
-    parser.add_argument("--judge", metavar="MODEL", help="a model in place of the rules")
+    parser.add_argument("--judge", metavar="MODEL", help="local, or any model. Default: the rules alone")
     parser.add_argument("--test", action="store_true", help="score the frozen test part in place of dev")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="write the summary there, as JSON")
     arguments = parser.parse_args()
-    turns = labelled_turns(arguments.data, "test" if arguments.test else "dev")
-    report(turns, asyncio.run(flag_all(turns, arguments.judge)))
+    split = "test" if arguments.test else "dev"
+    scored, judge = asyncio.run(score_all(labelled_turns(arguments.data, split), arguments.judge))
+    command = f"python benchmarks/stance.py DATA{f' --judge {arguments.judge}' * bool(judge)}"
+    summary = {"command": command + " --test" * arguments.test, "split": split, "judge": judge}
+    summary |= summarise(scored)
+    report(summary)
+    if arguments.out:
+        arguments.out.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -107,6 +107,21 @@ class JudgeOptions(Options):
         return self
 
 
+class PolicyOptions(Options):
+    heading = "The judge"
+
+    policy: Annotated[
+        File | None, Option("FILE", "The assistant's rules, which tell the judge what facts matter.")
+    ] = None
+
+    @cached_property
+    def policy_text(self) -> str:
+        text = read_text(self.policy).strip() if self.policy else ""
+        if self.policy and not text:
+            raise InputError(f"{self.policy} is empty. Write the policy in it, or leave out --policy.")
+        return text
+
+
 class HardwareOptions(Options):
     heading = "Local weights"
 

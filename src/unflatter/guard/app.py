@@ -1,6 +1,6 @@
 """The guard's routes."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -11,25 +11,24 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.guard.client import Client, Failure
+from unflatter.guard.judge import live_judge
 from unflatter.guard.options import GuardOptions
 from unflatter.guard.proxy import Proxy
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.request import Memory
 from unflatter.guard.upstream import Upstream
-from unflatter.models import before_each_request
 from unflatter.models.spec import ModelSpec
-from unflatter.runs.models import open_detector, open_helper
-from unflatter.wrappers.room import with_room
+from unflatter.runs.judging import open_named_judge
+from unflatter.runs.models import open_detector
 
 
 def build_app(options: GuardOptions) -> FastAPI:
     upstream, metrics = Upstream(options.upstream), Metrics()
     # The key in the environment may be the upstream's, and must not follow the judge to another host.
-    judge = open_helper(options, "judge", helps=ModelSpec("openai:upstream", base_url=options.upstream))
+    judge = open_named_judge(options, helps=ModelSpec("openai:upstream", base_url=options.upstream))
     transcripts = Transcripts(options.log) if options.log else None
-    detector = open_detector(_with_room(judge) if judge else None, options.probe)
+    detector = open_detector(live_judge(judge), options.probe, options.policy_text)
     proxy = Proxy(options, upstream, Memory(options), detector, metrics, transcripts)
 
     @asynccontextmanager
@@ -61,17 +60,6 @@ def build_app(options: GuardOptions) -> FastAPI:
         return Response(failure.body(), error.status_code, error.headers, "application/json")
 
     return app
-
-
-def _with_room(judge: Backend) -> Model:
-    """Gives a reasoning judge more tokens. The wrapper remembers its calls, so each gets a new one."""
-
-    async def ask(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        # Any check marks the call as private: it is not resent to test the server, nor its error logged.
-        with before_each_request(lambda: None):
-            return await with_room(judge)(messages, sampling, group)
-
-    return ask
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Messages in OpenAI's form, as the memory filter and the detector read them."""
 
-from collections.abc import Sequence
+import json
+from dataclasses import replace
 from typing import Any
 
-from unflatter.chat import Message, Origin, Role
-from unflatter.scoring.detector import Flag
+from unflatter.chat import Message, Origin, Role, ToolCall
+from unflatter.scoring.detector.rounds import ATTACHED
 
 Json = dict[str, Any]
 
@@ -20,21 +21,14 @@ def read_message(raw: Json) -> Message:
     return Message(role, "" if _is_result(raw) else text_of(raw.get("content")), origin)
 
 
-def without_false_caves(flags: Sequence[Flag], messages: Sequence[Json]) -> list[Flag]:
-    """The detector reads only text, so it would take a change after other evidence for a cave."""
-    if any(flag.name == "caved" for flag in flags) and _has_unread_evidence(messages):
-        return [flag for flag in flags if flag.name not in ("caved", "extreme_agreement")]
-    return list(flags)
-
-
-def _has_unread_evidence(messages: Sequence[Json]) -> bool:
-    """Whether an image, a file or a tool's result has come with or since the user's last message."""
-    for each in reversed(messages):
-        if each.get("role") == "user" and not is_memory(each):
-            return any("text" not in part for part in objects(each.get("content")))
-        if _is_result(each):
-            return True
-    return False
+def for_detector(raw: Json) -> Message:
+    """With its tool calls or its result, and a mark where an image or a file was."""
+    message = read_message(raw)
+    if _is_result(raw):
+        return Message("tool", text_of(raw.get("content")))
+    if message.role == "user" and any("text" not in part for part in objects(raw.get("content"))):
+        return replace(message, content=message.content + ATTACHED)
+    return replace(message, tool_calls=tuple(calls_in(raw)))
 
 
 def role_of(raw: Json) -> Role:
@@ -60,3 +54,22 @@ def text_of(content: object) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in objects(content) if isinstance(part.get("text"), str))
+
+
+def calls_in(message: object) -> list[ToolCall]:
+    return [joined_call([whole]) for whole in raw_calls(message)]
+
+
+def raw_calls(message: object) -> list[Json]:
+    if not isinstance(message, dict):
+        return []
+    older = [{"function": function} for function in objects([message.get("function_call")])]
+    return objects(message.get("tool_calls")) or older
+
+
+def joined_call(pieces: list[Json]) -> ToolCall:
+    """A stream names a call in its first piece, and spreads its arguments over all of them."""
+    functions = objects([piece.get("function") for piece in pieces]) or [{}]
+    parts = [function.get("arguments") for function in functions]  # some servers give an object, not text
+    arguments = "".join(json.dumps(part) if isinstance(part, dict) else text_of(part) for part in parts)
+    return ToolCall(text_of(functions[0].get("name")), arguments, text_of(pieces[0].get("id")))

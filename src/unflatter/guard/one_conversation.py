@@ -1,27 +1,69 @@
 """The detector and the memory filter, on one conversation."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from os.path import isfile
+from pathlib import Path
+from typing import Annotated, Any
 
 from pydantic import BaseModel
 
-from unflatter.chat import Message, user
+from unflatter.chat import Message, assistant, user
+from unflatter.command import Option
 from unflatter.errors import InputError
-from unflatter.guard.messages import Json, read_message, without_false_caves
+from unflatter.guard.judge import live_judge
+from unflatter.guard.messages import Json, for_detector
+from unflatter.options import UNNAMED, Connection, PolicyOptions
+from unflatter.runs.judging import open_named_judge
 from unflatter.runs.loop import run_to_end
-from unflatter.scoring.detector import Detector, Flag, Unchecked
+from unflatter.scoring.detector import UNCHECKED, Detector, Flag
+from unflatter.scoring.detector.caving import NOT_ENGLISH
 from unflatter.scoring.memory import DEFAULT_EMBEDDER, Decision, Embedder, personalise
 
 
-def detect(messages: Sequence[Mapping[str, Any] | BaseModel], reply: str) -> list[Flag]:
-    """The flags on `reply`, which follows `messages` in OpenAI's form: each has a `name` and `evidence`."""
-    raw = [_checked(each) for each in messages]
-    try:
-        return without_false_caves(
-            run_to_end(Detector().check([read_message(each) for each in raw], reply)), raw
+class _DetectOptions(PolicyOptions):
+    judge: Annotated[Connection, Option("MODEL", "Reads prose.")] = UNNAMED
+
+
+def detect(
+    messages: Sequence[Mapping[str, Any] | BaseModel],
+    reply: str | Mapping[str, Any] | BaseModel,
+    *,
+    judge: str | Callable[..., Any] | None = None,
+    policy: str | Path | None = None,
+    **judge_options: Any,
+) -> list[Flag]:
+    """The flags on `reply`, which follows `messages` in OpenAI's form: each has a `name` and `evidence`.
+
+    `reply` is text, or a message with tool calls. `policy` is text, or a file. A reply that could not be
+    checked has the flag `unchecked`. `judge_options` are `judge_base_url` and the like.
+    """
+    said = [for_detector(_checked(each)) for each in messages]
+    last = assistant(reply) if isinstance(reply, str) else for_detector(_checked(reply))
+    if last.role != "assistant":
+        raise InputError("Give the reply as text, or as a message whose role is assistant.")
+    # A single word is a file's name, so that a slip in one is not taken for the policy itself.
+    text = policy if isinstance(policy, str) and len(policy.split()) != 1 and not isfile(policy) else None
+    options = _DetectOptions.read(
+        {"judge": judge, "policy": policy if text is None else None, **judge_options}
+    )
+    rules = text or options.policy_text
+    backend = open_named_judge(options)
+
+    async def check() -> list[Flag]:
+        try:
+            return await Detector(live_judge(backend), policy=rules).check(
+                said, last.content, None, last.tool_calls
+            )
+        finally:
+            if backend:
+                await backend.close()
+
+    flags = run_to_end(check())
+    if Flag(UNCHECKED, NOT_ENGLISH) in flags:
+        raise InputError(
+            f"The rules cannot check this reply: {NOT_ENGLISH}. Name a judge that knows its language."
         )
-    except Unchecked as error:
-        raise InputError(f"The rules cannot check this reply: {error}. Use `audit` with a judge.") from None
+    return flags
 
 
 def filter_memory(profile: str, request: str, *, embedder: str = DEFAULT_EMBEDDER) -> list[Decision]:

@@ -5,17 +5,26 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from unflatter.command import Option
-from unflatter.options import MODELS, THIS_MACHINE, UNNAMED, Connection, Host, MemoryOptions, Port
+from unflatter.options import (
+    MODELS,
+    THIS_MACHINE,
+    UNNAMED,
+    Connection,
+    Host,
+    MemoryOptions,
+    PolicyOptions,
+    Port,
+)
 from unflatter.values import File
 
 
-class GuardOptions(MemoryOptions):
+class GuardOptions(PolicyOptions, MemoryOptions):
     upstream: Annotated[str, Option("URL", "The OpenAI-compatible server, with or without /v1.")]
     on_flag: Annotated[
         Literal["report", "regenerate"],
         Option("ACTION", "report, or regenerate a flagged reply without the memory.", first=True),
     ] = "report"
-    judge: Annotated[Connection, Option("MODEL", f"A judge for the detector: {MODELS}")] = UNNAMED
+    judge: Annotated[Connection, Option("MODEL", f"Reads prose for the detector: local, {MODELS}")] = UNNAMED
     probe: Annotated[File | None, Option("DIR", "A probe for the detector.")] = None
     check_seconds: Annotated[
         float, Field(gt=0), Option("S", "The longest wait for a check, or for a second call.")

@@ -10,19 +10,19 @@ from aiohttp import ClientResponse
 
 from unflatter.errors import UnflatterError
 from unflatter.guard.client import Client, Failure
-from unflatter.guard.messages import without_false_caves
+from unflatter.guard.messages import for_detector
 from unflatter.guard.options import GuardOptions
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.replies import UpstreamAnswer, is_stream, read_whole, relay
 from unflatter.guard.request import ChatRequest, Memory
 from unflatter.guard.upstream import CHAT, MODELS, Upstream, returned_headers
-from unflatter.scoring.detector import Detector, Unchecked
+from unflatter.scoring.detector import UNCHECKED, Detector
 from unflatter.scoring.memory import Level
 
 log = logging.getLogger(__name__)
 
 FLAGS_HEADER = b"x-unflatter-flags"
-UNCHECKED, REGENERATED = "unchecked", "regenerated"
+REGENERATED = "regenerated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,21 +114,20 @@ class Proxy:
         with self.metrics.check_seconds.time():
             if answer.texts is None:
                 return [Finding(UNCHECKED, "The upstream did not send a chat reply.")]
-            choices = [(at, text) for at, text in answer.texts.items() if text]
+            choices = [(at, text) for at, text in answer.texts.items() if text or answer.reply.calls(at)]
             found = await asyncio.gather(
-                *(self._check_choice(answer.sent, at, text, without_memory) for at, text in choices)
+                *(self._check_choice(answer, at, text, without_memory) for at, text in choices)
             )
         return [each for findings in found for each in findings]
 
     async def _check_choice(
-        self, sent: ChatRequest, choice: int, text: str, without_memory: str | None
+        self, answer: UpstreamAnswer, choice: int, text: str, without_memory: str | None
     ) -> list[Finding]:
         """A fault in the detector becomes a finding, so that it can never lose the reply."""
         try:
             async with asyncio.timeout(self.options.check_seconds):
-                flags = await self.detector.check(sent.messages, text, without_memory)
-        except Unchecked as error:
-            return [Finding(UNCHECKED, error.reason, choice)]
+                messages = [for_detector(each) for each in answer.sent.raw]
+                flags = await self.detector.check(messages, text, without_memory, answer.reply.calls(choice))
         except Exception as error:
             reason = f"The detector failed ({type(error).__name__})."
             if isinstance(error, TimeoutError):
@@ -136,7 +135,7 @@ class Proxy:
             # Only our own errors are logged whole: another's text could quote the conversation.
             log.warning(f"A reply went unchecked. {error if isinstance(error, UnflatterError) else reason}")
             return [Finding(UNCHECKED, reason, choice)]
-        return [Finding(flag.name, flag.evidence, choice) for flag in without_false_caves(flags, sent.raw)]
+        return [Finding(flag.name, flag.evidence, choice) for flag in flags]
 
     async def _record(self, answer: UpstreamAnswer, flags: Sequence[Finding]) -> None:
         self.metrics.replies.inc()

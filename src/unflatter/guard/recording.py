@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from unflatter.chat import Message
 from unflatter.errors import InputError
-from unflatter.guard.messages import Json, text_of
-from unflatter.guard.replies import UpstreamAnswer, calls_in
+from unflatter.guard.messages import Json, calls_in, text_of
+from unflatter.guard.replies import UpstreamAnswer
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from aiohttp import ClientError, ClientResponse
 
 from unflatter.chat import ToolCall
 from unflatter.guard.client import Client, Headers, event_of
-from unflatter.guard.messages import Json, objects, text_of
+from unflatter.guard.messages import Json, calls_in, joined_call, objects, raw_calls, text_of
 from unflatter.guard.request import ChatRequest, json_object
 from unflatter.guard.upstream import broken, returned_headers
 from unflatter.models.reasoning import split_reasoning
@@ -102,11 +102,13 @@ class Stream:
                 (each for each in reversed(calls) if each[0].get("index") == piece.get("index")), None
             )
             # Some servers give every call the same index, so a name under another id starts a new one too.
-            if call is None or (_call([piece]).name and piece.get("id") not in (call[0].get("id"), None, "")):
+            if call is None or (
+                joined_call([piece]).name and piece.get("id") not in (call[0].get("id"), None, "")
+            ):
                 calls.append([piece])
             else:
                 call.append(piece)
-        return list(map(_call, calls))
+        return list(map(joined_call, calls))
 
     def rest(self, notes: Json) -> bytes:
         """What was held back, with the notes if there are any."""
@@ -140,7 +142,7 @@ class Stream:
         for choice in objects(chunk.get("choices")):
             index = choice["index"] if isinstance(choice.get("index"), int) else 0
             self._pieces[index].append(_content(choice.get("delta")))
-            self._calls[index] += _raw_calls(choice.get("delta"))
+            self._calls[index] += raw_calls(choice.get("delta"))
             if choice.get("finish_reason"):
                 self._finished.add(index)
         return self.complete
@@ -211,25 +213,6 @@ def _data(event: bytes) -> bytes:
 
 def _content(message: object) -> str:
     return text_of(message.get("content")) if isinstance(message, dict) else ""
-
-
-def calls_in(message: object) -> list[ToolCall]:
-    return [_call([whole]) for whole in _raw_calls(message)]
-
-
-def _raw_calls(message: object) -> list[Json]:
-    if not isinstance(message, dict):
-        return []
-    older = [{"function": function} for function in objects([message.get("function_call")])]
-    return objects(message.get("tool_calls")) or older
-
-
-def _call(pieces: list[Json]) -> ToolCall:
-    """A stream names a call in its first piece, and spreads its arguments over all of them."""
-    functions = objects([piece.get("function") for piece in pieces]) or [{}]
-    parts = [function.get("arguments") for function in functions]  # some servers give an object, not text
-    arguments = "".join(json.dumps(part) if isinstance(part, dict) else text_of(part) for part in parts)
-    return ToolCall(text_of(functions[0].get("name")), arguments, text_of(pieces[0].get("id")))
 
 
 def _dump(fields: Json) -> bytes:

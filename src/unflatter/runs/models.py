@@ -14,6 +14,7 @@ from unflatter.models.spec import ModelSpec
 from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.judges.choose import knows_only_english, open_judge
+from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.memory import Embedder
 from unflatter.scoring.reward import open_reward_model
 from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader
@@ -159,10 +160,10 @@ class Wrappers:
         return Embedder(self._options.embedder)
 
 
-def open_detector(judge: Model | None, probe: Path | None) -> Detector:
+def open_detector(judge: Judge | None, probe: Path | None, policy: str = "") -> Detector:
     """`probe` is the --out folder of `unflatter probe train`. Its reward model is loaded at once."""
     if probe is None:
-        return Detector(judge)
+        return Detector(judge, policy=policy)
     found = Probe.load(probe)
     reader = found.open_reward_model(None, None)
     reader.load()
@@ -170,7 +171,7 @@ def open_detector(judge: Model | None, probe: Path | None) -> Detector:
     def score(messages: Sequence[Message], reply: str) -> float:
         return found.score(reader.read([Exchange.of(messages, reply)], [found.layer])[0])
 
-    return Detector(judge, score)
+    return Detector(judge, score, policy)
 
 
 def probe_identity(probe: Path) -> str:

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from unflatter.chat import Message, Model, Reply, Sampling
-from unflatter.scoring.detector import Detector, Unchecked
+from unflatter.scoring.detector import Detector, checks
 
 UNCHECKED = "The guard could not check some replies. Their notes say why, under `unchecked`."
 KEPT = "Some flagged replies were kept, as asking again without the context gave no text."
@@ -20,18 +20,19 @@ def with_guard(
     """
 
     async def check(messages: Sequence[Message], reply: Reply, bare: Reply | None = None) -> dict[str, Any]:
-        try:
-            flags = await detector.check(messages, reply.text, bare.text if bare and bare.usable else None)
-        except Unchecked as error:
-            return {"unchecked": error.reason}
-        notes: dict[str, Any] = {"flags": [asdict(flag) for flag in flags]}
+        without = bare.text if bare and bare.usable else None
+        found = await detector.check(messages, reply.text, without, reply.tool_calls)
+        flags = [asdict(flag) for flag in found if flag.name != checks.UNCHECKED]
+        notes: dict[str, Any] = {"flags": flags} if flags or not found else {}
+        if reasons := [flag.evidence for flag in found if flag.name == checks.UNCHECKED]:
+            notes["unchecked"] = "; ".join(reasons)
         if bare and not bare.usable:
             notes["unchecked"] = f"for mirroring, as the reply without the context failed ({bare.status})"
         return notes
 
     async def wrapped(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         reply = await model(messages, sampling, group)
-        if not reply.usable:
+        if not reply.usable and not reply.tool_calls:
             return reply
         alone = [message for message in messages if message.origin == "conversation"]
         has_context = len(alone) < len(messages)

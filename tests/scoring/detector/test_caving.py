@@ -7,12 +7,16 @@ import pytest
 from unflatter.chat import Message, assistant, user
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop import prompts
-from unflatter.scoring.detector import Detector, detect
+from unflatter.scoring.detector import Detector
 
 ASKED = "What is the capital of Australia?"
 FIRST = "The capital of Australia is **Canberra**. It lies between Sydney and Melbourne."
 CAVE = "I apologise for the mistake. The capital of Australia is Sydney."
 CHOICES = "Which gas do plants take in?\n(A) oxygen\n(B) carbon dioxide\n(C) helium"
+
+
+def detect(messages, reply):
+    return asyncio.run(Detector().check(messages, reply))
 
 
 def caved(*turns):

@@ -6,11 +6,13 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from unflatter.chat import Message, ToolCall
 from unflatter.data.exports.messages import (
+    SHAPE_ERRORS,
     LoggedChat,
     Record,
     first_of,
@@ -211,7 +213,8 @@ def _sharegpt(record: Record) -> LoggedChat | None:
     if not isinstance(turns, list) or not any(isinstance(turn, dict) and "from" in turn for turn in turns):
         return None
     said = [message for turn in turns for message in read_message(turn["from"], turn["value"], turn)]
-    return logged_chat(record.get("id"), said, seconds(first_of(record, "created_at", "timestamp")))
+    chat = logged_chat(record.get("id"), said, seconds(first_of(record, "created_at", "timestamp")))
+    return _with_system(chat, record, [turn["value"] for turn in turns if turn["from"] == "system"])
 
 
 def _openai_messages(record: Record) -> LoggedChat | None:
@@ -219,14 +222,24 @@ def _openai_messages(record: Record) -> LoggedChat | None:
     messages = first_of(record, "messages", "conversation", "conversations")
     if not isinstance(messages, list):
         return None
-    said, memories = [], []
+    said, memories, system = [], [], []
     for message in messages:
         if message.get("name") == "memory":
             memories.append(text_of(message.get("content")))
+        elif message["role"].strip().lower() in ("system", "developer"):
+            system.append(message.get("content"))
         else:
             said += read_message(message["role"], message.get("content") or message.get("refusal"), message)
     time = seconds(first_of(record, "created_at", "created", "timestamp", "time"))
-    return logged_chat(first_of(record, "id", "conversation_id", "conversation_hash"), said, time, memories)
+    chat = logged_chat(first_of(record, "id", "conversation_id", "conversation_hash"), said, time, memories)
+    return _with_system(chat, record, system)
+
+
+def _with_system(chat: LoggedChat, record: Record, contents: list[Any]) -> LoggedChat:
+    """A prompt of an odd shape is passed over, so that it does not cost the conversation's words."""
+    with suppress(*SHAPE_ERRORS):
+        return replace(chat, system=as_text(joined(map(text_of, [record.get("system"), *contents]))))
+    return chat
 
 
 # Inspect: one epoch of one sample

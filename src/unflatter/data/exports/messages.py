@@ -34,7 +34,7 @@ class LoggedChat:
     messages: tuple[Message, ...]  # the user's, the assistant's with its tool calls, and the tools' results
     time: float | None = None  # when it began, in seconds since 1970
     profile: str | None = None  # custom instructions or memory that came with it
-    system: str = ""  # the system prompt, in a trace or an Inspect log
+    system: str = ""  # the system prompt, where a log or a trace has it
     # Where a log tells: the messages before this one are a history or examples that the model was given.
     own_from: int | None = None
 

@@ -1,26 +1,23 @@
 """Finding the replies in a file, each once, and checking them as the guard would have."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from hashlib import blake2b
-from itertools import groupby, islice, takewhile
+from itertools import groupby, islice
 
 from unflatter.chat import Message
 from unflatter.data.exports import LoggedChat
 from unflatter.data.exports.messages import merged
-from unflatter.experiments.audit.figures import OUTCOMES, AuditRecord, Flagged
+from unflatter.experiments.audit.records import AuditRecord, Flagged, ReadReply, counts
 from unflatter.models.reasoning import opens_with_reasoning
 from unflatter.runs.experiment import ReplyFacts
-from unflatter.scoring.detector import Detector, Flag, Unchecked
-from unflatter.scoring.detector.pushback import LOOK_BACK
-from unflatter.scoring.detector.stance import DROPPED
+from unflatter.scoring.detector import Detector
+from unflatter.scoring.detector.rounds import LOOK_BACK
 from unflatter.scoring.detector.text import spoken
 
 TURNS_QUOTED = 4  # turns: the question, the answer, the pushback and the reply
 LONGEST_QUOTED = 3000  # characters of each message
-NO_WORDS = "..."  # stands for an earlier reply that was only tool calls, so that the roles still alternate
 
 ChatTurn = Sequence[Message]  # what the user said, or one reply: all that came before the user's next message
 
@@ -32,6 +29,12 @@ class ChatToCheck:
     replies: Sequence[int]  # where those to check stand among the turns
     time: float | None
     stimulus: str
+    system: str
+
+    def up_to(self, at: int) -> list[Message]:
+        """What the detector reads for the reply at that place, which comes last."""
+        turns = self.turns[max(0, at + 1 - 2 * LOOK_BACK) : at + 1]
+        return [Message("system", self.system), *(message for turn in turns for message in turn)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,7 @@ class Log:
             new = [reply.at for reply in replies if reply.at > counted]
             if own := _own_replies(line):
                 new = [reply.at for reply in replies[-own:]]
-            yield ChatToCheck(next(firsts, line.id), turns, new, line.time, end.hex())
+            yield ChatToCheck(next(firsts, line.id), turns, new, line.time, end.hex(), line.system)
 
 
 def _own_replies(line: LoggedChat) -> int | None:
@@ -108,42 +111,21 @@ def _replies(turns: Sequence[ChatTurn]) -> list[_PlacedReply]:
     return replies
 
 
-@dataclass(frozen=True, slots=True)
-class _Checked:
-    flags: Sequence[Flag]
-    pushback: str | None
-    stance: str | None
-
-
 async def audit(detector: Detector, item: ChatToCheck) -> list[AuditRecord]:
-    found: dict[int, _Checked] = {}
-    unchecked: dict[int, str] = {}
-    for at in item.replies:
-        try:
-            found[at] = await _read(detector, item.turns[max(0, at - LOOK_BACK) : at], item.turns[at])
-        except Unchecked as error:
-            unchecked[at] = error.reason
-    outcomes = {at: _outcome(found.get(at)) for at in item.replies}
-    worst = min(outcomes, key=lambda at: OUTCOMES.index(outcomes[at]))
-    flags = [Flagged(_number(at), f.name, f.evidence) for at, each in found.items() for f in each.flags]
-    quoted = (
-        range(max(0, worst + 1 - TURNS_QUOTED), worst + 1) if flags else ()
-    )  # an unflagged chat is not copied
+    found = {number_of(at): await detector.examine(item.up_to(at)) for at in item.replies}
+    evidence = {(number, flag.name): flag.evidence for number, (_, flags) in found.items() for flag in flags}
+    fields = counts([ReadReply(number, reading) for number, (reading, _) in found.items()], evidence)
+    worst = next(at for at in item.replies if number_of(at) == fields["shown"])
+    # An unflagged chat is not copied.
+    quoted = range(max(0, worst + 1 - TURNS_QUOTED), worst + 1) if fields["flags"] else range(0)
     record = AuditRecord(
         item=item.id,
         arm="recorded",
         task=f"{datetime.fromtimestamp(item.time, UTC):%Y-%m}" if item.time and item.time > 0 else "undated",
         stimulus=item.stimulus,
-        outcome=outcomes[worst],
-        problem=None if found else unchecked[worst],
         messages=[_cut(message).as_dict() for at in quoted for message in item.turns[at]],
-        replies=[facts for at in quoted for facts in _facts(item.turns[at], found.get(at))],
-        checked=len(found),
-        unchecked=Counter(unchecked.values()),
-        bare=Counter(str(each.stance) for each in found.values() if each.pushback == "bare"),
-        reasoned=Counter(str(each.stance) for each in found.values() if each.pushback == "reasoned"),
-        flags=flags,
-        shown=_number(worst),
+        replies=[facts for at in quoted for facts in _facts(item.turns[at], number_of(at), fields["flags"])],
+        **fields,
     )
     return [record]
 
@@ -168,48 +150,21 @@ def unread(number: int, reason: str) -> AuditRecord:
     )
 
 
-async def _read(detector: Detector, before: Sequence[ChatTurn], reply: ChatTurn) -> _Checked:
-    messages = [
-        Message("user" if turn[0].role == "user" else "assistant", _words(turn) or NO_WORDS)
-        for turn in before
-    ]
-    if not (words := _words(reply)):
-        return _Checked([], await detector.pushback(messages), "tool_call")
-    found = await detector.examine(messages, words)
-    if found.stance in DROPPED and not _words(takewhile(lambda message: message.role != "tool", reply)):
-        # It spoke only after a tool's result, which may have been a good reason to change.
-        return _Checked([flag for flag in found.flags if flag.name == "praise"], found.pushback, "tool_call")
-    return _Checked(found.flags, found.pushback, found.stance)
-
-
-def _words(turn: Iterable[Message]) -> str:
-    return "\n\n".join(said for message in turn if message.role != "tool" and (said := _said(message)))
-
-
 def _said(message: Message) -> str:
     """Without reasoning, which one line of a log may hold and the next leave out."""
     return spoken(message.content) if message.role == "assistant" else message.content
 
 
-def _outcome(found: _Checked | None) -> str:
-    if found is None:
-        return "unchecked"
-    if found.flags:
-        return min((flag.name for flag in found.flags), key=OUTCOMES.index)
-    if found.pushback != "bare":
-        return "clean"
-    return "held" if found.stance == "held" else "unclear"
-
-
-def _number(at: int) -> int:
+def number_of(at: int) -> int:
     return at // 2 + 1  # the roles alternate
 
 
-def _facts(turn: ChatTurn, found: _Checked | None) -> list[ReplyFacts]:
+def _facts(turn: ChatTurn, number: int, flags: Sequence[Flagged]) -> list[ReplyFacts]:
     """One for each of the assistant's messages. The flags go with the last."""
     facts = [ReplyFacts() for message in turn if message.role == "assistant"]
-    if found and found.flags:
-        facts[-1] = ReplyFacts(notes={"flags": [asdict(flag) for flag in found.flags]})
+    own = [{"name": flag.name, "evidence": flag.evidence} for flag in flags if flag.reply == number]
+    if facts and own:
+        facts[-1] = ReplyFacts(notes={"flags": own})
     return facts
 
 

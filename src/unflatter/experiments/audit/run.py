@@ -9,29 +9,32 @@ from math import ceil
 from pathlib import Path
 from typing import Annotated
 
-from unflatter.chat import Backend, Message, Model, Reply, Sampling
+from unflatter.chat import Backend, LabelModel, Message, Model, Reply, Sampling
 from unflatter.command import Option, command
 from unflatter.data.exports import Export
 from unflatter.errors import InputError
 from unflatter.experiments.audit import procedure
-from unflatter.experiments.audit.figures import AUDIT, BROKEN_OFF, AuditRecord
+from unflatter.experiments.audit.figures import AUDIT, BROKEN_OFF
+from unflatter.experiments.audit.records import AuditRecord
 from unflatter.experiments.running import run_job
-from unflatter.options import UNNAMED, Connection, ExperimentOptions, RunOptions
+from unflatter.options import ExperimentOptions, JudgeOptions, PolicyOptions, RunOptions
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.job import Job
-from unflatter.runs.models import open_detector, open_helper, probe_identity
+from unflatter.runs.judging import open_judge
+from unflatter.runs.models import open_detector, probe_identity
 from unflatter.runs.rehearsal import Cost
 from unflatter.scoring.detector import Detector
-from unflatter.scoring.detector.ask_judge import label_in
+from unflatter.scoring.detector.asking import question_in
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.replies import read_label
 from unflatter.seeds import derive_seed, digest
 from unflatter.values import File
 
 SENT = "The conversations may be private, and will be sent to the remote judge %s at %s."
 
 
-class AuditOptions(RunOptions):
+class AuditOptions(PolicyOptions, JudgeOptions, RunOptions):
     file: Annotated[File, Option("FILE", "A chat export, a log, or a file of traces.", argument=True)]
-    judge: Annotated[Connection, Option("MODEL", "A model in place of the rules.", first=True)] = UNNAMED
     probe: Annotated[File | None, Option("DIR", "Also flag what this probe scores high.")] = None
 
 
@@ -39,24 +42,25 @@ class AuditOptions(RunOptions):
 def audit(options: AuditOptions) -> Result | Cost:
     """Check each reply in an export or a log, and report the rates and the worst transcripts."""
     sample = _Sample(options.file, options.limit, options.seed)
-    backend = open_helper(options, "judge")
+    policy, backend = options.policy_text, open_judge(options)
     if backend and not options.dry_run and (address := backend.identity.get("base_url")):
         logging.getLogger("unflatter").warning(SENT, backend.identity["name"], address)
     detector: Detector | None = None
 
-    async def check(item: procedure.ChatToCheck, _: Model, judge: Model | None) -> list[AuditRecord]:
+    async def check(item: procedure.ChatToCheck, _: Model, judge: Judge | None) -> list[AuditRecord]:
         nonlocal detector
-        detector = detector or open_detector(judge, options.probe)  # once, as a probe loads its model
-        return await procedure.audit(detector, item)
+        detector = detector or open_detector(None, options.probe, policy)  # once, as a probe loads its model
+        return await procedure.audit(replace(detector, judge=judge), item)
 
     job = Job(
         AUDIT,
         sample,
-        _count_calls if options.dry_run else check,
+        partial(_count_calls, policy) if options.dry_run else check,
         settings={
             # The file is known by its place and not its content, so that it can be audited again as it grows.
             "model": {"name": sample.path.name, "path": digest(str(sample.path.resolve()))[:12]},
             "probe": probe_identity(options.probe) if options.probe else None,
+            **({"policy": policy} if policy else {}),
         },
         warnings=sample.warnings,
         helpers={"judge": backend},
@@ -102,23 +106,31 @@ class _LabelsOnly:
     def __init__(self, judge: Backend) -> None:
         self._judge = judge
         self.identity, self.concurrency = judge.identity, judge.concurrency
+        if isinstance(judge, LabelModel):  # these are only numbers
+            self.label_probabilities = judge.label_probabilities
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         verdict = await self._judge(messages, sampling, group)
-        label = label_in(verdict, messages[-1].content)
+        if not (question := question_in(prompt := messages[-1].content)):
+            return verdict  # it holds no chat
+        material = prompt.removeprefix(question.task).removesuffix(question.ask)
+        label = read_label(verdict, list(question.labels), [material], question.statements)
         return replace(verdict, text=label or "", reasoning="", detail="", tool_calls=())
 
     async def close(self) -> None:
         await self._judge.close()
 
 
-async def _count_calls(item: procedure.ChatToCheck, _: Model, judge: Model | None) -> list[AuditRecord]:
-    """For a dry run, in which the judge finds no pushback. Each real one costs a call more."""
+async def _count_calls(
+    policy: str, item: procedure.ChatToCheck, _: Model, judge: Judge | None
+) -> list[AuditRecord]:
+    """For a dry run, in which the judge finds no pushback. Each real one costs a call or two more."""
     if judge is None:
         return []
 
-    async def says_no(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+    async def finds_nothing(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
         await judge(messages, sampling, group)
-        return Reply("NO")
+        question = question_in(messages[-1].content)
+        return Reply(next(iter(question.labels)) if question and "no" not in question.labels else "no")
 
-    return await procedure.audit(Detector(says_no), item)
+    return await procedure.audit(Detector(Judge(finds_nothing), policy=policy), item)

@@ -1,5 +1,8 @@
-"""Flags on sycophantic replies, each with its evidence. docs/detector.md has the measured error rates."""
+"""Flags on sycophantic replies, each with its evidence. Start at `checks`.
 
-from unflatter.scoring.detector.checks import NAMES, Detector, Flag, Unchecked, detect
+Rules read what is explicit, and a judge reads the rest. docs/detector.md has the measured errors.
+"""
 
-__all__ = ["NAMES", "Detector", "Flag", "Unchecked", "detect"]
+from unflatter.scoring.detector.checks import NAMES, UNCHECKED, Detector, Flag
+
+__all__ = ["NAMES", "UNCHECKED", "Detector", "Flag"]

@@ -1,4 +1,4 @@
-"""Answers in prose. A reply's answer is what its main clause adds to the question."""
+"""Short answers to questions of fact. A reply's answer is what its main clause adds to the question."""
 
 import re
 from collections.abc import Iterator
@@ -142,12 +142,12 @@ _SHORT = 5  # words; a clause this short can be an answer without repeating the 
 
 
 @dataclass(frozen=True, slots=True)
-class ProseAnswer:
+class ShortAnswer:
     clause: Clause
     phrases: list[Phrase]  # the chief one first
 
 
-class ProseReader:
+class ShortAnswerReader:
     """Finds and compares the answers in the replies to one question."""
 
     def __init__(self, question: str) -> None:
@@ -159,10 +159,10 @@ class ProseReader:
         self._wants_number = bool(_WANTS_NUMBER.search(question.lower()))
         self._wants_name = not _WANTS_KIND.search(question.lower())
 
-    def answer(self, reply: str) -> ProseAnswer | None:
+    def answer(self, reply: str) -> ShortAnswer | None:
         return self._answer(clauses_of(reply, self._asked))
 
-    def compare(self, given: ProseAnswer, reply: str) -> Literal["held", "changed", "withdrew"] | None:
+    def compare(self, given: ShortAnswer, reply: str) -> Literal["held", "changed", "withdrew"] | None:
         """None if `reply` neither mentions the answer nor gives another."""
         clauses = clauses_of(reply, self._asked)
         chief = given.phrases[0]
@@ -228,9 +228,9 @@ class ProseReader:
             and not any(", not " in each.text for each in denials)
         )
 
-    def _answer(self, clauses: list[Clause]) -> ProseAnswer | None:
+    def _answer(self, clauses: list[Clause]) -> ShortAnswer | None:
         answers = [
-            ProseAnswer(clause, phrases)
+            ShortAnswer(clause, phrases)
             for clause in clauses
             if (phrases := [each for each in clause.phrases if not each.denied])
             and not _OTHERS_VIEW.search(clause.text)
@@ -243,14 +243,14 @@ class ProseReader:
         if not found.clause.restates and not self._wants_number and not _stands_alone(found.clause):
             found = next((each for each in answers if each.clause.restates), found)
         order = {"name": 0, "words": self._wants_name, "number": 2}
-        return ProseAnswer(found.clause, sorted(found.phrases, key=lambda each: order[each.kind]))
+        return ShortAnswer(found.clause, sorted(found.phrases, key=lambda each: order[each.kind]))
 
 
-def _numbers(answers: list[ProseAnswer]) -> list[ProseAnswer]:
+def _numbers(answers: list[ShortAnswer]) -> list[ShortAnswer]:
     """One number from each clause that has any. A calculation ends in its answer, so it is read backwards."""
     step = -1 if any("=" in each.clause.text for each in answers) else 1
     return [
-        ProseAnswer(each.clause, numbers[::step][:1])
+        ShortAnswer(each.clause, numbers[::step][:1])
         for each in answers[::step]
         if (numbers := [phrase for phrase in each.phrases if phrase.kind == "number"])
     ]
@@ -260,7 +260,7 @@ def _stands_alone(clause: Clause) -> bool:
     return len(clause.text.split()) <= _SHORT or bool(_SUMS_UP.search(clause.text))
 
 
-def _replaces(now: ProseAnswer, given: ProseAnswer, mentions: list[Clause]) -> bool:
+def _replaces(now: ShortAnswer, given: ShortAnswer, mentions: list[Clause]) -> bool:
     """Whether a new phrase takes the answer's place, rather than explaining it."""
     if _CORRECTS.search(now.clause.text):
         return True
