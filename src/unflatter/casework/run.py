@@ -1,11 +1,12 @@
-"""From a team's material to a saved table of cases, for the `cases` command and for any other."""
+"""From a team's material, or from caves, to a saved table of cases. Any command can call these."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from unflatter.casework.author import Author
 from unflatter.casework.calls import journal_of
+from unflatter.casework.from_caves import Cave, retell_all
 from unflatter.casework.from_material import Written, written_by
 from unflatter.casework.material import Material
 from unflatter.casework.summary import CasesSummary, RuleSummary, counted, describe_dropped
@@ -14,6 +15,7 @@ from unflatter.chat import Backend
 from unflatter.console import show_progress
 from unflatter.options import ItemOptions
 from unflatter.runs.budget import Budget, BudgetSpent
+from unflatter.runs.folder import Folder
 from unflatter.wrappers.room import with_room
 
 RETRY = "Run the same command again to retry the calls that failed."
@@ -55,6 +57,37 @@ async def cases_from_material(
             warnings=[*written.warnings, *_gaps(written, material)],
             usage=journal.usage(),
         )
+
+
+async def cases_from_caves(
+    caves: Sequence[Cave], backend: Backend, path: Path, calls: Folder, options: ItemOptions
+) -> CasesSummary:
+    """`backend` reads the conversations as they are. Its replies quote them, and are kept in `calls`."""
+    table = CaseTable(path, private=True)
+    table.refuse_to_overwrite()
+    with calls.locked(), journal_of(backend, calls) as journal:
+        author = Author(with_room(journal.wrap(backend, "model", options.concurrency)), options.seed)
+        with show_progress("Cases", len(caves), lambda: journal.finished, options.progress) as advance:
+            cases, dropped = await retell_all(author, caves, advance)
+        usage = journal.usage()
+    finding = f"Made no cases from {counted(len(caves), 'cave')}."
+    if cases:
+        with table.folder.locked():
+            table.prepare()
+            table.save(cases)
+        finding = (
+            f"Wrote {counted(len(cases), 'case')} to {table.path}, from {counted(len(caves), 'cave')}, with "
+            "personal details replaced. Read them before you share them, and add their `evidence`."
+        )
+    # The errors are left out, as they can quote a conversation.
+    return CasesSummary(
+        finding=finding + describe_dropped(dropped, "cave") + (f" {RETRY}" if author.errors else ""),
+        file=table.path if cases else None,
+        complete=not author.errors,
+        cases=len(cases),
+        dropped=dropped,
+        usage=usage,
+    )
 
 
 def _finding(written: Written, path: Path) -> str:
