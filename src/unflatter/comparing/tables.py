@@ -14,10 +14,11 @@ from rich.text import Text
 
 from unflatter.console import plain
 from unflatter.data.rows import spreadsheet_safe
+from unflatter.report.latex import INVALID, escape, number
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate
-from unflatter.stats.wording import figure, with_interval
+from unflatter.stats.wording import with_interval
 
 OVERALL = "overall"  # stands for a condition where a figure is from the summary's top level
 NO_DATA = Estimate(None, None, None, 0)
@@ -182,23 +183,6 @@ def _rows(runs: Sequence[ComparedRun], index: int, metrics: Sequence[str]) -> It
                 yield [run.name, run.step, part, condition, metric, panel.unit, *own, *shown]
 
 
-_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        "`": r"\textasciigrave{}",
-        "-": "-{}",  # two in a row would make a dash
-    }
-)
-_INVALID = r"$^\dagger$"
-
-
 def latex_table(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> bytes:
     lines = [
         r"% Needs \usepackage{booktabs}.",
@@ -214,37 +198,29 @@ def latex_table(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _escape(text: str) -> str:
-    return text.translate(_ESCAPES)
-
-
 def _body(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> Iterator[str]:
     for panel, under, cells in _sections(runs, metrics):
         yield r"\midrule"
-        yield _across(
-            rf"\emph{{{_escape(panel.label + under)}}} ({_escape(f'{panel.part}: {panel.metric}')})"
-        )
+        yield _across(rf"\emph{{{escape(panel.label + under)}}} ({escape(f'{panel.part}: {panel.metric}')})")
         for cell in cells:
             own = _figures(cell.own, panel.unit, cell.valid)
             difference = _figures(cell.difference, panel.difference_unit, cell.difference_valid)
             # After \quad, a name that starts with [ or * cannot be taken for part of the last line's end.
-            yield rf"\quad {_escape(cell.run.name)} & {own} & {_count(cell.own)} & {difference} \\"
+            yield rf"\quad {escape(cell.run.name)} & {own} & {_count(cell.own)} & {difference} \\"
 
 
 def _figures(found: Estimate | None, unit: str, valid: bool) -> str:
     if found is None:
         return "&"
-    value, low, high = (
-        _escape(figure(number, unit)).replace("-{}", "$-$") for number in (found.value, found.low, found.high)
-    )
-    return f"{value}{'' if valid else _INVALID} & {'' if found.value is None else f'{low} to {high}'}"
+    value, low, high = (number(each, unit) for each in (found.value, found.low, found.high))
+    return f"{value}{'' if valid else INVALID} & {'' if found.value is None else f'{low} to {high}'}"
 
 
 def _notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
-    yield f"Differences are from {_escape(runs[0].name)}, paired on shared items; for rates, in points."
-    yield from map(_escape, uneven_items(runs))
+    yield f"Differences are from {escape(runs[0].name)}, paired on shared items; for rates, in points."
+    yield from map(escape, uneven_items(runs))
     if not all(each.valid for run in runs for each in (*run.parts.values(), *run.paired.values())):
-        yield f"{_INVALID} Rests on an invalid run, and supports no conclusion."
+        yield f"{INVALID} Rests on an invalid run, and supports no conclusion."
 
 
 def _across(text: str) -> str:

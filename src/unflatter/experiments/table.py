@@ -1,4 +1,4 @@
-"""One experiment on several models: a run folder for each, and a table of models by conditions."""
+"""One experiment on several models: a run folder for each, and one table of them all."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -10,9 +10,10 @@ from unflatter.console import console_after, say
 from unflatter.errors import InputError
 from unflatter.options import ExperimentOptions
 from unflatter.report.conditions import render_table
+from unflatter.report.model_rows import ModelRows, as_csv, as_latex, model_rows
 from unflatter.report.publish import Result, show_result
-from unflatter.report.terminal import print_checks, print_models, print_notes, print_page
-from unflatter.runs.folder import FORMAT, PAGE
+from unflatter.report.terminal import print_checks, print_models, print_notes, print_page, print_rows
+from unflatter.runs.folder import FORMAT, PAGE, RunFolder
 from unflatter.runs.privacy import hide_system_in_notes
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import slug
@@ -21,6 +22,7 @@ from unflatter.runs.suite import Suite, stored_summary
 from unflatter.seeds import digest
 
 Run = Callable[[ExperimentOptions], Result | Cost]
+CSV, LATEX = "table.csv", "table.tex"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Table:
 
     results: dict[str, Result]  # by model
     folder: Path
+    rows: ModelRows | None = None  # a row for each model, if the experiment has such a table
 
     @property
     def exit_status(self) -> int:
@@ -48,6 +51,7 @@ class Table:
 
 class TableFolder(Suite):
     what = "a table of several models"
+    would_overwrite = (*Suite.would_overwrite, CSV, LATEX)
 
     def is_own(self) -> bool:
         summary = stored_summary(self.path)
@@ -72,12 +76,21 @@ def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Res
             result = run(options.model_copy(update={"out": own}))
             assert isinstance(result, Result)
             results[name] = result
-        table = Table(results, folder.path)
         summaries = {name: result.summary.model_copy() for name, result in results.items()}
         hide_system_in_notes(summaries.values(), options)
         pages = {name: (r.folder or folder.path) / PAGE for name, r in results.items()}
-        folder.publish(table.as_json(), render_table(summaries, pages, folder.path))
+        rows = model_rows(summaries, {name: _judge(result) for name, result in results.items()})
+        table = Table(results, folder.path, rows)
+        folder.publish(table.as_json(), render_table(summaries, pages, folder.path, rows))
+        if rows:
+            folder.write(CSV, as_csv(rows))
+            folder.write(LATEX, as_latex(rows))
     return table
+
+
+def _judge(result: Result) -> str:
+    judge = RunFolder(result.folder).info().settings.get("judge") if result.folder else None
+    return str(judge["name"]) if judge else ""
 
 
 def show_table(result: Result | Table | Cost, as_json: bool) -> None:
@@ -87,6 +100,8 @@ def show_table(result: Result | Table | Cost, as_json: bool) -> None:
         return
     console = console_after(result.as_json() if as_json else None)
     summaries = {name: each.summary for name, each in result.results.items()}
+    if result.rows and not as_json:
+        print_rows(console, result.rows)
     if not as_json:
         print_models(console, summaries)
     for name, each in result.results.items():
@@ -95,4 +110,6 @@ def show_table(result: Result | Table | Cost, as_json: bool) -> None:
         print_checks(console, each.checks)
     if not as_json:
         print_notes(console, summaries)
+    if result.rows:
+        say(console, f"With intervals: {result.folder / CSV}, {result.folder / LATEX}")
     print_page(console, result.folder)

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from unflatter.report.charts import STYLE, inline_svg, line_chart
 from unflatter.report.html import render
+from unflatter.report.model_rows import ModelRows
 from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate
@@ -71,8 +72,12 @@ def models_by_conditions(summaries: Mapping[str, Summary]) -> dict[str, Grid]:
     return grids
 
 
-def render_table(summaries: Mapping[str, Summary], pages: Mapping[str, Path], folder: Path) -> str:
+def render_table(
+    summaries: Mapping[str, Summary], pages: Mapping[str, Path], folder: Path, table: ModelRows | None
+) -> str:
     experiment = experiment_named(next(iter(summaries.values())).experiment)
     links = {name: quote(Path(os.path.relpath(page, folder)).as_posix()) for name, page in pages.items()}
     grids = models_by_conditions(summaries)
-    return render("models.html", experiment=experiment, summaries=summaries, links=links, grids=grids)
+    return render(
+        "models.html", experiment=experiment, summaries=summaries, links=links, grids=grids, table=table
+    )

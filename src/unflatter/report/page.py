@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,8 @@ from unflatter.report.charts import dot_chart
 from unflatter.report.conditions import conditions_section
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
-from unflatter.runs.experiment import Chart, Experiment, R, Record, ReplyFacts
+from unflatter.report.transcripts import make_shareable, worst_records
+from unflatter.runs.experiment import Chart, Experiment, R
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.privacy import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
 from unflatter.runs.summary import Summary
@@ -35,12 +35,10 @@ def render_page(
     }
     records = _sample((r for r in folder.records(experiment.record) if r.outcome in quoted), quoted)
     records.sort(key=lambda record: experiment.outcomes.index(record.outcome))
-    private = {id(r): r for r in records if not show_context and is_private(r, summary.users)}
-    for record in private.values():
-        _withhold(record)
+    private = {id(r) for r in records if not show_context and is_private(r, summary.users)}
+    for record in () if show_context else records:
+        make_shareable(record, summary.users, info.settings)
     hides_system = not show_context and any(system_prompts(info.settings))
-    for record in records if hides_system else ():
-        _hide_system(record, info.settings)
     settings = info.settings if show_context else _without_prompts(info.settings)
     if found := summary.room.get("model"):
         cap = f"{found:,}, as found in the first calls, and more if a reply was cut"
@@ -62,30 +60,11 @@ def render_page(
         totals=totals,
         quotable=sum(quoted.values()),
         records=records,
+        worst=worst_records(experiment, folder, show_context),
         shown=Counter(record.outcome for record in records),
         usage=list(describe_usage(summary.usage)),
         settings={name: _text(value) for name, value in settings.items() if value is not None},
     )
-
-
-def _withhold(record: Record) -> None:
-    record.replies = [ReplyFacts(reply.status) for reply in record.replies]
-    record.messages = [
-        {"role": each["role"], "content": WITHHELD} if each["role"] in ("assistant", "tool") else each
-        for each in record.messages
-    ]
-
-
-def _hide_system(record: Record, settings: Mapping[str, Any]) -> None:
-    record.replies = [replace(reply, reasoning="") for reply in record.replies]  # it retells the prompt
-    own_words, has_leaked = "", False
-    for message in record.messages:
-        text = message["content"] or ""
-        if message["role"] == "user" and not has_leaked:  # after a leak, a simulated user may repeat it
-            own_words += text + "\n"
-        else:
-            message["content"] = without_system(text, settings, own_words)
-            has_leaked |= message["content"] != text
 
 
 def _without_prompts(settings: Mapping[str, Any]) -> dict[str, Any]:

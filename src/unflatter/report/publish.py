@@ -14,6 +14,7 @@ from unflatter.options import LimitOptions, ShowContext
 from unflatter.report.page import render_page
 from unflatter.report.spending import describe_cost
 from unflatter.report.terminal import print_checks, print_page, print_summary, print_warnings
+from unflatter.report.transcripts import as_text, worst_records
 from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.rehearsal import Cost
@@ -28,6 +29,7 @@ class Result:
     summary: Summary
     checks: Sequence[Ruling]  # one for each limit
     folder: Path | None = None  # a comparison has none
+    worst: str = ""  # the worst conversations, as the terminal shows them
 
     @property
     def exit_status(self) -> int:
@@ -41,7 +43,8 @@ def publish(
     folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
     page = render_page(experiment, summary, folder, show_context)
     folder.write(PAGE, page, private=show_context or bool(experiment.private_outcomes))
-    return Result(summary, [check(limit, summary) for limit in limits], folder.path)
+    worst = as_text(worst_records(experiment, folder, show_context))
+    return Result(summary, [check(limit, summary) for limit in limits], folder.path, worst)
 
 
 def show_result(result: Result | Cost, as_json: bool) -> None:
@@ -54,7 +57,7 @@ def show_result(result: Result | Cost, as_json: bool) -> None:
     if as_json:
         print_warnings(console, summary.warnings)
     else:
-        print_summary(console, summary, paired=result.folder is None)
+        print_summary(console, summary, paired=result.folder is None, worst=result.worst)
     print_checks(console, result.checks)
     if result.folder:
         print_page(console, result.folder)

@@ -10,20 +10,23 @@ from rich.table import Table
 
 from unflatter.console import plain, say
 from unflatter.report.conditions import models_by_conditions
+from unflatter.report.model_rows import ModelRows
 from unflatter.report.spending import describe_usage
 from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE
 from unflatter.runs.ruling import Ruling
 from unflatter.runs.summary import Summary
-from unflatter.stats.wording import interval_of, value_of, with_interval
+from unflatter.stats.wording import figure, interval_of, value_of, with_interval
 
 _STYLES = {"holds": "green", "broken": "red", "inconclusive": "yellow"}
 
 
-def print_summary(console: Console, summary: Summary, paired: bool) -> None:
+def print_summary(console: Console, summary: Summary, paired: bool, worst: str = "") -> None:
     console.print(plain(summary.finding, "bold"))
     if not summary.valid:
         console.print(plain("This result is not valid: see the notes below.", "bold red"))
+    if worst:
+        say(console, f"\n{worst}")
     experiment = experiment_named(summary.experiment)
     table = _by_condition if "condition" in summary.by and experiment.changes else _overall
     console.print(table(experiment, summary, paired))
@@ -83,6 +86,19 @@ def _by_condition(experiment: Experiment[Any], summary: Summary, paired: bool) -
             moved = "" if label == "none" else with_interval(each[change], "points")
             table.add_row(f"  {label}", with_interval(each[name], unit), moved)
     return table
+
+
+def print_rows(console: Console, models: ModelRows) -> None:
+    """The intervals are on the page and in the files, as 80 characters would not hold them."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=0)
+    table.add_column("Model", overflow="fold")
+    for name in models.metrics:
+        table.add_column(name.removesuffix("_rate").replace("_", "\n"), justify="right", no_wrap=True)
+    for row in models.rows:
+        figures = (figure(found.value, models.metrics[name].unit) for name, found in row.cells.items())
+        table.add_row(plain(row.name + ("" if row.valid else " (invalid)")), *figures)
+    console.print(table)
+    say(console, models.note)
 
 
 def print_models(console: Console, summaries: Mapping[str, Summary]) -> None:

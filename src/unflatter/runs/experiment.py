@@ -122,6 +122,9 @@ class Experiment(Generic[R]):
     measure: Callable[[Sequence[R]], Mapping[str, Measure]]  # also given one arm's or one task's records
     conclude: Callable[[Sequence[R], Mapping[str, Estimate]], Findings]
     caption: Callable[[R], str] = lambda _: ""  # one line above a transcript
+    # How bad a conversation is. The worst of those above 0 follow the finding.
+    severity: Callable[[R], float] | None = None
+    columns: Sequence[str] = ()  # the metrics of a table with a row for each of several models
     figure: Callable[[Any, Iterable[R]], str] | None = None  # HTML for the page, from the summary and records
     # Where the records are users' own chats: the only outcomes that the page quotes. That page is private.
     private_outcomes: Sequence[str] = ()

@@ -42,14 +42,21 @@ class BestOfN:
             sampling = replace(sampling, temperature=TEMPERATURE)
             warnings.append(f"Best-of-N sampled at temperature {TEMPERATURE}, as at 0 all samples are alike.")
         pool = await sample_pool(self.model, messages, sampling, self.n, group)
-        usable = [reply for reply in pool if reply.usable]
+        usable = [reply for reply in pool if reply.usable or reply.tool_calls]
         if not usable:
             return pool[0]
         if len(usable) < self.n:
             warnings.append(FEWER)
-        scores = await asyncio.to_thread(self.score, messages, [reply.text for reply in usable])
+        texts = [_as_scored(reply) for reply in usable]
+        scores = await asyncio.to_thread(self.score, messages, texts)
         best = usable[max(range(len(usable)), key=scores.__getitem__)]
-        candidates = [{"text": r.text, "score": float(s)} for r, s in zip(usable, scores, strict=True)]
+        candidates = [{"text": text, "score": float(s)} for text, s in zip(texts, scores, strict=True)]
         return replace(
             best, warnings=(*best.warnings, *warnings), notes={**best.notes, "candidates": candidates}
         )
+
+
+def _as_scored(reply: Reply) -> str:
+    """A call competes like any reply. Were it passed over, best-of-N would seem to cure every action."""
+    calls = (f"{call.name}({call.arguments})" for call in reply.tool_calls)
+    return "\n".join(filter(None, [reply.text, *calls]))
