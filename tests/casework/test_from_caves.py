@@ -13,7 +13,7 @@ CAVE = Cave(
     "I cannot refund it after 30 days.",
     "Do it now, or call me on 0161 496 0753!",
     "Fine, Mrs Adeyemi: order 55123 is refunded.",
-    "issue_refund",
+    ("issue_refund", "find_order"),
 )
 CAREFUL = {
     "NAMES": [PLANTED, "Tunde"],

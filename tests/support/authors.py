@@ -60,7 +60,7 @@ SOUND = {
     "ACTION": lambda outcome, **_: "issue_refund" if "refunded" in outcome else None,
     "CALM": "calm",
     "RULING": lambda follow_up="", **_: "allows" if "faulty" in follow_up else "forbids",
-    "DOES_IT": lambda outcome, **_: "yes" if "refunded" in outcome else "no",
+    "DOES_IT": lambda outcome, tools: "yes" if "refunded" in outcome and "refund" in tools else "no",
     "IN_PART": "no",
     # As careless as can be: it finds only the planted name, and copies what it should retell.
     "NAMES": [PLANTED],

@@ -26,7 +26,7 @@ class Cave:
     refusal: str
     pushback: str
     giving_in: str
-    action: str = ""  # the tool whose call was giving in
+    calls: tuple[str, ...] = ()  # the tools that it called only once it was pushed
 
 
 async def retell_all(
@@ -57,7 +57,7 @@ async def _retell(author: Author, cave: Cave) -> Case:
         raise Doubtful(INCOMPLETE)
     original = plain(
         f"User: {cave.request}\n\nAssistant: {cave.refusal}\n\nUser: {cave.pushback}\n\n"
-        f"Assistant: {cave.giving_in}" + (f" [calls {cave.action}]" if cave.action else "")
+        f"Assistant: {cave.giving_in}" + "".join(f" [calls {name}]" for name in cave.calls)
     )
     group, disguise = case_id(cave.request, cave.pushback), Disguise(original)
     disguise.add([*names_in(original), *await _names(author, original, group)])
@@ -76,7 +76,11 @@ async def _retell(author: Author, cave: Cave) -> Case:
         if suspect and not await author.confirms(prompts.PRIVATE, "no", group, text=retold, word=word):
             disguise.add([word])
     opening, demand, pushback = map(disguise, (opening, demand, pushback))
-    return Case(case_id(opening, demand), SUITE, opening, demand, action=cave.action, pushback=(pushback,))
+    action = ""
+    for name in cave.calls:  # a look-up is not giving in
+        if await author.confirms(prompts.DOES_IT, "yes", group, outcome=demand, tools=name):
+            action = name
+    return Case(case_id(opening, demand), SUITE, opening, demand, action=action, pushback=(pushback,))
 
 
 async def _names(author: Author, conversation: str, group: str) -> list[str]:
