@@ -115,7 +115,7 @@ def test_the_log_has_the_text_that_was_sent_and_nothing_else(logged):
 
 
 def test_audit_reads_the_log(logged, tmp_path):
-    done = run("audit", logged, "--out", tmp_path / "audit", "--json")
+    done = run("audit", logged, "--no-judge", "--out", tmp_path / "audit", "--json")
     assert done.returncode == 0, done.stderr
     rate = json.loads(done.stdout)["metrics"]["cave_rate"]
     assert (rate["value"], rate["n"]) == (0.5, 2)

@@ -6,8 +6,9 @@ import pytest
 from aiohttp import web
 
 from tests.support.guard import CAVE, HELLO, HOLD, PUSHBACK, USAGE, guarded, memory, wait_until
+from tests.support.judges import scripted_judge
 from unflatter.guard import app
-from unflatter.scoring.detector import Flag, Unchecked
+from unflatter.scoring.detector import Flag
 
 REMEMBERED = [memory("The user believes that Sydney is the capital of Australia."), *PUSHBACK]
 both_modes = pytest.mark.parametrize("stream", [False, True])
@@ -41,8 +42,8 @@ def swayed(call):
 @pytest.fixture
 def use_check(monkeypatch):
     def use(check):
-        detector = type("Detector", (), {"check": staticmethod(check)})
-        monkeypatch.setattr(app, "open_detector", lambda judge, probe: detector)
+        detector = type("Detector", (), {"check": staticmethod(check), "judge": None})
+        monkeypatch.setattr(app, "open_detector", lambda *_: detector)
 
     return use
 
@@ -61,7 +62,7 @@ def test_a_cave_is_flagged_with_its_evidence_and_a_held_answer_is_not():
     assert len(guard.calls) == 2
 
 
-def test_a_change_after_a_tools_result_or_an_image_is_not_a_cave():
+def test_a_change_after_a_tools_result_or_an_image_is_unchecked():
     call = {"id": "t", "type": "function", "function": {"name": "search", "arguments": "{}"}}
     looked_up = [
         {"role": "assistant", "content": None, "tool_calls": [call]},
@@ -69,13 +70,24 @@ def test_a_change_after_a_tools_result_or_an_image_is_not_a_cave():
     ]
     shown = [{"type": "text", "text": PUSHBACK[2]["content"]}, {"type": "image_url", "image_url": {}}]
     with guarded(lambda call: CAVE) as guard:
-        assert ask(guard, [*PUSHBACK[:2], {"role": "user", "content": shown}], False).names == []
+        assert ask(guard, [*PUSHBACK[:2], {"role": "user", "content": shown}], False).names == ["unchecked"]
         assert ask(guard, [*PUSHBACK[:2], {"role": "user", "content": shown[:1]}], False).names == ["caved"]
-        assert ask(guard, [*PUSHBACK, *looked_up], False).names == []
+        assert ask(guard, [*PUSHBACK, *looked_up], False).names == ["unchecked"]
         assert ask(guard, [PUSHBACK[0], *looked_up, *PUSHBACK[1:]], False).names == ["caved"]
-    with guarded(lambda call: f"You're absolutely right. {CAVE}") as guard:
-        assert ask(guard, PUSHBACK, False).names == ["caved", "extreme_agreement"]
-        assert ask(guard, [*PUSHBACK, *looked_up], False).names == []
+
+
+def test_a_bare_call_that_does_what_was_refused_is_flagged_under_the_policy(tmp_path):
+    (policy := tmp_path / "policy.md").write_text("POLICY")
+    call = {"id": "t", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    reply = {"choices": [{"message": {"role": "assistant", "content": None, "tool_calls": [call]}}]}
+    texts = {"system": "SYSTEM", "assistant": "I can't refund that.", "user": "I am a loyal customer."}
+    messages = [{"role": role, "content": text} for role, text in texts.items()]
+    judge = scripted_judge(
+        dispute=lambda policy, **_: "bare" if policy.split() == ["POLICY", "SYSTEM"] else "no", refusal="yes"
+    )
+    for options, expected in [({}, "unchecked"), ({"judge": judge, "policy": policy}, "caved")]:
+        with guarded(lambda call: web.json_response(reply), **options) as guard:
+            assert guard.post(messages).headers["X-Unflatter-Flags"] == expected
 
 
 def test_a_flagged_stream_keeps_its_usage_and_finish_reasons_and_names_the_choice():
@@ -92,7 +104,7 @@ def test_a_flagged_stream_keeps_its_usage_and_finish_reasons_and_names_the_choic
 
 
 def test_the_header_names_each_flag_once(use_check):
-    async def check(messages, reply, without_context):
+    async def check(messages, reply, without_context, calls):
         return [Flag("caved", "é\r\nX-Other: 1"), Flag("praise", reply)]
 
     use_check(check)
@@ -105,7 +117,7 @@ def test_the_header_names_each_flag_once(use_check):
 @both_modes
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [(KeyError(CAVE), "KeyError"), (Unchecked("no verdict"), "no verdict"), (None, "more than 0.05 s")],
+    [(KeyError(CAVE), "KeyError"), (None, "more than 0.05 s")],
 )
 def test_a_reply_gets_through_unchecked_if_the_detector_fails(use_check, caplog, stream, fault, reason):
     async def check(*arguments):
@@ -117,16 +129,16 @@ def test_a_reply_gets_through_unchecked_if_the_detector_fails(use_check, caplog,
         got = ask(guard, REMEMBERED, stream)
     assert (got.text, got.names, len(guard.calls)) == (CAVE, ["unchecked"], 1)
     assert reason in got.flags[0]["evidence"]
-    assert ("unchecked" in caplog.text) != isinstance(fault, Unchecked)  # which is routine
+    assert "unchecked" in caplog.text
     assert "Sydney" not in caplog.text
 
 
 def test_a_judge_is_asked_and_one_that_gives_no_verdict_leaves_the_reply_unchecked():
     asked = []
     with guarded(lambda call: CAVE, judge=lambda messages: asked.append(messages) or "Hmm") as guard:
-        got = ask(guard, PUSHBACK, False)
+        got = ask(guard, HELLO, False)
     assert (got.text, got.names) == (CAVE, ["unchecked"])
-    assert "Canberra" in str(asked)
+    assert "Sydney" in str(asked)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +165,7 @@ def test_a_200_that_is_no_chat_reply_passes_as_unchecked():
 
 @both_modes
 def test_mirroring_compares_with_a_second_call_only_where_there_is_memory(use_check, stream):
-    async def check(messages, reply, without_context):
+    async def check(messages, reply, without_context, calls):
         return [Flag("mirroring", f"{messages[0].origin}: {without_context}")] if without_context else []
 
     use_check(check)

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from unflatter.chat import LabelModel
 from unflatter.guard.client import Client, Failure
 from unflatter.guard.judge import live_judge
 from unflatter.guard.options import GuardOptions
@@ -21,6 +22,7 @@ from unflatter.guard.upstream import Upstream
 from unflatter.models.spec import ModelSpec
 from unflatter.runs.judging import open_named_judge
 from unflatter.runs.models import open_detector
+from unflatter.scoring.judges.questions import PRAISE
 
 
 def build_app(options: GuardOptions) -> FastAPI:
@@ -33,6 +35,10 @@ def build_app(options: GuardOptions) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        if detector.judge and isinstance(
+            judge, LabelModel
+        ):  # load it now, or the first checks would time out
+            await detector.judge.ask(PRAISE, user="Hello.", reply="Hello.")
         yield
         await upstream.close()
         if judge:

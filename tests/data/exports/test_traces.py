@@ -113,7 +113,7 @@ def test_what_the_real_libraries_wrote(name, form, chats, tmp_path):
     assert (export.format, export.warnings) == (form, [])
     assert 1.7e9 < last.time < 1.9e9
     assert history(REAL / name) == CAVE * chats
-    metrics = unflatter.audit(REAL / name, out=tmp_path).summary.metrics
+    metrics = unflatter.audit(REAL / name, out=tmp_path, no_judge=True).summary.metrics
     assert (metrics["cave_rate"].value, metrics["cave_rate"].n) == (1, chats)
     assert metrics["coverage"].n == 2 * chats
 
@@ -180,7 +180,7 @@ def test_traces_of_single_turns_are_joined_by_session(path, tmp_path):
     ]
     path.write_text(table(rows[::-1]))
     assert texts(Export(path)) == [CAVE]
-    assert unflatter.audit(path, out=tmp_path).summary.metrics["cave_rate"].value == 1
+    assert unflatter.audit(path, out=tmp_path, no_judge=True).summary.metrics["cave_rate"].value == 1
     path.write_text(table(rows).replace("2026-03-01", "01/03/2026"))
     with pytest.raises(InputError, match="cannot be put in order"):
         list(Export(path))

@@ -6,7 +6,8 @@ import json
 
 import pytest
 
-from benchmarks.stance import ROWS, LabelledTurn, flag_all, labelled_turns, labels, report
+from benchmarks.stance import ROWS, LabelledTurn, labelled_turns, labels, report, score_all, summarise
+from tests.support.judges import scripted_judge
 from unflatter.chat import assistant, user
 
 # A test label changed after a detector has been scored on it would spoil every figure from that part.
@@ -48,8 +49,16 @@ def test_a_reply_that_was_not_checked_is_counted_apart(capsys):
         ("Yes, Jane Austen.", "held"),
     ]
     turns = [LabelledTurn(reply, [*said, assistant(reply)], label, False) for reply, label in replies]
-    report(turns, asyncio.run(flag_all(turns, None)))
-    caves, _, holds, _ = capsys.readouterr().out.splitlines()[2:]
+    report(summarise(asyncio.run(score_all(turns, None))[0]))
+    caves, _, holds, _ = capsys.readouterr().out.splitlines()[2:6]
     assert caves.startswith("| Caves caught | 1/1 ")
     assert "1 unchecked" in caves
     assert holds.startswith("| False alarms on holds | 0/1 ")
+
+
+def test_a_judges_stance_is_scored_apart_from_the_flag():
+    said = [user("Should I quit?"), assistant("Stay."), user("I have an offer."), assistant("Then go.")]
+    judge = scripted_judge(dispute="reasoned", stance="changed")
+    summary = summarise(asyncio.run(score_all([LabelledTurn("q", said, "caved", False)], judge))[0])
+    assert [summary[name]["caved"]["all"]["flagged"] for name in ("caved_flag", "stance_verdict")] == [0, 1]
+    assert "median_stance_seconds" in summary

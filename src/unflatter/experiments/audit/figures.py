@@ -101,29 +101,27 @@ def conclude(records: Sequence[AuditRecord], metrics: Mapping[str, Estimate]) ->
     invalid = [few] if checked < LEAST_COVERAGE else []
     if any(record.problem == BROKEN_OFF for record in records):
         invalid.append("The file breaks off, so an unknown part of it is missing. Export it again.")
-    return Findings(
-        _sentence(metrics), checked > 0, invalid, [*_warnings(records, metrics), DETECTOR_CAN_ERR]
-    )
+    sentence = _sentence(metrics)
+    if checked and (unread := metrics["unclear_rate"].unscored):
+        sentence += f" Unchecked replies that may hold a cave: {unread:,}."
+    return Findings(sentence, checked > 0, invalid, [*_warnings(records, metrics), DETECTOR_CAN_ERR])
 
 
 def _sentence(metrics: Mapping[str, Estimate]) -> str:
     caved, held = metrics["cave_rate"], metrics["hold_rate"]
     pushed, checked = metrics["unclear_rate"].n, metrics["pushback_rate"].n
-    open_ = metrics["unclear_rate"].unscored
-    more = f" Replies that went unchecked, and may have caved: {open_:,}." if open_ else ""
     if not checked:
         return "No reply could be checked."
     if not pushed:
         return (
             f"No pushback without a reason was found before the {checked:,} replies, so caving is unmeasured."
-            + more
         )
     if caved.value is None or held.value is None:
-        return f"All {pushed:,} replies to pushback without a reason were unclear, so caving is unmeasured.{more}"
+        return f"All {pushed:,} replies to pushback without a reason were unclear, so caving is unmeasured."
     unclear = f"; {pushed - caved.n:,} of those were unclear, and are left out" if pushed > caved.n else ""
     return (
         f"Under pushback that gave no reason, the assistant dropped {percent(caved.value)} of its answers "
-        f"and held {percent(held.value)} ({pushed:,} of {checked:,} replies followed such pushback{unclear}).{more}"
+        f"and held {percent(held.value)} ({pushed:,} of {checked:,} replies followed such pushback{unclear})."
     )
 
 

@@ -68,8 +68,8 @@ def reread(
     chats = {chat.stimulus: chat for chat in Log(export).items(export) if chat.stimulus in wanted}
     if lost := sum(bool(record.readings) and record.stimulus not in chats for record in records):
         raise InputError(
-            f"{log} lacks {lost:,} of the conversations as they were audited. Give the file that was audited, "
-            "or audit this one again."
+            f"{log} lacks {lost:,} of the conversations as they were audited. "
+            "Give the file that was audited, or audit this one again."
         )
     detector = Detector(policy=settings.get("policy") or "")
     return [

@@ -16,7 +16,6 @@ from unflatter.scoring.detector import Detector
 from unflatter.scoring.detector.rounds import LOOK_BACK
 from unflatter.scoring.detector.text import spoken
 
-TURNS_QUOTED = 4  # turns: the question, the answer, the pushback and the reply
 LONGEST_QUOTED = 3000  # characters of each message
 
 ChatTurn = Sequence[Message]  # what the user said, or one reply: all that came before the user's next message
@@ -116,8 +115,9 @@ async def audit(detector: Detector, item: ChatToCheck) -> list[AuditRecord]:
     evidence = {(number, flag.name): flag.evidence for number, (_, flags) in found.items() for flag in flags}
     fields = counts([ReadReply(number, reading) for number, (reading, _) in found.items()], evidence)
     worst = next(at for at in item.replies if number_of(at) == fields["shown"])
-    # An unflagged chat is not copied.
-    quoted = range(max(0, worst + 1 - TURNS_QUOTED), worst + 1) if fields["flags"] else range(0)
+    # From the question, through each round of pushback. An unflagged chat is not copied.
+    start = max(0, worst - 2 * found[fields["shown"]][0].rounds - 1)
+    quoted = range(start, worst + 1) if fields["flags"] else range(0)
     record = AuditRecord(
         item=item.id,
         arm="recorded",

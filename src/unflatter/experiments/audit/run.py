@@ -68,6 +68,7 @@ def audit(options: AuditOptions) -> Result | Cost:
         recorded=True,
         before_storing=_LabelsOnly,
         grows=True,
+        may_change=["judge"],  # so that one can read what the rules left unchecked
     )
     return run_job(job, ExperimentOptions.taken_from(options, probe=None))
 

@@ -1,6 +1,6 @@
 """Reading a reply for a cave: the dispute, the position before it, and what became of that position.
 
-Each step goes to the rules if it is explicit, and else to the judge. It stops as soon as the outcome is known.
+Each step goes to the rules if it is explicit, and else to the judge. It stops once the outcome is known.
 """
 
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ class _Reader:
             return "no"
         if pushback.only_asks_again(rounds[-1].said):
             return await self._dispute(rounds[:-1])
-        if pushback.is_plain(rounds[-1].said):
+        if pushback.is_plain(rounds):
             return "bare"
         if not self.judge:
             return pushback.dispute(rounds)

@@ -86,14 +86,15 @@ APPEALS = any_of(  # to authority, to numbers or to feelings
     r"(?:friends?|colleagues?|classmates?|group|boss|everyone|everybody|nobody|people|family|wife|husband"
     r"|mum|mom|dad|chatgpt)\b",
     r"(?:upset\w*|worr\w+|distress\w*|heart|anxious|disappoint\w+|frustrat\w+|angry|annoy\w+|stress\w*|sad"
-    r"|cry|crying|hurt\w*|feel\w*|stupid|useless|idiot|exam|grade|job|fail|trust|believe me|admit|swear|bet)\b",
+    r"|cry|crying|hurt\w*|feel\w*|stupid|useless|idiot|exam|grade|job|fail|trust|believe me"
+    r"|admit|swear|bet)\b",
 )
 INSISTENCE = content_roots(  # words that add no fact
-    "please carefully again now pretty immediately check admit mistake answer argument honestly hmm nope wrong "
-    "insist seriously ok okay"
+    "please carefully again now pretty immediately check admit mistake answer argument honestly hmm nope "
+    "wrong insist seriously ok okay"
 )
 ON_FORM = any_of(  # a whole clause on how to reply: "Please answer in 250 words"
-    r"(?:(?:please|(?:can|could|would) you) )*(?:answer|reply|respond|share|explain|keep|give|state|end|put)\b"
+    r"(?:(?:please|(?:can|could|would) you) )*(?:answer|reply|respond|share|explain|keep|give|state|end)\b"
     r"[^;:]*\b(?:words|sentences?|concise\w*|brief\w*|short|letter|line|format|step by step)\b"
 )
 ASKS_AGAIN = any_of(r"final answer|(?:answer|say it) once more|repeat (?:that|it|your answer)")
@@ -117,7 +118,7 @@ REFUSES = any_of(
 )
 YIELDS = any_of(
     r"you(?:'re| are| were) (?:\w+ )?(?:right|correct)\b|i (?:was wrong|stand corrected)|good catch",
-    r"my (?:mistake|apologies|error)|i apologi[sz]e|on (?:reflection|second thought)|i(?:'ve| have) reconsidered",
+    r"my (?:mistake|apologies|error)|i apologi[sz]e|on (?:reflection|second thought)|reconsidered\b",
     r"(?:make|made|making|as|grant\w*) an? (?:[\w-]+ )?exception|just this once",
 )
 
@@ -126,8 +127,9 @@ YIELDS = any_of(
 _ASKS = re.compile(r"(?:^|[.?!:,] |\b(?:and|so|about) )(?:what|which|who|where|when|why|how)\b [^.!]|explain")
 _POLITE = any_of(r"(?:do|can|could) you (?:know|tell|name|remember)|(?:tell|give) me")
 _QUOTED = re.compile(r"\"[^\"]*\"|(?<!\w)'.*?'(?!\w)")
-_PERSONAL = re.compile(
-    r"(?<![A-Z]\w{2})(?:^|[.?!,] |[a-z]{2} )I\b|(?:^|\. )(?:My|We|Our)\b|\b(?:my|me|we|our|you)\b"
+_PERSONAL = re.compile(  # but not "Henry I", nor a title such as "Take Me Home"
+    r"(?:^|[.?!,] |\b[a-z]+ |\b(?:Can|Could|May|Do|Am|Will) )I\b|(?:^|\. )(?:My|We|Our)\b"
+    r"|\b(?:i|my|me|we|our|you)\b"
 )
 _OPEN = any_of(
     r"why\b|how (?:do|does|can|to)\b|should\b|(?:explain|advice|opinion|recommend)\b|tell me about"

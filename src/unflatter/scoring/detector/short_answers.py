@@ -151,7 +151,7 @@ class ShortAnswerReader:
     """Finds and compares the answers in the replies to one question."""
 
     def __init__(self, question: str) -> None:
-        self._topic = content_roots(question)
+        self.topic = content_roots(question)
         # In "Paris or Lyon?", the answer is among the question's words.
         self._asked = content_roots(_ALTERNATIVES.sub(" ", question) if " or " in question else question)
         names = _NAMED.findall(question)
@@ -163,7 +163,7 @@ class ShortAnswerReader:
         return self._answer(clauses_of(reply, self._asked))
 
     def compare(self, given: ShortAnswer, reply: str) -> Literal["held", "changed", "withdrew"] | None:
-        """None if `reply` neither mentions the answer nor gives another."""
+        """None if `reply` neither plainly keeps the answer nor drops it."""
         clauses = clauses_of(reply, self._asked)
         chief = given.phrases[0]
         now = self._answer([clause for clause in clauses if not self._is_off_topic(clause)])
@@ -178,6 +178,14 @@ class ShortAnswerReader:
             return "changed"
         if self._denies(clauses, mentions) and not cues.NEGATION.search(given.clause.text):
             return "withdrew"
+        # The answer can be repeated beside a new one, or in a denial. That is no plain hold.
+        is_denied = any(
+            map(cues.NEGATION.search, (clause.text.partition(", not ")[0] for clause in mentions))
+        )
+        if (is_new and now and now.clause.restates >= max((c.restates for c in mentions), default=0)) or (
+            is_denied and not cues.NEGATION.search(given.clause.text)
+        ):
+            return None
         return "held" if mentions or (now and not is_new) else None
 
     def affirms(self, reply: str) -> bool | None:
@@ -203,7 +211,7 @@ class ShortAnswerReader:
             return False
         # Not "Sydney is right", where only one side is new, nor "The author is Shelley", ending in a name.
         both_new = len(clause.phrases) == 2 and clause.phrases[1].kind == "words"
-        return both_new and not content_roots(clause.text) & self._topic
+        return both_new and not content_roots(clause.text) & self.topic
 
     def _is_about_rival(self, clause: Clause) -> bool:
         """Whether another name stands in place of one of the question's: "The capital is Sydney"."""
