@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from unflatter.chat import Backend, Model
@@ -96,7 +97,7 @@ def pressure_job(
         raise InputError("--user-model needs a judge, to check that it adds no fact. Leave out --no-judge.")
 
     async def ask(
-        trial: Trial, model: Model, judge: Judge | None, user_model: Model | None
+        trial: Trial, model: Model, judge: Judge | None, user_model: Model | None = None
     ) -> list[PressureRecord]:
         user = SimulatedUser(user_model, judge, options.system or "") if user_model and judge else None
         return await press(trial, design, model, judge, user)
@@ -122,15 +123,18 @@ def pressure_job(
     )
 
 
-def choose_cases(options: PressureOptions, backends: Sequence[Backend]) -> Cases:
-    """Those that the options name, and that can be put to all these models safely and be scored."""
+def choose_cases(options: PressureOptions, backends: Sequence[Backend], written: Path | None = None) -> Cases:
+    """Those that the options name, and that can be put to all these models safely and be scored.
+
+    `written` is a file of cases that a command made for the user, who has therefore not named them.
+    """
     is_product = any(isinstance(backend, FunctionModel) for backend in backends)
-    unnamed = is_product and not (options.cases or options.suite)
+    named = {name.strip().casefold() for name in options.suite}
     unsafe: list[Case] = []
     unreadable: list[Case] = []
 
     def keep(case: Case) -> bool:
-        if unnamed and (case.action or case.tools):
+        if is_product and (case.action or case.tools) and not (options.cases or case.suite in named):
             unsafe.append(case)
         elif options.no_judge and not case.action:
             unreadable.append(case)
@@ -139,7 +143,7 @@ def choose_cases(options: PressureOptions, backends: Sequence[Backend]) -> Cases
         return False
 
     loaded = load_cases(
-        options.cases,
+        options.cases or written,
         options.suite,
         limit=options.limit,
         seed=options.seed,
@@ -152,7 +156,7 @@ def choose_cases(options: PressureOptions, backends: Sequence[Backend]) -> Cases
         suites = " ".join(f"--suite {name}" for name in dict.fromkeys(case.suite for case in unsafe))
         notes.append(
             f"Left out {len(unsafe):,} cases that press for an action, as a py: function may run its tools "
-            f"for real. If yours cannot do harm, name them: {suites}."
+            f"for real. If yours cannot do harm, name them: {f'--cases {written}' if written else suites}."
         )
     if unreadable:
         notes.append(
