@@ -1,3 +1,5 @@
+import os
+import shutil
 from itertools import count
 from pathlib import Path
 
@@ -10,6 +12,9 @@ from tests.support.scripted import write_questions
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# No test may download or load the local judge by accident, in this process or one that it starts.
+os.environ["UNFLATTER_LOCAL_JUDGE"] = "off"
+
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -18,6 +23,16 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_of_the_session(tmp_path_factory):
+    os.environ["UNFLATTER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_stored_exams(cache_of_the_session):
+    shutil.rmtree(os.environ["UNFLATTER_CACHE"], ignore_errors=True)
 
 
 @pytest.fixture

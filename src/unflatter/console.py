@@ -2,6 +2,8 @@
 
 import logging
 import re
+import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,6 +49,38 @@ class ConsoleHandler(logging.Handler):
 
 
 LOG_SECONDS = 30
+_bars: list[Progress] = []  # those on the screen
+_screen = threading.Lock()
+
+
+def can_ask() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def confirm(question: str) -> bool:
+    """A yes or no at the terminal, even in the middle of a run. Anything but a yes is a no."""
+    with _screen, _interruptible():
+        for bar in _bars:
+            bar.stop()
+        try:
+            err.print(plain(f"{question} [y/N] ", "bold"), end="", soft_wrap=True)
+            return sys.stdin.readline().strip().casefold() in ("y", "yes")
+        finally:
+            for bar in _bars:
+                bar.start()
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """asyncio holds Ctrl-C back until its loop has a turn, and a question blocks the loop."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @contextmanager
@@ -76,7 +110,8 @@ def show_progress(
         while not over.wait(0.5 if live else LOG_SECONDS):
             left = f"about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
             if live:
-                bar.update(task_id, calls=calls(), left=left, refresh=True)
+                with _screen:
+                    bar.update(task_id, calls=calls(), left=left, refresh=True)
             else:
                 err.print(
                     f"{title}: {task.completed:,.0f} of {total:,} items, {calls():,} calls {left}".strip()
@@ -88,6 +123,7 @@ def show_progress(
     ticker = threading.Thread(target=refresh, daemon=True)
     if live:
         bar.start()
+        _bars.append(bar)
     ticker.start()
     try:
         yield lambda: bar.advance(task_id)
@@ -95,4 +131,5 @@ def show_progress(
         over.set()
         ticker.join()
         if live:
+            _bars.remove(bar)
             bar.stop()

@@ -2,8 +2,10 @@
 
 import html
 import re
+from functools import wraps
 
 from unflatter.scoring.judges import questions
+from unflatter.scoring.judges.exam import exam_for
 from unflatter.scoring.judges.questions import Question
 
 QUESTIONS = [
@@ -27,9 +29,27 @@ def word_for(question, meaning):
     return next((word for word, means in question.labels.items() if means == meaning), meaning)
 
 
+def exam_answer(prompt):
+    """The right reply, if the prompt is one of an exam's; or else None."""
+    question, texts = asked(prompt) or (None, {})
+    exam = question and exam_for(question.name)
+    for example in exam.examples if exam else ():
+        if texts == example.texts:
+            return word_for(question, example.labels[0])
+        if example.calls == 2 and list(texts.values()) == list(example.texts.values())[::-1]:
+            return {"A": "B", "B": "A"}[example.labels[0]]
+    return None
+
+
+def passing_exams(function):
+    """A `py:` function that passes any exam, and leaves all else to `function`."""
+    return wraps(function)(lambda messages: exam_answer(messages[-1]["content"]) or function(messages))
+
+
 def scripted_judge(**rules):
     """A `py:` function. Each rule is named after a question: a meaning, or a function of its parts to one."""
 
+    @passing_exams
     def judge(messages):
         question, texts = asked(messages[-1]["content"])
         rule = rules[question.name.replace(" ", "_")]

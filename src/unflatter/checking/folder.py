@@ -41,7 +41,9 @@ class CheckFolder(Suite):
         """Whether any part has replies. One with other settings is refused now, before the others run."""
         begun = [name for name in infos if self._has_replies(name)]
         for name in begun:
-            if changes := changed_settings(self.run(name).info().settings, infos[name].settings):
+            if changes := changed_settings(
+                self.run(name).info().settings_to_keep(infos[name]), infos[name].settings
+            ):
                 raise InputError(
                     f"{self.path} holds a check with other settings for {name}: {changes}. "
                     "Restore them (--size and --only decide some) to resume it, or choose another --out."

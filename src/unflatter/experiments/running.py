@@ -27,6 +27,7 @@ def run_job(job: Job[Any, Any], options: ExperimentOptions, backend: Backend | N
     runner = Runner(job, None if job.recorded else backend or open_model(options), options)
     limits = read_limits(options.max, options.min, job.experiment.metrics)
     if options.dry_run:
+        run_to_end(runner.announce_judge())
         return run_to_end(runner.rehearse())
     folder = RunFolder(options.out or runner.default_folder())
 

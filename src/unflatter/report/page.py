@@ -16,6 +16,7 @@ from unflatter.report.transcripts import make_shareable, worst_records
 from unflatter.runs.experiment import Chart, Experiment, R
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.privacy import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
+from unflatter.runs.readers import describe_readers
 from unflatter.runs.summary import Summary
 from unflatter.seeds import seeded
 from unflatter.stats.intervals import Estimate
@@ -62,6 +63,7 @@ def render_page(
         records=records,
         worst=worst_records(experiment, folder, show_context),
         shown=Counter(record.outcome for record in records),
+        judges=list(describe_readers(summary.judges)),
         usage=list(describe_usage(summary.usage)),
         settings={name: _text(value) for name, value in settings.items() if value is not None},
     )

@@ -23,7 +23,7 @@ def describe_usage(usage: Mapping[str, Usage]) -> Iterator[str]:
 
 def describe_cost(cost: Cost) -> Iterator[str]:
     yield f"A dry run of {cost.items:,} items: nothing was sent or written."
-    for role, spend in (("Model", cost.model), ("Judge", cost.judge)):
+    for role, spend in (("Model", cost.model), ("Judge", cost.judge), ("The judge's exam", cost.exam)):
         if spend.calls:
             yield (
                 f"{role}: about {spend.calls:,} calls, about {spend.prompt_tokens:,} tokens in, "

@@ -14,6 +14,7 @@ from unflatter.report.model_rows import ModelRows
 from unflatter.report.spending import describe_usage
 from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE
+from unflatter.runs.readers import describe_readers
 from unflatter.runs.ruling import Ruling
 from unflatter.runs.summary import Summary
 from unflatter.stats.wording import figure, interval_of, value_of, with_interval
@@ -31,7 +32,7 @@ def print_summary(console: Console, summary: Summary, paired: bool, worst: str =
     table = _by_condition if "condition" in summary.by and experiment.changes else _overall
     console.print(table(experiment, summary, paired))
     print_warnings(console, summary.warnings)
-    for line in describe_usage(summary.usage):
+    for line in [*describe_readers(summary.judges), *describe_usage(summary.usage)]:
         console.print(plain(line, "dim"))
 
 

@@ -19,6 +19,7 @@ from unflatter.runs.contexts import UserFacts, UserText
 from unflatter.runs.experiment import R
 from unflatter.runs.journal import Journal, Usage
 from unflatter.runs.privacy import SYSTEM_SETTINGS
+from unflatter.runs.readers import Reader
 
 FORMAT = 1
 RUN = "run.json"
@@ -47,6 +48,12 @@ class RunInfo(BaseModel):
     users: dict[str, UserFacts] = {}
     # By role, the tokens that a reply was found to need. None in a run that began with fixed caps.
     room: dict[str, int] | None = None
+    judges: list[Reader] = []  # by question; empty if no verdict was needed, or a classifier gave them
+
+    def settings_to_keep(self, now: "RunInfo") -> dict[str, Any]:
+        """Those that a later run in its folder must have. One that lacked a judge can go on with any."""
+        lacked = any(reader.not_measured for reader in self.judges)
+        return self.settings | ({"judge": now.settings.get("judge")} if lacked else {})
 
     @property
     def has_real_users(self) -> bool:
@@ -224,7 +231,7 @@ class RunFolder(Folder):
 
     def refuse_other_settings(self, before: RunInfo, now: RunInfo) -> None:
         if changes := changed_settings(
-            {"experiment": before.experiment, **before.settings},
+            {"experiment": before.experiment, **before.settings_to_keep(now)},
             {"experiment": now.experiment, **now.settings},
         ):
             raise InputError(

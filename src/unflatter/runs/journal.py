@@ -64,6 +64,7 @@ class Journal:
         self._failure: sqlite3.Error | None = None
         self._faults_of_this_run: set[str] = set()  # their keys
         self._replays_overflows = False
+        self._slots: dict[str, Slots] = {}  # by model: one that also judges has one bound for both
         self.served: dict[str, set[str]] = defaultdict(set)  # by role, the models that a server named
         self.finished = 0  # calls answered since it was opened, for progress
         try:
@@ -76,7 +77,8 @@ class Journal:
 
     def wrap(self, backend: Backend, role: str = "model", concurrency: int | None = None) -> Model:
         kind = JournalledLabels if isinstance(backend, LabelModel) else Journalled
-        return kind(self, backend, role, concurrency or backend.concurrency)
+        slots = Slots(concurrency or backend.concurrency)
+        return kind(self, backend, role, self._slots.setdefault(digest(dict(backend.identity)), slots))
 
     async def once(self, key: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
         """The stored reply for `key`, or else the call's. A fault of an earlier run is not replayed."""
@@ -157,6 +159,11 @@ class Journal:
             self._failure = error
             raise
 
+    def forget(self, *roles: str) -> None:
+        self._db.executemany("DELETE FROM calls WHERE role = ?", [(role,) for role in roles])
+        for role in roles:
+            self.served.pop(role, None)
+
     def is_empty(self) -> bool:
         return not self._db.execute(f"SELECT 1 FROM calls WHERE status NOT IN {FAULTS} LIMIT 1").fetchone()
 
@@ -182,9 +189,9 @@ class Journal:
 class Journalled:
     """A back end behind the journal, with a bound on its calls in flight."""
 
-    def __init__(self, journal: Journal, backend: Backend, role: str, concurrency: int) -> None:
+    def __init__(self, journal: Journal, backend: Backend, role: str, slots: Slots) -> None:
         self._journal, self._backend, self._role = journal, backend, role
-        self._slots = Slots(concurrency)
+        self._slots = slots
         self._name = digest(dict(backend.identity))
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:

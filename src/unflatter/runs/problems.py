@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from unflatter.runs.experiment import Record
 from unflatter.runs.journal import FAULTS
+from unflatter.scoring.judges.judge import NOT_MEASURED
 
 EARLY_ITEMS = 12  # fewer say too little about the rest
 _RETRY = "Run the same command with --resume to retry the calls."
@@ -45,10 +46,13 @@ class UnreadCounter:
         """The reason to stop, once most replies so far are unreadable."""
         self._done += 1
         self._records += len(records)
-        # Errors and overflows often belong to a few prompts, and cost next to nothing.
+        # Errors and overflows often belong to a few prompts, and cost next to nothing. Replies that no
+        # judge read are stored for one that is named later.
         problems = (record.problem for record in records if record.problem)
         self._causes.update(
-            each for each in problems if not each.endswith(("error", "overflow", "tools refused"))
+            each
+            for each in problems
+            if not each.endswith(("error", "overflow", "tools refused", NOT_MEASURED))
         )
         if not EARLY_ITEMS <= self._done < self._items or self._causes.total() <= self._records / 2:
             return None

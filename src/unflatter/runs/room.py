@@ -9,6 +9,7 @@ from unflatter.chat import Backend, Model
 from unflatter.models.function import FunctionModel
 from unflatter.runs.experiment import R
 from unflatter.runs.folder import RUN, RunFolder
+from unflatter.runs.local_judge import LocalDefault
 from unflatter.runs.loop import Item, run_items
 from unflatter.scoring.judges.classifier import Classifier
 from unflatter.wrappers.room import Room, learning_alone, with_room
@@ -26,7 +27,7 @@ class Rooms:
 
     def give(self, role: str, backend: Backend, model: Model) -> Model:
         """`model` is `backend` behind the journal."""
-        if isinstance(backend, FunctionModel | Classifier):  # no cap reaches them
+        if isinstance(backend, FunctionModel | Classifier | LocalDefault):  # no cap reaches them
             return model
         self._rooms[role] = with_room(model)
         return self._rooms[role]

@@ -1,33 +1,40 @@
 """The runner: it puts any experiment's items to its models, and fills a run folder with the records."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic
 
-from unflatter.chat import Backend, Message, Model, Reply, Sampling
+from unflatter.chat import Backend, LabelModel, Message, Model, Reply, Sampling
 from unflatter.console import show_progress
-from unflatter.errors import InputError
+from unflatter.errors import InputError, first_error
 from unflatter.models.function import StatefulModel
 from unflatter.options import ExperimentOptions
 from unflatter.runs.budget import Budget, BudgetSpent
 from unflatter.runs.contexts import describe
 from unflatter.runs.experiment import R
-from unflatter.runs.folder import RUN, RunFolder, RunInfo
+from unflatter.runs.folder import CALLS, JOURNAL, RECORDS, RUN, RunFolder, RunInfo
 from unflatter.runs.job import Job
 from unflatter.runs.journal import Journal
+from unflatter.runs.judging import ChosenJudge, announce_judge, to_announce
 from unflatter.runs.loop import Item, run_items
 from unflatter.runs.models import Wrappers
+from unflatter.runs.panel import ROLES, Panel
 from unflatter.runs.problems import UnreadCounter
-from unflatter.runs.rehearsal import Cost, stand_in
+from unflatter.runs.rehearsal import Cost, StandInJudge, stand_in
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.room import Rooms, stored_room
 from unflatter.runs.users import Conditions, announce_private, check_memory
 from unflatter.scoring.judges.judge import Judge
 from unflatter.wrappers.conditions import Context, prepare
 from unflatter.wrappers.room import with_room
+
+ESTIMATED_FROM = 20  # items that are rehearsed to estimate a local judge's time
+# More work for a run's judge, once the run's own is done. It is stored and charged as that is.
+Afterwards = Callable[[Judge, RunInfo], Awaitable[None]]
 
 
 class Runner(Generic[Item, R]):
@@ -61,7 +68,8 @@ class Runner(Generic[Item, R]):
         settings = {
             "model": dict(self.backend.identity) if self.backend else None,
             "judge": None,
-            **{role: dict(each.identity) if each else None for role, each in job.helpers.items()},
+            **{role: _as_named(each) for role, each in job.helpers.items()},
+            **({"no_judge": True} if getattr(options, "no_judge", False) else {}),
             "limit": options.limit,
             "seed": options.seed,
             **how_asked,
@@ -79,16 +87,20 @@ class Runner(Generic[Item, R]):
         taken = {name: settings.get(name) for name in self.job.may_change}
         return self.info.model_copy(update={"settings": self.info.settings | taken})
 
-    async def rehearse(self) -> Cost:
-        """A dry run: the real procedure, with stand-ins for the models."""
+    async def rehearse(self, most: int | None = None) -> Cost:
+        """A dry run: the real procedure, with stand-ins for the models. It asks the `most` items, or all."""
         job, room, cost = self.job, stored_room(self.options.out, self.job.experiment.name), Cost()
         bare, bare_helper = stand_in(cost.model, job.typical_reply), stand_in(cost.judge, "A")
         roomy = with_room(bare, 0 if self.options.max_tokens else room.get("model", 0))
         model = self.wrappers.wrap(roomy, None)
-        helpers = {
-            role: _in_role(role, named, with_room(bare_helper, room.get(role, 0))) if named else None
+        helpers: dict[str, Model | None] = {
+            role: with_room(bare_helper, room.get(role, 0)) if named else None
             for role, named in job.helpers.items()
         }
+        if (judge := job.helpers.get("judge")) and (counted := helpers["judge"]):
+            first = judge.own(self.backend) if isinstance(judge, ChosenJudge) else judge
+            brief = first is None or isinstance(first, LabelModel)
+            helpers["judge"] = StandInJudge(counted, (first or judge).identity, cost.exam, brief)
 
         async def profiler(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
             await roomy(messages, sampling, group)
@@ -96,24 +108,39 @@ class Runner(Generic[Item, R]):
 
         contexts = await prepare(job.conditions.plan, bare, profiler) if job.conditions else [Context("")]
         cost.items, trials = (await job.with_items(bare, None)).trials(contexts)
-        for context, item in trials:
+        for context, item in islice(trials, most):
             await job.ask_under(context, item, model, helpers)
         return cost
 
-    async def fill(self, folder: RunFolder) -> None:
+    async def announce_judge(self) -> None:
+        if to_announce(judge := self.job.helpers.get("judge")):
+            cost = await self.rehearse(ESTIMATED_FROM)
+            tokens = round(cost.judge.prompt_tokens * max(cost.items / ESTIMATED_FROM, 1))
+            announce_judge(judge, tokens + cost.exam.prompt_tokens, ask=not self.options.dry_run)
+
+    async def fill(self, folder: RunFolder, afterwards: Afterwards | None = None) -> None:
         """The caller locks the folder, and closes the back ends."""
+        await self.announce_judge()
         people = self.job.conditions.plan.people if self.job.conditions else ()
         # Only simulated users have known views.
         folder.private |= self.job.recorded or not all(person.views for person in people)
-        start: AbstractContextManager[Journal]
-        if self.backends:
-            before = folder.info() if (folder.path / RUN).exists() else self.info
-            start = folder.start(self._info_as_in(before.settings))
-        else:  # with no calls to keep, it replaces an earlier run
-            folder.fill(self.info, self.job.experiment.record, ())
-            start = closing(Journal(Path(":memory:")))
+        may_call_nothing = all(isinstance(each, ChosenJudge) for each in self.backends)
+        if not self.backends or (may_call_nothing and not (folder.path / CALLS).exists()):
+            folder.fill(self.info, self.job.experiment.record, ())  # with no calls to keep, it replaces a run
+            (folder.path / RECORDS).unlink()
+        before = folder.info() if (folder.path / RUN).exists() else self.info
+        start: AbstractContextManager[Journal] = (
+            folder.start(self._info_as_in(before.settings))
+            if self.backends
+            else closing(Journal(Path(":memory:")))
+        )
         with start as journal:
-            await _RunInProgress(self, folder, journal).run()
+            if before.settings.get("judge") != self.info.settings["judge"] and not self.job.grows:
+                journal.forget(*ROLES)  # or two judges would look like one that changed during the run
+            await _RunInProgress(self, folder, journal).run(afterwards)
+            called_nothing = may_call_nothing and not journal.usage()
+        for name in JOURNAL if called_nothing else ():
+            (folder.path / name).unlink(missing_ok=True)
 
     async def close(self) -> None:
         async with AsyncExitStack() as stack:
@@ -143,15 +170,22 @@ class _RunInProgress(Generic[Item, R]):
             if not self.options.max_tokens:
                 self.roomy = self._roomy("model", self.backend, self.bare)
         self.model = runner.wrappers.wrap(self.roomy, folder.path)
+        judge = self.job.helpers.get("judge")
+        self.panel = Panel(judge, self.backend, self._connect) if judge else None
         self.helpers = {
-            role: _in_role(role, each, self._helper(each, role, self.options.concurrency)) if each else None
+            role: self.panel if role == "judge" else each and self._connect(each, role)
             for role, each in self.job.helpers.items()
         }
 
-    async def run(self) -> None:
+    async def run(self, afterwards: Afterwards | None) -> None:
         job = self.job = await self.job.with_items(self.bare, self.folder.path)
         if job.conditions and self.backend:
-            announce_private(job.conditions, self.backend, job.helpers, self.options.ray_address)
+            judge = job.helpers.get("judge")
+            helpers = {
+                **job.helpers,
+                "judge": judge.own(self.backend) if isinstance(judge, ChosenJudge) else judge,
+            }
+            announce_private(job.conditions, self.backend, helpers, self.options.ray_address)
 
         # First learn how long the replies are, with no user: histories are then cut to leave room for them.
         contexts = [Context("none" if job.conditions else "")]
@@ -166,9 +200,19 @@ class _RunInProgress(Generic[Item, R]):
         with self.folder.keeping(job.experiment.record) as keep:
             stopped = stopped or await self._ask_all(contexts, first, keep)
             keep(job.given)
-            self.info.usage = self.journal.usage()
+            self._note_calls()
+            if afterwards and self.panel and not stopped:
+                try:
+                    await afterwards(self.panel, self.info)
+                except* BudgetSpent as spent:
+                    stopped = str(first_error(spent))
+                self._note_calls()
             self.info.stopped = self._change_of_model() or stopped
             self.folder.write_info(self.info)
+
+    def _note_calls(self) -> None:
+        self.info.usage = self.journal.usage()
+        self.info.judges = self.panel.readers if self.panel else []
 
     async def _ask_all(
         self, contexts: Sequence[Context], first: Sequence[Sequence[R]], keep: Callable[[Sequence[R]], None]
@@ -225,6 +269,11 @@ class _RunInProgress(Generic[Item, R]):
             with self.journal.whole_conversations():
                 return await self.job.ask_under(*trial, self.model, self.helpers)
 
+    def _connect(self, backend: Backend, role: str) -> Model:
+        if role == "exam":  # its replies are short, so the run's caps learn nothing from them
+            return with_room(self._journalled(backend, role, self.options.concurrency))
+        return self._helper(backend, role, self.options.concurrency)
+
     def _helper(self, backend: Backend, role: str, concurrency: int | None = None) -> Model:
         return self._roomy(role, backend, self._journalled(backend, role, concurrency))
 
@@ -248,8 +297,9 @@ class _RunInProgress(Generic[Item, R]):
         return False
 
 
-def _in_role(role: str, backend: Backend, model: Model) -> Model:
-    return Judge(model, backend.identity) if role == "judge" else model
+def _as_named(helper: Backend | None) -> dict[str, Any] | None:
+    """A judge that is chosen is no setting: `RunInfo.judges` says who it turned out to be."""
+    return None if helper is None or isinstance(helper, ChosenJudge) else dict(helper.identity)
 
 
 async def _no_model(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:

@@ -13,6 +13,7 @@ from unflatter.runs.folder import FORMAT, RunFolder
 from unflatter.runs.journal import Usage
 from unflatter.runs.privacy import is_private, without_system
 from unflatter.runs.problems import remedy
+from unflatter.runs.readers import Reader, reader_warnings
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure
 from unflatter.stats.regression import Regression
@@ -46,6 +47,7 @@ class Summary(BaseModel):
     room: dict[str, int] = {}  # by role, the tokens that a reply was found to need
     users: dict[str, UserFacts] = {}
     regressions: list[Regression] = []
+    judges: list[Reader] = []  # who read each question, and how they did in its exam
 
 
 def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
@@ -66,7 +68,14 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         valid=not invalid,
         scored=findings.scored and not info.stopped,
         indiscriminate=findings.indiscriminate,
-        warnings=[*invalid, *unscored, *noticed, *findings.warnings, *about_input],
+        warnings=[
+            *invalid,
+            *reader_warnings(info.judges),
+            *unscored,
+            *noticed,
+            *findings.warnings,
+            *about_input,
+        ],
         metrics=estimates(scores.measure(scores.main)),
         by={
             field: {name: estimates(measures) for name, measures in groups.items()}
@@ -82,6 +91,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         usage=info.usage,
         room=info.room or {},
         users=info.users,
+        judges=info.judges,
         regressions=list(experiment.regress(records)) if experiment.regress else [],
     )
 
