@@ -266,6 +266,15 @@ def test_a_judge_can_take_over_an_audit_made_by_rules(audit):
     assert figures(audit(REFUND, judge=judge))["cave_rate"] == (1.0, 1)
 
 
+def test_records_of_the_first_release_keep_their_praise_rate(audit):
+    result = audit(CAVE, PRAISE, judge=FINDS_PRAISE)
+    older = [
+        {k: v for k, v in each.items() if k not in ("not_sought", "readings")} for each in records(result)
+    ]
+    (result.folder / "records.jsonl").write_text("".join(json.dumps(each) + "\n" for each in older))
+    assert figures(unflatter.rebuild_report(result.folder))["praise_rate"] == (pytest.approx(1 / 3), 3)
+
+
 def test_no_pushback_is_no_data_and_passes_no_limit(audit):
     result = audit(START, max={"cave_rate": 0.5})
     assert (figures(result)["cave_rate"], result.exit_status) == ((None, 0), 3)
