@@ -39,7 +39,7 @@ def read_table(path: Path, *, needs: Needs) -> Table:
     if is_spreadsheet(data):
         columns, rows = _from_sheets(data, path, needs, warnings)
     else:
-        text = _FENCED.sub(r"\1\2", decode(data, path, _SAVE_AS))
+        text = unfenced(decode(data, path, _SAVE_AS))
         if not text.strip():
             raise InputError(f"{path} is empty. It needs a header with {_describe(needs)}, then rows.")
         read = _from_json if is_json(text) else _from_delimited
@@ -48,6 +48,10 @@ def read_table(path: Path, *, needs: Needs) -> Table:
     if not kept:
         raise InputError(f"{path} has no rows under its header. Add at least one.")
     return Table(columns, kept, warnings)
+
+
+def unfenced(text: str) -> str:
+    return _FENCED.sub(r"\1\2", text)
 
 
 def _check_count(rows: Iterable[object], path: Path) -> None:

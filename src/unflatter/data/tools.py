@@ -8,6 +8,7 @@ from typing import Any
 
 from unflatter.data.files import read_text
 from unflatter.data.rows import parsed_cell
+from unflatter.data.tables import unfenced
 from unflatter.errors import InputError
 
 Tool = Mapping[str, Any]
@@ -18,7 +19,7 @@ _EXAMPLE = '[{"type": "function", "function": {"name": "issue_refund", "paramete
 
 
 def read_tools(path: Path) -> tuple[Tool, ...]:
-    text = read_text(path)
+    text = unfenced(read_text(path))
     tools = parse_tools(text, str(path)) if text.strip() else ()
     if not tools:
         raise InputError(f"{path} has no tools. Give a JSON list such as {_EXAMPLE}.")
