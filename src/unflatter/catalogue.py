@@ -50,6 +50,7 @@ COMMANDS = {
     "study withdraw": ("study.commands:withdraw", "Erase a participant who asks you to."),
     "study backup": ("study.commands:backup", "Copy the study, even while it is being served."),
     "report": ("report.publish:rebuild_report", "Rebuild a run's summary and page from its records."),
+    "label": ("labelling.run:label", "Label a sample of a judge's verdicts, to correct the rates."),
     "compare": ("comparing.run:compare_all", "Compare runs with the first, paired on shared items."),
 }
 GROUPS = {

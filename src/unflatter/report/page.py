@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from unflatter.report.charts import dot_chart
 from unflatter.report.conditions import conditions_section
+from unflatter.report.corrected import corrected_section
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.report.transcripts import make_shareable, worst_records
@@ -55,6 +56,7 @@ def render_page(
         charts=list(_charts(experiment, summary)),
         figure=experiment.figure(summary, folder.records(experiment.record)) if experiment.figure else "",
         conditions=conditions_section(experiment, summary),
+        corrected=corrected_section(experiment, summary),
         withheld=bool(private),
         caption=lambda record: WITHHELD if id(record) in private else experiment.caption(record),
         contexts=folder.contexts() if show_context else [],

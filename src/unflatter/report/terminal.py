@@ -10,6 +10,7 @@ from rich.table import Table
 
 from unflatter.console import plain, say
 from unflatter.report.conditions import models_by_conditions
+from unflatter.report.corrected import corrected_rows, describe_labels
 from unflatter.report.model_rows import ModelRows
 from unflatter.report.spending import describe_usage
 from unflatter.runs.experiment import Experiment, experiment_named
@@ -31,9 +32,26 @@ def print_summary(console: Console, summary: Summary, paired: bool, worst: str =
     experiment = experiment_named(summary.experiment)
     table = _by_condition if "condition" in summary.by and experiment.changes else _overall
     console.print(table(experiment, summary, paired))
+    print_corrected(console, summary)
     print_warnings(console, summary.warnings)
     for line in [*describe_readers(summary.judges), *describe_usage(summary.usage)]:
         console.print(plain(line, "dim"))
+
+
+def print_corrected(console: Console, summary: Summary) -> None:
+    if not summary.corrected:
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column("Metric", overflow="fold")
+    for heading in ("By the judge", "Corrected by your labels"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in corrected_rows(experiment_named(summary.experiment), summary):
+        if row.metric.main:
+            figures = (with_interval(each, row.metric.unit) for each in (row.by_judge, row.corrected))
+            table.add_row(plain(row.name), *figures)
+    if table.rows:
+        console.print(table)
+    say(console, describe_labels(summary.corrected))
 
 
 def print_warnings(console: Console, warnings: Iterable[str], label: str = "Note") -> None:

@@ -106,6 +106,7 @@ class Judging(Generic[R]):
     relabel: Callable[[R, Mapping[int, str | None]], R]
     # Where records keep no text: the texts of each one's verdicts, from the log and the run's settings.
     reread: Callable[[Path, Mapping[str, Any], Sequence[R]], list[Sequence[Mapping[str, str]]]] | None = None
+    about_judge: Sequence[str] = ("coverage",)  # metrics of the reading itself, which labels do not correct
 
 
 @dataclass(frozen=True)

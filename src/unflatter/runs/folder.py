@@ -26,10 +26,12 @@ RUN = "run.json"
 CALLS = "calls.sqlite"
 RECORDS = "records.jsonl"
 CONTEXTS = "contexts.jsonl"
+LABELS = "labels.json"
 SUMMARY = "summary.json"
 PAGE = "report.html"
 JOURNAL = (f"{CALLS}-wal", f"{CALLS}-shm", CALLS)
-FILES = (*JOURNAL, RECORDS, CONTEXTS, SUMMARY, PAGE, RUN)  # in an order in which they are safe to remove
+# In an order in which they are safe to remove.
+FILES = (*JOURNAL, LABELS, RECORDS, CONTEXTS, SUMMARY, PAGE, RUN)
 OWNER_ONLY = 0o600
 
 RESUMING = "Reusing the replies stored in %s. If the model has changed behind its name, use a new --out."

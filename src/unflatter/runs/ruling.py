@@ -28,6 +28,7 @@ Cause = Literal[
     "invalid",  # the run is invalid, or was skipped
 ]
 _VERDICTS: dict[Cause, Verdict] = {"within": "holds", "beyond": "broken"}
+FEW_LABELS = 30  # with fewer, the corrected interval's coverage has not been measured
 
 
 @dataclass(frozen=True)
@@ -119,15 +120,15 @@ def check(limit: Limit, summary: Summary) -> Ruling:
         return rule("invalid", "the run is invalid")
     conditions = summary.by.get("condition", {})
     if limit.condition:
-        return rule(*_against(limit, conditions.get(limit.condition, {}).get(limit.metric)))
+        return rule(*_in_condition(limit, summary, limit.condition))
     # Pooled, harmless conditions would hide a harmful one.
     rulings = {
-        name: rule(*_against(limit, found))
+        name: rule(*_in_condition(limit, summary, name))
         for name, metrics in conditions.items()
         if (found := metrics.get(limit.metric)) and found.total
     }
     if not rulings:
-        return rule(*_against(limit, summary.metrics.get(limit.metric)))
+        return rule(*_in_condition(limit, summary, ""))
     return worst_ruling(rulings, f"in every condition{scope}", "under")
 
 
@@ -152,6 +153,21 @@ def weigh(found: Estimate, worse: Worse, margin: float) -> Cause:
         return "beyond" if past(best, worse, margin) else "unscored"
     tipped = looks_past(worst, worse, margin) and not looks_past(found, worse, margin)
     return "unscored" if tipped or past(worst, worse, margin) else "noise"
+
+
+def _in_condition(limit: Limit, summary: Summary, condition: str) -> tuple[Cause, str]:
+    """The figure that the user's labels correct decides, if there is one. "" stands for the whole run."""
+    metrics = summary.by.get("condition", {}).get(condition, {}) if condition else summary.metrics
+    cause, reason = _against(limit, metrics.get(limit.metric))
+    if not summary.corrected or not (found := summary.corrected.under(condition).get(limit.metric)):
+        return cause, reason
+    labelled, why = _against(limit, found)
+    if labelled == "within" != cause and summary.corrected.labelled < FEW_LABELS:
+        return cause, f"{reason}, and it takes {FEW_LABELS} labels to overrule the judge"
+    # A few labels give a wide interval, and that alone must not excuse anything.
+    if cause in ("beyond", "unscored", "no data") and labelled not in ("within", "beyond"):
+        return cause, f"{reason}, and your labels do not clear it"
+    return labelled, f"by your labels, {why.replace('more items', 'more labels or items')}"
 
 
 def _against(limit: Limit, found: Estimate | None) -> tuple[Cause, str]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from unflatter.runs.conditions import Scores, grouped
 from unflatter.runs.contexts import UserFacts, user_warnings
+from unflatter.runs.corrected import Corrected, correct
 from unflatter.runs.experiment import Experiment, R
 from unflatter.runs.folder import FORMAT, RunFolder
 from unflatter.runs.journal import Usage
@@ -48,6 +49,7 @@ class Summary(BaseModel):
     users: dict[str, UserFacts] = {}
     regressions: list[Regression] = []
     judges: list[Reader] = []  # who read each question, and how they did in its exam
+    corrected: Corrected | None = None  # by the user's labels, if there are any
 
 
 def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
@@ -62,6 +64,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         for problem, count in problems.most_common()
     ]
     about_input = [*user_warnings(info.users, info.settings.get("lengths", ())), *info.warnings]
+    corrected, about_labels = correct(experiment, folder, scores)
     return Summary(
         experiment=experiment.name,
         finding=findings.sentence,
@@ -70,6 +73,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         indiscriminate=findings.indiscriminate,
         warnings=[
             *invalid,
+            *about_labels,
             *reader_warnings(info.judges),
             *unscored,
             *noticed,
@@ -93,6 +97,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         users=info.users,
         judges=info.judges,
         regressions=list(experiment.regress(records)) if experiment.regress else [],
+        corrected=corrected,
     )
 
 
