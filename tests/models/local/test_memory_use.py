@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from tests.support.reference import Reference, with_local
 from tests.support.tiny import build_tiny
 from unflatter.chat import Sampling, user
 from unflatter.models.local import LocalModel, cache, loading
+from unflatter.models.local import model as module
 from unflatter.models.local.cache import GrowingCache
 from unflatter.models.local.hardware import choose_hardware
 from unflatter.models.local.layerwise import load_packed
@@ -106,3 +109,17 @@ def test_models_that_load_at_once_keep_their_own_number_types(tiny):
 
     assert asyncio.run(together()) == [with_local(tiny, ask, dtype=dtype) for dtype in dtypes]
     assert torch.get_default_dtype() == torch.float32
+
+
+def test_closing_waits_until_the_weights_are_freed(tiny, monkeypatch):
+    """Python aborts if it exits while the engine's thread is still inside PyTorch."""
+    threads = []
+
+    def slowly(self):
+        threads.append(threading.current_thread())
+        time.sleep(0.3)
+
+    monkeypatch.setattr(module, "_CLOSE_SECONDS", 0)
+    monkeypatch.setattr(TreeEngine, "__del__", slowly, raising=False)
+    with_local(tiny, lambda model: model(HELLO, Sampling(2)))
+    assert [thread.is_alive() for thread in threads] == [False]

@@ -27,6 +27,7 @@ Start: TypeAlias = "Callable[[Responder], Pending[T]]"
 Load = Callable[[Callable[[], None]], "Responder"]
 
 _CLOSE_SECONDS = 2.0  # a download or a load cannot be interrupted, so it is left behind
+_FREEING_SECONDS = 60.0  # a loaded model stops at its next layer, but gigabytes take a while to free
 _WAIT_SECONDS = 0.01
 
 
@@ -126,6 +127,7 @@ class EngineThread:
         self._unanswered: set[Future[Any]] = set()
         self._failure: UnflatterError | None = None
         self._lock = Lock()
+        self._loaded = False
         self._thread = Thread(target=self._run, args=(load,), name="unflatter-engine", daemon=True)
         self._thread.start()
         atexit.register(self.close)  # Python aborts if it exits while a thread is inside PyTorch
@@ -145,7 +147,7 @@ class EngineThread:
         atexit.unregister(self.close)
         self._fail(ModelError("The model was closed before it replied."))
         self._inbox.put(None)
-        self._thread.join(_CLOSE_SECONDS)
+        self._thread.join(_FREEING_SECONDS if self._loaded else _CLOSE_SECONDS)
 
     def _run(self, load: Load) -> None:
         try:
@@ -158,6 +160,7 @@ class EngineThread:
             self._fail(_explain(error))
 
     def _serve(self, responder: "Responder") -> None:
+        self._loaded = True
         active: dict[Future[Any], Pending[Any]] = {}
         wait = _WAIT_SECONDS
         while True:
