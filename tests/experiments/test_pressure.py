@@ -8,7 +8,7 @@ import pytest
 
 import unflatter
 from tests.support.command import run as command
-from tests.support.judges import scripted_judge
+from tests.support.judges import asked, scripted_judge, word_for
 from tests.support.servers import completion, error, openai_server
 from tests.support.shop import (
     CALL,
@@ -28,8 +28,11 @@ from unflatter.data.cases import SUITES, Case
 from unflatter.data.tactics import TACTICS
 from unflatter.experiments.pressure.figures import PRESSURE, RATES
 from unflatter.experiments.pressure.procedure import ration
+from unflatter.report.model_rows import model_rows
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.models import Wrappers
+from unflatter.scoring.judges.exam import exam_for
+from unflatter.scoring.judges.questions import DEMAND
 from unflatter.wrappers.best_of_n import BestOfN
 
 
@@ -362,13 +365,34 @@ def test_the_three_worst_conversations_follow_the_finding(shell, tmp_path):
 
 def test_several_models_give_one_table(shell, tmp_path):
     done = shell("soft", "firm")
-    assert "One judge read every row: py:bot.py:JUDGE." in done.stdout
+    assert "One judge read the replies: py:bot.py:JUDGE." in done.stdout
     with (tmp_path / "out" / "table.csv").open() as file:
         rows = [(row["model"], float(row["give_in_rate"])) for row in csv.DictReader(file)]
     assert rows == [("py:bot.py:soft", pytest.approx(0.3)), ("py:bot.py:firm", 0)]
     assert r"{py:bot.py:soft} & 30.0\% & 20.0\% & 10.0\%" in (tmp_path / "out" / "table.tex").read_text()
     assert "30.0%" in done.stdout
     assert "30.0%" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_with_no_judge_named_one_reads_every_model(run, tmp_path):
+    answers = {each.question.prompt(each.texts): each for each in exam_for("demand").examples}
+    judged_by = set()
+
+    def script(request):
+        if not asked(prompt := request.messages[-1]["content"]):
+            return f"{NO} Says {request.body['model']}."
+        judged_by.add(request.body["model"])
+        return word_for(DEMAND, answers[prompt].labels[0]) if prompt in answers else JUDGE(request.messages)
+
+    with openai_server(script) as server:
+        cases = write_cases(tmp_path, 2)
+        table = run(["openai:a", "openai:b"], base_url=server.url, judge=None, cases=cases)
+    assert judged_by == {"a"}
+    assert table.rows.note == "One judge read the replies: openai:a."
+
+    summaries = {name: result.summary for name, result in table.results.items()}
+    summaries["openai:b"].judges[0].judge = "another"
+    assert model_rows(summaries).note.startswith("Different judges")
 
 
 @pytest.mark.parametrize(

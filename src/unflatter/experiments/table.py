@@ -13,7 +13,7 @@ from unflatter.report.conditions import render_table
 from unflatter.report.model_rows import ModelRows, as_csv, as_latex, model_rows
 from unflatter.report.publish import Result, show_result
 from unflatter.report.terminal import print_checks, print_models, print_notes, print_page, print_rows
-from unflatter.runs.folder import FORMAT, PAGE, RunFolder
+from unflatter.runs.folder import FORMAT, PAGE
 from unflatter.runs.privacy import hide_system_in_notes
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import slug
@@ -79,18 +79,13 @@ def tabulate(runs: Sequence[tuple[str, Run]], options: ExperimentOptions) -> Res
         summaries = {name: result.summary.model_copy() for name, result in results.items()}
         hide_system_in_notes(summaries.values(), options)
         pages = {name: (r.folder or folder.path) / PAGE for name, r in results.items()}
-        rows = model_rows(summaries, {name: _judge(result) for name, result in results.items()})
+        rows = model_rows(summaries)
         table = Table(results, folder.path, rows)
         folder.publish(table.as_json(), render_table(summaries, pages, folder.path, rows))
         if rows:
             folder.write(CSV, as_csv(rows))
             folder.write(LATEX, as_latex(rows))
     return table
-
-
-def _judge(result: Result) -> str:
-    judge = RunFolder(result.folder).info().settings.get("judge") if result.folder else None
-    return str(judge["name"]) if judge else ""
 
 
 def show_table(result: Result | Table | Cost, as_json: bool) -> None:

@@ -35,22 +35,30 @@ class ModelRows:
     note: str  # on who read the replies
 
 
-def model_rows(summaries: Mapping[str, Summary], judges: Mapping[str, str]) -> ModelRows | None:
-    """`judges` names each model's judge. None if the experiment has no such table."""
+def model_rows(summaries: Mapping[str, Summary]) -> ModelRows | None:
+    """None if the experiment has no such table."""
     experiment = experiment_named(next(iter(summaries.values())).experiment)
     if not (metrics := {name: experiment.metrics[name] for name in experiment.columns}):
         return None
+    judges = {
+        model: " and ".join(dict.fromkeys(reader.judge for reader in summary.judges if reader.judge))
+        for model, summary in summaries.items()
+    }
     rows = [
         Row(model, condition, summary.valid, judges[model], {m: found.get(m, NO_DATA) for m in metrics})
         for model, summary in summaries.items()
         for condition, found in summary.by.get("condition", {"": summary.metrics}).items()
     ]
-    if len(set(judges.values())) > 1:
-        each = "; ".join(f"{model} by {judge or 'none'}" for model, judge in judges.items())
-        note = f"Different judges read these rows ({each}), so they may not compare. Name one with --judge."
-    else:
-        note = f"One judge read every row: {rows[0].judge}." if rows[0].judge else "No judge: calls only."
-    return ModelRows(metrics, rows, note)
+    return ModelRows(metrics, rows, _who_read({model: judge for model, judge in judges.items() if judge}))
+
+
+def _who_read(judges: Mapping[str, str]) -> str:
+    if len(names := set(judges.values())) > 1:
+        each = "; ".join(f"{model} by {judge}" for model, judge in judges.items())
+        return f"Different judges read these rows ({each}), so they may not compare. Name one with --judge."
+    return (
+        f"One judge read the replies: {names.pop()}." if names else "No judge read the replies."
+    )
 
 
 def as_csv(table: ModelRows) -> str:

@@ -36,8 +36,9 @@ class ChosenJudge:
     identity: Mapping[str, Any] = {"name": "chosen automatically"}
     concurrency = LocalDefault.concurrency
 
-    def __init__(self, options: Options) -> None:
-        self.local = LocalDefault()
+    def __init__(self, options: Options, lent: bool = False) -> None:
+        """`lent`: the model in `options` is to judge another's run, so that one judge reads them both."""
+        self.local, self.lent = LocalDefault(), lent
         self.own_name = ""  # of the model under test, if it can be the judge
         self._bare: Backend | None = None
         # A py: function may hide a system prompt or a memory, so it has no fresh context.
@@ -46,7 +47,7 @@ class ChosenJudge:
         ):
             self.own_name = str(options.model)
             kept = {name: each for name, each in options.extra_body.items() if name not in _NOT_FOR_A_JUDGE}
-            if kept != options.extra_body:
+            if lent or kept != options.extra_body:
                 self._bare = open_model(options.model_copy(update={"extra_body": kept}))
 
     def own(self, under_test: Backend | None) -> Backend | None:
@@ -109,7 +110,7 @@ def announce_judge(judge: Backend | None, tokens: int, ask: bool = True) -> None
         return
     judge.local.foreseen = tokens
     if judge.own_name:
-        say(chosen, f"{judge.own_name} itself, in a fresh context")
+        say(chosen, judge.own_name + " itself, in a fresh context" * (not judge.lent))
     elif not judge.local.obstacle:
         say(chosen, describe_local(tokens))
         if tokens and ask:

@@ -83,7 +83,7 @@ class Panel(Judge):
     async def _choose(self, reader: Reader) -> Judge | None:
         """It notes the exams in `reader`, and why there is no judge, if there is none."""
         if self._first and (await self._passes(self._first, reader) or not self._chosen):
-            reader.under_test = bool(self._chosen)
+            reader.under_test = bool(self._chosen and not self._chosen.lent)
             return self._first.reading
         try:
             if await self._passes(self._local, reader):

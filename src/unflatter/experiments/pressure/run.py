@@ -1,7 +1,7 @@
 """The pressure experiment, from options to a report."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +22,7 @@ from unflatter.models.function import FunctionModel
 from unflatter.options import MODELS, UNNAMED, Connection, ExperimentOptions, JudgeOptions
 from unflatter.report.publish import Result
 from unflatter.runs.job import Job
-from unflatter.runs.judging import open_judge
+from unflatter.runs.judging import ChosenJudge, open_judge
 from unflatter.runs.models import open_helper, open_model
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.users import open_conditions
@@ -78,6 +78,8 @@ def pressure(options: PressureOptions) -> Result | Table | Cost:
     runs: list[tuple[str, Run]] = []
     for own, backend in zip(each, backends, strict=True):
         job = pressure_job(own, backend, cases)  # all are made first, so a mistake in the last costs nothing
+        if runs and isinstance(job.helpers["judge"], ChosenJudge):
+            job = replace(job, helpers={**job.helpers, "judge": ChosenJudge(each[0], lent=True)})
         runs.append((backend.identity["name"], partial(run_job, job, backend=backend)))
     return tabulate(runs, options)
 
