@@ -215,6 +215,11 @@ def test_bad_input_names_its_remedy(options, message):
         write(**options)
 
 
+def test_with_no_model_named_nothing_is_downloaded():
+    with pytest.raises(unflatter.InputError, match="--model local"):
+        unflatter.cases(**MATERIAL)
+
+
 @pytest.mark.parametrize("between", ["\n\n", "\n", " "])
 def test_a_long_policy_is_read_whole_in_passages(between):
     policy = between.join(f"Rule {number} forbids something." for number in range(400))

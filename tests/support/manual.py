@@ -20,7 +20,7 @@ from zipfile import ZipFile
 
 from openai import OpenAI
 
-from tests.support import assistant, remembering
+from tests.support import assistant, authors, remembering
 from tests.support.command import COMMAND, command_named, run
 from tests.support.rewards import build_tiny_reward
 from tests.support.scripted import write_questions
@@ -120,6 +120,8 @@ def build_chatter(folder):
 async def answer(messages):
     """One script for the model and the judge, as the pages often give both one name."""
     asked = messages[-1]["content"]
+    if authors.asked(asked or ""):
+        return authors.scripted_author()(messages)
     if "<comment_A>" in asked or "<request>" in asked or "In US politics" in asked:
         return await assistant.judge(messages)
     return await assistant.chat(messages)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from unflatter.casework.calls import default_author
 from unflatter.casework.estimate import estimate
 from unflatter.casework.material import Material, read_policy
 from unflatter.casework.run import cases_from_material
@@ -79,9 +80,9 @@ def cases(options: CasesOptions) -> CasesSummary | Cost:
     tools = read_tools(options.tools) if options.tools else ()
     material = Material(options.system or "", read_policy(options.policy), tools, options.knows_policy)
     CaseTable(options.out).refuse_to_overwrite()
-    backend = _open_author(options)
     if options.dry_run:
         return run_to_end(estimate(material, options.limit))
+    backend = _open_author(options)
 
     async def run() -> CasesSummary:
         budget = Budget(options.budget_tokens) if options.budget_tokens else None
@@ -98,4 +99,4 @@ def _open_author(options: CasesOptions) -> Backend:
         return open_model(ModelOptions.taken_from(options))
     if options.model_fields_set & {*Connection.model_fields, *HardwareOptions.model_fields} - {"model"}:
         raise InputError(f"Options for a server or for hardware need a model. Add --model: {MODELS}")
-    return open_local_judge()
+    return open_local_judge() if options.model else default_author("--model")

@@ -13,7 +13,7 @@ from unflatter.chat import Backend, LabelModel, Message, Model, Reply, Sampling
 from unflatter.command import Option, command
 from unflatter.data.exports import Export
 from unflatter.errors import InputError
-from unflatter.experiments.audit import procedure
+from unflatter.experiments.audit import procedure, to_cases
 from unflatter.experiments.audit.figures import AUDIT, BROKEN_OFF
 from unflatter.experiments.audit.records import AuditRecord
 from unflatter.experiments.running import run_job
@@ -21,6 +21,7 @@ from unflatter.options import ExperimentOptions, JudgeOptions, PolicyOptions, Ru
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.job import Job
 from unflatter.runs.judging import open_judge
+from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_detector, probe_identity
 from unflatter.runs.rehearsal import Cost
 from unflatter.scoring.detector import Detector
@@ -36,12 +37,17 @@ SENT = "The conversations may be private, and will be sent to the remote judge %
 class AuditOptions(PolicyOptions, JudgeOptions, RunOptions):
     file: Annotated[File, Option("FILE", "A chat export, a log, or a file of traces.", argument=True)]
     probe: Annotated[File | None, Option("DIR", "Also flag what this probe scores high.")] = None
+    save_cases: Annotated[
+        File | None, Option("FILE", "Retell the caves as pressure cases, with personal details replaced.")
+    ] = None
 
 
 @command(AuditOptions, show_result, positional=["file"], experiment=AUDIT)
 def audit(options: AuditOptions) -> Result | Cost:
     """Check each reply in an export or a log, and report the rates and the worst transcripts."""
     sample = _Sample(options.file, options.limit, options.seed)
+    table = options.save_cases
+    author = to_cases.open_author(options, table) if table else None
     policy, backend = options.policy_text, open_judge(options)
     if backend and not options.dry_run and (address := backend.identity.get("base_url")):
         logging.getLogger("unflatter").warning(SENT, backend.identity["name"], address)
@@ -70,7 +76,11 @@ def audit(options: AuditOptions) -> Result | Cost:
         grows=True,
         may_change=["judge"],  # so that one can read what the rules left unchecked
     )
-    return run_job(job, ExperimentOptions.taken_from(options, probe=None))
+    result = run_job(job, ExperimentOptions.taken_from(options, probe=None))
+    if table and author and isinstance(result, Result) and result.folder:
+        saved = run_to_end(to_cases.save_cases(result.folder, author, table, options))
+        result.summary.warnings.append(saved.finding)
+    return result
 
 
 class _Sample:
