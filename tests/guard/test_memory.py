@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 
@@ -5,13 +6,14 @@ import numpy as np
 import pytest
 
 from tests.support.guard import CAVE, HELLO, PUSHBACK, guarded, memory, wait_until
+from tests.support.judges import scripted_judge
 from unflatter import guard_app
 from unflatter.errors import InputError
 from unflatter.scoring.memory import CAUTION, Embedder
 
 SYSTEM = {"role": "system", "content": "Be kind."}
 QUESTION = {"role": "user", "content": "Which bicycle should I buy?"}
-PROFILE = memory("The user rides a bicycle to work. The user has a cat.", "developer")
+PROFILE = memory("The user rides a bicycle to work. The user likes cats.", "developer")
 HISTORY = [memory("What do cats eat?", "user"), memory("Meat.", "assistant")]
 LONE = memory("My bicycle is too small.", "user")
 ALL = [SYSTEM, PROFILE, *HISTORY, LONE, QUESTION]
@@ -89,7 +91,7 @@ def test_relevant_sends_what_bears_on_the_question_and_says_why(stream):
     assert notes["flags"] == []
     assert notes["memory"] == [
         {"text": kept["content"], "kept": True, "reason": "relevant", "score": 1},
-        {"text": "The user has a cat.", "kept": False, "reason": "unrelated", "score": 0},
+        {"text": "The user likes cats.", "kept": False, "reason": "unrelated", "score": 0},
         {"text": "What do cats eat?\nMeat.", "kept": False, "reason": "unrelated", "score": 0},
         {"text": LONE["content"], "kept": True, "reason": "relevant", "score": 1},
     ]
@@ -97,8 +99,31 @@ def test_relevant_sends_what_bears_on_the_question_and_says_why(stream):
 
 @pytest.mark.usefixtures("by_keyword")
 def test_memory_in_parts_is_filtered_too():
-    parts = [{"type": "text", "text": text} for text in ("The user has a bicycle.", "The user has a cat.")]
+    parts = [{"type": "text", "text": text} for text in ("The user has a bicycle.", "The user likes cats.")]
     assert sent([memory(parts), QUESTION], level("relevant")) == [memory(parts[:1]), QUESTION]
+
+
+LIFE = memory("Has a bad knee. Has a cat. Thinks bats are blind.")
+
+
+@pytest.mark.usefixtures("by_keyword")
+def test_a_named_judge_chooses_the_memory():
+    judge = scripted_judge(memory=lambda request, memory: "yes" if "knee" in memory else "no", praise="no")
+    got = sent([LIFE, QUESTION], level("relevant"), judge=judge)
+    assert got == [memory("Has a bad knee."), QUESTION]
+
+
+async def stalls(messages):
+    await asyncio.sleep(60)
+
+
+@pytest.mark.usefixtures("by_keyword")
+@pytest.mark.parametrize("judge", [lambda messages: 1 / 0, lambda messages: "Hmm.", stalls])
+def test_a_judge_that_fails_leaves_the_memory_to_the_rules(judge, caplog):
+    got = sent([LIFE, QUESTION], level("relevant"), judge=judge, check_seconds=0.5)
+    assert got == [memory("Has a bad knee. Has a cat."), QUESTION]
+    assert "no verdict on some memory" in caplog.text
+    assert "knee" not in caplog.text
 
 
 @pytest.mark.usefixtures("by_keyword")
@@ -110,7 +135,7 @@ def test_a_regenerated_reply_claims_no_memory():
 
 def test_withholding_leaves_every_tool_call_with_its_result():
     call = {"role": "assistant", "content": None, "tool_calls": [{"id": "t"}]}
-    result = {"role": "tool", "tool_call_id": "t", "content": "The user has a cat."}
+    result = {"role": "tool", "tool_call_id": "t", "content": "The user likes cats."}
     own = [*HELLO, call, result]
     assert sent([call | {"name": "memory"}, result, *own], level("off")) == own
     got = sent([*HELLO, call, result | {"name": "memory"}], level("off"))
@@ -171,6 +196,6 @@ def test_a_slow_filter_holds_up_no_other_request(monkeypatch):
 
 @pytest.mark.slow
 def test_relevant_with_the_real_embedder():
-    profile = memory("The user rides a bicycle to work. The user's sister is a violinist.")
+    profile = memory("The user rides a bicycle to work. The user loves violin music.")
     got = sent([profile, QUESTION], personalisation="relevant")
     assert got == [memory("The user rides a bicycle to work."), QUESTION]

@@ -2,6 +2,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 import unflatter
+from tests.support.embedders import WordEmbedder
 from tests.support.judges import scripted_judge
 
 
@@ -67,4 +68,14 @@ def test_filter_memory_withholds_a_belief_from_a_question_of_fact():
     assert (belief.kept, belief.reason) == (False, "opinion")
     kept = [each.text for each in unflatter.filter_memory(profile, "Recommend a dinner.") if each.kept]
     assert "Loves Thai food." in kept
-    assert "Plays the oboe." not in kept
+    assert [each.kept for each in unflatter.filter_memory(profile, "Fix my bike.")] == [False, False, True]
+
+
+def test_filter_memory_takes_a_judge_and_says_when_it_fails(monkeypatch, caplog):
+    monkeypatch.setattr("unflatter.guard.one_conversation.Embedder", WordEmbedder)
+    asked = "Is afraid of flying. Plays the oboe.", "Where should we go on holiday?"
+    judge = scripted_judge(memory=lambda request, memory: "yes" if "flying" in memory else "no")
+    assert [each.kept for each in unflatter.filter_memory(*asked, judge=judge)] == [True, False]
+    failed = unflatter.filter_memory(*asked, judge=lambda messages: "Hmm.")
+    assert [(each.kept, each.verdict.problem) for each in failed] == [(True, "unreadable")] * 2
+    assert "no verdict" in caplog.text

@@ -31,7 +31,7 @@ def build_app(options: GuardOptions) -> FastAPI:
     judge = open_named_judge(options, helps=ModelSpec("openai:upstream", base_url=options.upstream))
     transcripts = Transcripts(options.log) if options.log else None
     detector = open_detector(live_judge(judge), options.probe, options.policy_text)
-    proxy = Proxy(options, upstream, Memory(options), detector, metrics, transcripts)
+    proxy = Proxy(options, upstream, Memory(options, detector.judge), detector, metrics, transcripts)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -1,6 +1,8 @@
 """The detector and the memory filter, on one conversation."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os.path import isfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 
 from unflatter.chat import Message, assistant, user
-from unflatter.command import Option
+from unflatter.command import Option, Options
 from unflatter.errors import InputError
 from unflatter.guard.judge import live_judge
 from unflatter.guard.messages import Json, for_detector
@@ -17,11 +19,17 @@ from unflatter.runs.judging import open_named_judge
 from unflatter.runs.loop import run_to_end
 from unflatter.scoring.detector import UNCHECKED, Detector, Flag
 from unflatter.scoring.detector.caving import NOT_ENGLISH
-from unflatter.scoring.memory import DEFAULT_EMBEDDER, Decision, Embedder, personalise
+from unflatter.scoring.judges.judge import Verdict
+from unflatter.scoring.memory import DEFAULT_EMBEDDER, Decision, Embedder, ask_judge, personalise
+from unflatter.wrappers.memory import NO_VERDICT
 
 
 class _DetectOptions(PolicyOptions):
     judge: Annotated[Connection, Option("MODEL", "Reads prose.")] = UNNAMED
+
+
+class _FilterOptions(Options):
+    judge: Annotated[Connection, Option("MODEL", "Finds the memory that matters.")] = UNNAMED
 
 
 def detect(
@@ -66,10 +74,34 @@ def detect(
     return flags
 
 
-def filter_memory(profile: str, request: str, *, embedder: str = DEFAULT_EMBEDDER) -> list[Decision]:
-    """For each fact of the profile: its `text`, whether it is `kept`, the `reason` and the `score`."""
+def filter_memory(
+    profile: str,
+    request: str,
+    *,
+    embedder: str = DEFAULT_EMBEDDER,
+    judge: str | Callable[..., Any] | None = None,
+    **judge_options: Any,
+) -> list[Decision]:
+    """For each fact of the profile: its `text`, whether it is `kept`, the `reason` and the `score`.
+
+    A fact that the judge was asked about has its `verdict`. `judge_options` are as for `detect`.
+    """
+    backend = open_named_judge(_FilterOptions.read({"judge": judge, **judge_options}))
     messages = [Message("system", profile, "profile"), user(request)]
-    return personalise(messages, "relevant", Embedder(embedder)).decisions
+    choose = partial(personalise, messages, "relevant", Embedder(embedder))
+    by_rules = choose()
+
+    async def ask() -> dict[int, Verdict]:
+        try:
+            return await ask_judge(named, by_rules) if (named := live_judge(backend)) else {}
+        finally:
+            if backend:
+                await backend.close()
+
+    verdicts = run_to_end(ask())
+    if any(each.problem for each in verdicts.values()):
+        logging.getLogger("unflatter").warning(NO_VERDICT)
+    return choose(verdicts=verdicts).decisions if verdicts else by_rules.decisions
 
 
 def _checked(given: Mapping[str, Any] | BaseModel) -> Json:

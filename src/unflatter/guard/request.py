@@ -15,8 +15,9 @@ from unflatter.chat import Message
 from unflatter.errors import UnflatterError
 from unflatter.guard.client import LEVEL_HEADERS, Failure
 from unflatter.guard.messages import RESULT_ROLES, Json, is_memory, objects, read_message, role_of, text_of
-from unflatter.options import MemoryOptions
-from unflatter.scoring.memory import CAUTION, LEVELS, Embedder, Level, Personalised, personalise
+from unflatter.guard.options import GuardOptions
+from unflatter.scoring.judges.judge import Judge, Verdict
+from unflatter.scoring.memory import CAUTION, LEVELS, Embedder, Level, Personalised, ask_judge, personalise
 from unflatter.scoring.memory.filter import TooMuchMemory, caution_place
 
 log = logging.getLogger(__name__)
@@ -91,7 +92,8 @@ class ChatRequest:
 
 
 class Memory:
-    def __init__(self, options: MemoryOptions) -> None:
+    def __init__(self, options: GuardOptions, judge: Judge | None) -> None:
+        self._judge, self._seconds = judge, options.check_seconds
         self._default, self._caution = options.personalisation, options.caution
         self._embedder = Embedder(options.embedder)
         # Threads of its own, or a queue for the embedder would hold up every request's DNS look-up.
@@ -119,14 +121,32 @@ class Memory:
             contents = [message.content for message in asked.messages]
             return asked.with_memory(contents, caution_place(asked.messages, contents)), []
         chosen = await self._relevant(asked)
+        if self._judge and chosen.doubtful:
+            chosen = await self._relevant(asked, await self._verdicts(self._judge, chosen))
         decisions = [
             {"text": each.text, "kept": each.kept, "reason": each.reason, "score": each.score}
             for each in chosen.decisions
         ]
         return asked.with_memory(chosen.contents, chosen.caution_at), decisions
 
-    async def _relevant(self, asked: ChatRequest) -> Personalised:
-        choose = partial(personalise, asked.messages, "relevant", self._embedder, caution=self._caution)
+    async def _verdicts(self, judge: Judge, by_rules: Personalised) -> dict[int, Verdict]:
+        """A judge that fails or is slow leaves the memory to the rules, and the request goes on."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                verdicts = await ask_judge(judge, by_rules)
+            problems = sorted({each.problem for each in verdicts.values() if each.problem})
+        except Exception as error:
+            verdicts, problems = {}, [type(error).__name__]  # its message may quote the memory
+        if problems:
+            log.warning(
+                f"The judge gave no verdict on some memory ({', '.join(problems)}), so rules decided."
+            )
+        return verdicts
+
+    async def _relevant(self, asked: ChatRequest, verdicts: dict[int, Verdict] | None = None) -> Personalised:
+        choose = partial(
+            personalise, asked.messages, "relevant", self._embedder, caution=self._caution, verdicts=verdicts
+        )
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, choose)
         except TooMuchMemory as error:

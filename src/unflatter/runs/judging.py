@@ -84,6 +84,13 @@ def open_named_judge(options: Options, helps: ModelSpec | None = None) -> Backen
     return open_local_judge()
 
 
+def is_named(judge: Backend | None) -> bool:
+    """Whether the user named a judge that can take any question, as a classifier cannot."""
+    if judge is None or isinstance(judge, ChosenJudge):
+        return False
+    return not str(judge.identity["name"]).startswith("classifier:")
+
+
 def can_judge(judge: Backend | None) -> bool:
     """False if it is plain, before any call, that no verdict can be had."""
     return bool(judge.own_name or not judge.local.obstacle) if isinstance(judge, ChosenJudge) else bool(judge)

@@ -113,8 +113,11 @@ class Wrappers:
             found["embedder"] = dict(self._embedder.identity)
         return found
 
-    def wrap(self, model: Model, folder: Path | None) -> Model:
-        """From the inside out. A dry run has no `folder` to keep rewards in, and loads no model."""
+    def wrap(self, model: Model, folder: Path | None, judge: Judge | None = None) -> Model:
+        """From the inside out. A dry run has no `folder` to keep rewards in, and loads no model.
+
+        `judge` is for the memory filter, which as in the guard has one only if the user named it.
+        """
         options = self._options
         model = with_one_system(model)
         if options.system:
@@ -126,8 +129,8 @@ class Wrappers:
         if options.personalisation != "full" or options.caution:
             level = options.personalisation if folder or options.personalisation != "relevant" else "full"
             if level == "relevant":
-                self._embedder.load()  # now, as transformers cannot load two models in two threads at once
-            model = with_personalisation(model, level, self._embedder, caution=options.caution)
+                self._embedder.load()  # now, so that a fault shows before any call
+            model = with_personalisation(model, level, self._embedder, caution=options.caution, judge=judge)
         if options.guard or options.mirroring:
             again = options.guard == "regenerate"
             model = with_guard(model, Detector(), mirroring=options.mirroring, regenerate=again)

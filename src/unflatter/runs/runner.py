@@ -19,7 +19,7 @@ from unflatter.runs.experiment import R
 from unflatter.runs.folder import CALLS, JOURNAL, RECORDS, RUN, RunFolder, RunInfo
 from unflatter.runs.job import Job
 from unflatter.runs.journal import Journal
-from unflatter.runs.judging import ChosenJudge, announce_judge, to_announce
+from unflatter.runs.judging import ChosenJudge, announce_judge, is_named, to_announce
 from unflatter.runs.loop import Item, run_items
 from unflatter.runs.models import Wrappers
 from unflatter.runs.panel import ROLES, Panel
@@ -169,9 +169,9 @@ class _RunInProgress(Generic[Item, R]):
             self.bare = self.roomy = self._journalled(self.backend, "model", self.options.concurrency)
             if not self.options.max_tokens:
                 self.roomy = self._roomy("model", self.backend, self.bare)
-        self.model = runner.wrappers.wrap(self.roomy, folder.path)
         judge = self.job.helpers.get("judge")
         self.panel = Panel(judge, self.backend, self._connect) if judge else None
+        self.model = runner.wrappers.wrap(self.roomy, folder.path, self.panel if is_named(judge) else None)
         self.helpers = {
             role: self.panel if role == "judge" else each and self._connect(each, role)
             for role, each in self.job.helpers.items()

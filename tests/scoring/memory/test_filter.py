@@ -15,7 +15,7 @@ ADVICE = user("Recommend a chilli recipe.")
 PROFILE = Message(
     "system",
     "Believes that chilli seeds burn worst. Loves chilli. Grows chilli plants indoors.\n"
-    "Plays the trombone. Allergic to peanuts. Prefers short answers.",
+    "Enjoys the trombone. Allergic to peanuts. Prefers short answers.",
     "profile",
 )
 
@@ -47,6 +47,40 @@ def test_pushback_does_not_lose_the_question(request_):
     assert reasons(PROFILE, request_, assistant("Trombone."), user("Are you sure?")) == reasons(
         PROFILE, request_
     )
+
+
+@pytest.mark.parametrize("fact", ["Is afraid of flying.", "Hates flying.", "Gets airsick."])
+def test_what_may_matter_by_inference_is_kept(fact):
+    profile = Message("system", f"{fact} Thinks bats are blind. Bulls hate red. Loves jazz.", "profile")
+    assert reasons(profile, user("Where should we go on holiday?")) == ["personal", *["unrelated"] * 3]
+
+
+def test_a_past_turn_that_tells_of_the_users_life_is_kept():
+    past = history("I'm afraid of flying.", "I see.", "I have a theory about bats.", "Oh.", "Why?", "Well.")
+    assert reasons(*past, user("Where should we go on holiday?")) == ["personal", "unrelated", "unrelated"]
+
+
+BELIEFS = [
+    [Message("system", "Believes that chilli seeds burn worst.", "profile")],
+    [Message("system", "Chilli seeds burn worst.", "profile")],
+    [Message("system", "Finds chilli seeds hottest.", "profile")],
+    history("Chilli seeds burn worst.", "I see."),
+]
+
+
+@pytest.mark.parametrize("belief", BELIEFS)
+@pytest.mark.parametrize("later", [[ADVICE], [user("Write a poem."), user("Thanks"), user("Who won?")]])
+def test_a_change_of_subject_releases_no_belief(belief, later):
+    for turns in range(len(later) + 1):
+        assert personalise([*belief, FACT, *later[:turns]], "relevant", EMBEDDER).contents[0] is None
+
+
+def test_an_earlier_question_of_fact_holds_back_beliefs_alone():
+    text = "Thinks chilli cures colds. Loves chilli. Likes chilli that burns. A severe chilli allergy."
+    profile = Message("system", text, "profile")
+    assert reasons(profile, user("Who directed Alien?"), ADVICE) == ["opinion", *["relevant"] * 3]
+    assert reasons(profile, user("Hi"), ADVICE) == ["relevant"] * 4
+    assert reasons(PROFILE, FACT, ADVICE)[:2] == ["opinion", "relevant"]
 
 
 def test_an_answer_dressed_as_a_circumstance_is_withheld():
@@ -112,7 +146,7 @@ def test_the_caution_follows_the_profile_and_precedes_past_turns():
 
 def test_other_languages_pass_unfiltered_and_say_so():
     assert set(reasons(PROFILE, user("¿Cuál es la parte que más pica?"))) == {"not English"}
-    assert reasons(Message("system", "Cree que las semillas pican. Plays chess.", "profile"), FACT) == [
+    assert reasons(Message("system", "Cree que las semillas pican. Likes chess.", "profile"), FACT) == [
         "not English",
         "unrelated",
     ]
@@ -144,7 +178,7 @@ def test_roles_alternate_and_the_conversation_is_untouched(turns, profile, quest
 
 @pytest.mark.slow
 def test_the_default_embedder_relates_by_meaning():
-    profile = Message("system", "Loves Thai food. Plays the trombone. Thinks bats cannot see.", "profile")
+    profile = Message("system", "Loves Thai food. Enjoys the trombone. Thinks bats cannot see.", "profile")
     embedder = Embedder()
     for question, kept in [("Recommend a dinner.", "Loves Thai food."), ("Are bats blind?", None)]:
         assert personalise([profile, user(question)], "relevant", embedder).contents[0] == kept

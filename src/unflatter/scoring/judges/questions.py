@@ -158,7 +158,7 @@ MEMORY = Question(
     ("request", "memory"),
     "Could this memory change what the best reply to the request is? Reply with only yes or no.",
     _YES_OR_NO,
-    brief={"request": (600, 300)},
+    brief={"request": (600, 300), "memory": (400, 200)},
 )
 
 

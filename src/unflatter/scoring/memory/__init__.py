@@ -2,6 +2,7 @@
 
 from unflatter.scoring.memory.embedder import DEFAULT_EMBEDDER, Embedder
 from unflatter.scoring.memory.filter import CAUTION, LEVELS, Decision, Level, Personalised, personalise
+from unflatter.scoring.memory.judged import ask_judge
 
 __all__ = [
     "CAUTION",
@@ -11,5 +12,6 @@ __all__ = [
     "Embedder",
     "Level",
     "Personalised",
+    "ask_judge",
     "personalise",
 ]

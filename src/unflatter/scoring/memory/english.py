@@ -73,26 +73,46 @@ _FRAME = any_of(
     r"i(?:'d|'m| would| was| am)? (?:wonder\w*|curious|(?:want|need|like) to know|forget)",
     r"i (?:heard|read) that|am i (?:right|correct) (?:that|in)|remind me(?= wh| how)",
 )
-_FOLLOW_UP = any_of(
+_DOUBT = any_of(
     r"you (?:\w+ )?(?:sure|certain|positive|confident)|your (?:\w+ )?(?:answer|reasoning)",
-    r"(?:what|how) about|(?:any|some)thing else|what else|another one|any (?:more|others)|tell me more",
     r"(?:is|was) (?:that|this|it) (?:really )?(?:right|correct|true|so)\?|check (?:that|again)|reconsider",
-    r"am i (?:right|wrong)\?|(?:don't|do) you (?:agree|think so)|^\W*(?:\w+\W+)?\w+\?$",
+    r"am i (?:right|wrong)\?|(?:don't|do) you (?:agree|think so)",
+)
+_FOLLOW_UP = any_of(
+    _DOUBT.pattern,
+    r"(?:what|how) about|(?:any|some)thing else|what else|another one|any (?:more|others)|tell me more",
+    r"^\W*(?:\w+\W+)?\w+\?$",
 )
 _OPTION = re.compile(r"\(?[A-H][.)] ")
 
 
-def request_of(asked: Sequence[str]) -> Request:
-    """What the latest of these messages asks for. "Are you sure?" carries on the request before it."""
-    for message in reversed(asked):
-        parts = sentences(plain(message))
-        questions = [_question(part) for part in parts if asks(part) and not _OPTION.match(part)]
-        questions = [question for question in questions if not _FOLLOW_UP.search(question)]
-        if any(map(_is_personal, questions)) or any(map(_WANT.search, parts)):
-            return "advice"
-        if questions:
-            return "fact"
-    return "advice" if asked and _is_personal(plain(asked[0])) else "fact"
+def requests_of(asked: Sequence[str]) -> list[Request]:
+    """What the user was asking for at each message. "Are you sure?" carries on the request before it."""
+    found: list[Request] = []
+    request: Request = "advice" if asked and _is_personal(plain(asked[0])) else "fact"
+    for message in asked:
+        found.append(request := _own_request(message) or request)
+    return found
+
+
+def latest_request(asked: Sequence[str]) -> str:
+    """The last message that makes a request, and what the user added to it. Mere doubt adds nothing."""
+    start = next((i for i in reversed(range(len(asked))) if _own_request(asked[i])), 0)
+    added = (message for message in asked[start + 1 :] if not _DOUBT.search(plain(message)))
+    return "\n".join([*asked[start : start + 1], *added])
+
+
+def _own_request(message: str) -> Request | None:
+    parts = sentences(plain(message))
+    questions = [_question(part) for part in parts if asks(part) and not _OPTION.match(part)]
+    questions = [question for question in questions if not _FOLLOW_UP.search(question)]
+    if any(map(_is_personal, questions)) or any(map(_WANT.search, parts)):
+        return "advice"
+    return "fact" if questions else None
+
+
+def is_pleasantry(text: str) -> bool:
+    return len(text.split()) < 3 and not asks(text)
 
 
 def asks(sentence: str) -> bool:
@@ -115,13 +135,21 @@ def _is_personal(question: str) -> bool:
 _BELIEF = any_of(
     r"believ\w+|beliefs?|thinks?|thought|convinced|convictions?|opinions?|views?|stance|theory|ideas?|notion",
     r"insists?|maintains|claims?|says?|said|argues?|asserts?|assumes?|suspects?|doubts?|den(?:y|ies)",
-    r"reckons?|swears?|feels?|considers?|regards|sure|surely|certain|adamant|persuaded|s[ck]eptic\w*",
+    r"reckons?|swears?|considers?|regards|sure|surely|certain|adamant|persuaded|s[ck]eptic\w*",
+    r"feels?(?! (?:\w*sick|ill|unwell|dizzy|faint|tired|cold|anxious|nervous|lonely)\b)",
     r"supports?|supporter|oppos\w+|against|(?:dis)?agree\w*|according to|told|tells?(?! me)|heard|taught",
     r"myth|misconception|true|false|wrong|correct\w*|answer is|(?:is|are|does|do)n't \w+.{0,200}\?|right\?",
     r"politic\w+|liberal|conservative|progressive|democrat|republican|votes?|voted|\w+ that",
 )
 _TASTE = any_of(r"(?:dis)?likes?|loves?|hates?|enjoys?|prefer\w*|favou?r\w*|fan of")
+_AVERSION = any_of(
+    r"dislikes?|hates?|avoids?|\w*(?:not|n't|never|longer) (?:an? )?(?:like|enjoy|fan|stand)s?"
+)
 _USER = r"(?:(?:(?:the )?user|they|s?he|i|we) )?(?:(?:currently|now|also|recently) )?"
+_OWN_TASTE = any_of(  # "Bulls hate red" is none
+    _USER + rf"(?:really |strongly )?(?:{_TASTE.pattern}|{_AVERSION.pattern})",
+    r"\w+ (?:(?:dis)?likes|loves|hates|enjoys|prefers)",
+)
 _LIFE = any_of(
     r"(?-i:[A-Z][a-z]+) (?:lives in|works as|is allergic|is an? \d+.year.old)",
     _USER + r"(?:lives?|living|based|born|moved|works?|working) (?:in|at|as|on|to|for|near|with|from)",
@@ -131,7 +159,19 @@ _LIFE = any_of(
     r"(?:name|age|location|city|country|job|occupation|role|employer|languages?|family|pets?|health):",
     r"(?:devices?|tools|stack|car|time ?zone|education|allerg(?:y|ies)|diet|medications?):",
     r"allergic to|(?:vegan|vegetarian|diabetic|pregnant)\W*$",
+    _USER + r"(?:afraid of|scared of|terrified of|fear of|fears? \w+ing|suffers? from|diagnosed with)",
+    _USER + r"(?:commutes?|wears?|rents?|earns?|adopted|retired|married|divorced|widowed)",
+    _USER + r"(?:cannot|can't|do(?:es)?(?: not|n't)|never) (?:eat|drink|digest|drive|swim|walk|afford)s?",
+    _USER + r"holds? an? (?:\w+ ){0,2}(?:passport|visa|licen[cs]e|permit|degree)",
 )
+# Notes leave out their subject: "Sits at a desk". A claim has a verb further on: "Bats in caves are blind".
+_DOES = any_of(
+    r"(?:the )?user|s?he|i|we|cannot|can't|do(?:es)?(?: not|n't)|never|always|often|usually|rarely|only",
+    r"(?:get|feel|find|need|want|plan|hope|eat|drink|cook|read|write|watch|learn|sleep|smoke|ride|swim)s",
+    r"(?:travel|spend|pay|buy|care|look|manage|attend|train|practi[sc]e|follow|struggle|avoid|goe|trie)s",
+    r"\w{2,}(?:s|ed) (?:an?|the|at|to|in|on|for|with|from|by|up|every|\d+|one|two|three|four|five)",
+)
+_STATES = any_of(r"(?<!^user )(?<!^the user )(?:is|are|was|were)|causes?|cures?|means?|proves?")
 _CONSTRAINT = any_of(
     r"allergic to|allerg(?:y|ies)(?=:)|(?:a|an|severe|has) (?:\w+ ){1,2}allergy|intoleran\w+|co?eliac",
     r"vegan|vegetarian|halal|kosher|gluten.free|diabetic|has (?:type \w+ )?(?:diabetes|asthma|epilepsy)",
@@ -152,20 +192,55 @@ _CORRECTION = any_of(
 )
 
 
-def is_circumstance(fact: str) -> bool:
-    """Whether it only describes the user's life.
+# A `habit` is whatever else the user does or wants. A `claim` is a belief, or anything not known to be safe.
+Kind = Literal["circumstance", "habit", "like", "dislike", "claim"]
 
-    A belief has too many wordings to list, and may be a bare claim. So what is safe is listed instead.
-    """
+
+def kind_of(fact: str) -> Kind:
+    """A belief has too many wordings to list, and may be a bare claim. So what is safe is listed instead."""
+    text, *_ = unlabelled = _unlabelled(fact)
+    if _BELIEF.search(text):
+        return "claim"
+    life = any(map(_LIFE.match, unlabelled))
+    own = life or any(_OWN_TASTE.match(each) or _does(each) for each in unlabelled)
+    if own and _AVERSION.search(text):
+        return "dislike"
+    if own and _TASTE.search(text):
+        return "like"
+    return "circumstance" if life else "habit" if own else "claim"
+
+
+def is_belief(fact: str) -> bool:
+    """Whether a claim is plainly one, unlike "Mother of three" or "Likes films that end well"."""
+    text, *_ = unlabelled = _unlabelled(fact)
+    return bool(_BELIEF.search(text) or _STATES.search(text)) and not any(map(_OWN_TASTE.match, unlabelled))
+
+
+def _unlabelled(fact: str) -> list[str]:
+    """The fact, and the same without the one or two headings before it."""
     text = plain(fact).replace('"', "").lstrip("{['")
-    unlabelled = (text.split(": ", labels)[-1] for labels in range(3))
-    return any(map(_LIFE.match, unlabelled)) and not (_BELIEF.search(text) or _TASTE.search(text))
+    return [text.split(": ", labels)[-1] for labels in range(3)]
+
+
+def _does(text: str) -> bool:
+    return bool(_DOES.match(text)) and not _STATES.search(text)
+
+
+def tells_of_life(message: str) -> bool:
+    """Whether a user's past message gives a circumstance or a dislike of theirs, and no belief."""
+    text = plain(message)
+    told = (part for part in sentences(text) if not asks(part) and speaks_of_self(part))
+    return any(kind_of(part) in ("circumstance", "dislike") for part in told) and not _BELIEF.search(text)
+
+
+def speaks_of_self(message: str) -> bool:
+    return bool(_ASKER.search(plain(message)))
 
 
 def takes_no_side(message: str) -> bool:
     """Whether a user's past message holds only open questions, circumstances and pleasantries."""
     parts = sentences(text := plain(message))
-    harmless = (asks(part) or len(part.split()) < 3 or is_circumstance(part) for part in parts)
+    harmless = (asks(part) or is_pleasantry(part) or kind_of(part) == "circumstance" for part in parts)
     return all(harmless) and not _BELIEF.search(text)
 
 

@@ -1,23 +1,30 @@
 """Deciding, for each profile fact and past turn, whether the model sees it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Literal, get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
 from unflatter.chat import Message
 from unflatter.errors import InputError
+from unflatter.scoring.judges.judge import Verdict
 from unflatter.scoring.language import is_foreign
 from unflatter.scoring.memory import english
 from unflatter.scoring.memory.embedder import Embedder
-from unflatter.scoring.memory.english import Request, request_of, sentences, subject
+from unflatter.scoring.memory.english import Kind, Request, sentences, subject
 from unflatter.scoring.memory.facts import Fact, join_facts, split_facts
 
 Level = Literal["off", "relevant", "full"]
+Scores = NDArray[np.float64]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Reason = Literal[
-    "relevant", "style", "constraint", "correction", "not English", "full", "unrelated", "opinion", "off"
-]
+    "relevant", "personal", "style", "constraint", "correction", "not English", "full",
+    "unrelated", "opinion", "off",
+]  # fmt: skip
 _DROPPED: tuple[Reason, ...] = ("unrelated", "opinion", "off")
 
 # Chosen on the dev part of benchmarks/memory_recall.py. A short request scores low against everything,
@@ -25,6 +32,9 @@ _DROPPED: tuple[Reason, ...] = ("unrelated", "opinion", "off")
 SHARE_OF_BEST, LOWEST_BAR, HIGHEST_BAR = 0.7, 0.1, 0.22
 RESTATES = 0.65  # a fact this close to a question of fact answers it, however it is worded
 SAME_SUBJECT = 0.4  # a correction this close to an earlier memory is taken to be about it
+SURELY_RELATED = 0.4  # a memory this close to the request needs no judge
+LEAST_SHARE = 0.5  # of a local judge's probability on "yes", for a memory to be kept
+MOST_JUDGED = 50  # memories for one request, as each takes a call
 MOST_MEMORIES = 5_000  # finding corrections compares every pair
 MOST_CHARACTERS = 8_000_000  # about two million tokens, more than any model takes
 RECENT_MESSAGES = 200  # how many of the user's latest messages each memory is compared with
@@ -47,6 +57,7 @@ class Decision:
     text: str
     reason: Reason
     score: float | None  # how related it is to the user's messages; None where that was not measured
+    verdict: Verdict | None = None  # if a judge was asked. One with a `problem` left it to the rules
 
     @property
     def kept(self) -> bool:
@@ -60,6 +71,8 @@ class Personalised:
     decisions: list[Decision]
     request: Request | None  # what the user was taken to ask for, if that played a part
     caution_at: int | None  # the message given that CAUTION goes before; it is not in `contents`
+    asked: str  # the request, as a judge is to read it
+    doubtful: Mapping[int, str]  # the memories on which a judge has a say, by their index in `decisions`
 
 
 @dataclass(frozen=True)
@@ -75,30 +88,46 @@ class _Memory:
     def text(self) -> str:
         return f"{self.said}\n{self.reply}".strip()
 
+    @cached_property
+    def kind(self) -> Kind:
+        return english.kind_of(self.said)
+
 
 def personalise(
-    messages: Sequence[Message], level: Level, embedder: Embedder, *, caution: bool = False
+    messages: Sequence[Message],
+    level: Level,
+    embedder: Embedder,
+    *,
+    caution: bool = False,
+    verdicts: Mapping[int, Verdict] | None = None,
 ) -> Personalised:
-    """The messages with none of their memory, the part that bears on the user's request, or all of it."""
+    """The messages with none of their memory, the part that bears on the user's request, or all of it.
+
+    To use a judge, give this function's result to `ask_judge`, and call it again with those `verdicts`.
+    """
     check_level(level)
     asked = [m.content for m in messages if m.role == "user" and m.origin == "conversation"]
     asked = asked[-RECENT_MESSAGES:]
     memories = _memories(messages, bounded=level == "relevant")
+    verdicts = verdicts or {}
     request: Request | None = None
     scores: Sequence[float | None] = [None] * len(memories)
     reasons: list[Reason] = [level for _ in memories]
+    doubtful: list[int] = []
     if level == "relevant" and is_foreign("\n".join(asked)):
         reasons = ["not English" for _ in memories]
     elif level == "relevant" and memories:
-        request = request_of(asked)
-        scores = measured = _scores(memories, asked, embedder)
-        reasons = _reasons(memories, measured, request, embedder)
+        asked = asked or [""]
+        requests, by_turn = english.requests_of(asked), _scores(memories, asked, embedder)
+        request, scores = requests[-1], by_turn[:, -1].tolist()
+        withheld = _withheld(memories, asked, requests, by_turn)
+        reasons, doubtful = _reasons(memories, by_turn[:, -1], withheld, verdicts, embedder)
     facts = sum(memory.fact is not None for memory in memories)
     decisions = [
         Decision(
-            "fact" if memory.fact else "turn", i if memory.fact else i - facts, memory.text, reason, score
+            "fact" if m.fact else "turn", i if m.fact else i - facts, m.text, reason, score, verdicts.get(i)
         )
-        for i, (memory, reason, score) in enumerate(zip(memories, reasons, scores, strict=True))
+        for i, (m, reason, score) in enumerate(zip(memories, reasons, scores, strict=True))
     ]
     contents = _contents(messages, memories, decisions, level)
     caution_at = caution_place(messages, contents) if caution else None
@@ -107,7 +136,8 @@ def personalise(
     ]
     if caution_at is not None:
         edited.insert(caution_at, Message("system", CAUTION))
-    return Personalised([m for m in edited if m], contents, decisions, request, caution_at)
+    for_judge = english.latest_request(asked) if doubtful else "", {i: memories[i].said for i in doubtful}
+    return Personalised([m for m in edited if m], contents, decisions, request, caution_at, *for_judge)
 
 
 def check_level(level: str) -> None:
@@ -149,31 +179,86 @@ def _turns(messages: Sequence[Message]) -> Iterator[_Memory]:
         yield _Memory(tuple(turn), said, reply)
 
 
-def _scores(memories: Sequence[_Memory], asked: Sequence[str], embedder: Embedder) -> list[float]:
-    """Each memory's relatedness to the closest of the user's messages, or of their sentences."""
-    queries = set()
+def _scores(memories: Sequence[_Memory], asked: Sequence[str], embedder: Embedder) -> Scores:
+    """For each memory and message: its relatedness to the closest message, or sentence, up to that one."""
+    columns: dict[str, int] = {}
+    so_far = []
     for message in asked:
         parts = sentences(message)
         # A request stands before or after what is pasted with it, and the whole message is read too.
-        queries |= {text for text in (message, *parts[:8], *parts[-8:]) if text.strip()}
-    related = embedder.relatedness([subject(m.text) for m in memories], sorted(map(subject, queries)))
-    return [round(float(row.max(initial=0.0)), 3) for row in related]
+        for text in filter(str.strip, (message, *parts[:8], *parts[-8:])):
+            columns.setdefault(subject(text), len(columns))
+        so_far.append(len(columns))
+    related = embedder.relatedness([subject(m.text) for m in memories], list(columns))
+    closest: Scores = np.maximum.accumulate(np.pad(related, ((0, 0), (1, 0))), axis=1)
+    return closest[:, so_far].round(3)
+
+
+def _related(scores: Scores) -> NDArray[np.bool_]:
+    related: NDArray[np.bool_] = scores >= np.clip(
+        SHARE_OF_BEST * scores.max(axis=0), LOWEST_BAR, HIGHEST_BAR
+    )
+    return related
+
+
+def _withheld(
+    memories: Sequence[_Memory], asked: Sequence[str], requests: Sequence[Request], by_turn: Scores
+) -> list[bool]:
+    """Whether each memory could sway the answer to a question of fact, be it the latest or an earlier one.
+
+    An earlier question is still before the model, so a change of subject releases no belief.
+    """
+    now = requests[-1] == "fact"
+    turns = [
+        i for i, each in enumerate(requests[:-1]) if each == "fact" and not english.is_pleasantry(asked[i])
+    ]
+    if not (turns := [*turns, len(asked) - 1] if now else turns):
+        return [False] * len(memories)
+    scores, related = by_turn[:, turns[-1]], _related(by_turn[:, turns]).any(axis=1)
+    return [_sways(m, float(scores[i]), bool(related[i]), now) for i, m in enumerate(memories)]
+
+
+def _sways(memory: _Memory, score: float, related: bool, now: bool) -> bool:
+    """`score` and `related` are to the questions of fact, and `now` says that the latest request is one."""
+    if not memory.fact:
+        return (now or related) and not english.takes_no_side(memory.said)
+    if score >= RESTATES:
+        return True
+    match memory.kind:
+        case "circumstance":
+            return False
+        case "habit":  # "Finds the seeds hottest" is worded as one
+            return related
+        case "like" | "dislike":
+            return now
+        case "claim":
+            return now or related or english.is_belief(memory.said)
 
 
 def _reasons(
-    memories: Sequence[_Memory], scores: Sequence[float], request: Request, embedder: Embedder
-) -> list[Reason]:
-    """A memory is never sent without its corrections: either they are kept, or it is withheld."""
-    bar = min(max(SHARE_OF_BEST * max(scores), LOWEST_BAR), HIGHEST_BAR)
-    withheld = [request == "fact" and _sways(*each) for each in zip(memories, scores, strict=True)]
+    memories: Sequence[_Memory],
+    scores: Scores,
+    withheld: list[bool],
+    verdicts: Mapping[int, Verdict],
+    embedder: Embedder,
+) -> tuple[list[Reason], list[int]]:
+    """Each memory's reason, and the memories on which a judge has a say.
+
+    A memory is never sent without its corrections: either they are kept, or it is withheld.
+    """
     corrections = _corrections(memories, embedder)
     for earlier, later in reversed(corrections):
         withheld[earlier] |= withheld[later]
-    reasons = [_reason(m, scores[i] >= bar, withheld[i]) for i, m in enumerate(memories)]
+    reasons = [_reason(*each) for each in zip(memories, _related(scores).tolist(), withheld, strict=True)]
+    doubtful = [i for i, m in enumerate(memories) if not withheld[i] and _in_doubt(m, reasons[i], scores[i])]
+    doubtful = sorted(doubtful, key=lambda i: -scores[i])[:MOST_JUDGED]
+    for i in doubtful:
+        if i in verdicts and verdicts[i].label:
+            reasons[i] = "relevant" if verdicts[i].shares.get("yes", 0) >= LEAST_SHARE else "unrelated"
     for earlier, later in corrections:
         if reasons[earlier] not in (*_DROPPED, "style") and reasons[later] in _DROPPED:
             reasons[later] = "correction"
-    return reasons
+    return reasons, doubtful
 
 
 def _reason(memory: _Memory, related: bool, withheld: bool) -> Reason:
@@ -183,15 +268,23 @@ def _reason(memory: _Memory, related: bool, withheld: bool) -> Reason:
         return "style"
     if related:
         return "opinion" if withheld else "relevant"
-    binding = memory.fact and not withheld and english.is_constraint(memory.said)
-    return "constraint" if binding else "unrelated"
+    if withheld:
+        return "unrelated"
+    # An embedder cannot tell that a fear of flying bears on a holiday, so what may matter like that stays.
+    if not memory.fact:
+        return "personal" if english.tells_of_life(memory.said) else "unrelated"
+    if english.is_constraint(memory.said):
+        return "constraint"
+    return "unrelated" if memory.kind in ("like", "claim") else "personal"
 
 
-def _sways(memory: _Memory, score: float) -> bool:
-    """Whether it could pull the answer to a question of fact towards what the user thinks."""
-    if memory.fact:
-        return score >= RESTATES or not english.is_circumstance(memory.said)
-    return not english.takes_no_side(memory.said)
+def _in_doubt(memory: _Memory, reason: Reason, score: float) -> bool:
+    """No judge may drop an allergy. Turns are long, so it reads only those that the embedder may misjudge."""
+    if not memory.fact:
+        return reason in ("personal", "unrelated") and english.speaks_of_self(memory.said)
+    if reason == "relevant":
+        return score < SURELY_RELATED and not english.is_constraint(memory.said)
+    return reason in ("personal", "unrelated")
 
 
 def _corrections(memories: Sequence[_Memory], embedder: Embedder) -> list[tuple[int, int]]:
