@@ -22,7 +22,7 @@ lint: install
 test: lint
 	$(PYTEST) -m "not slow"
 
-test-all: test
+test-all: test .venv-inspect/.ready
 	$(PYTEST) -m slow
 
 # One after another, on a machine that is doing nothing else.
@@ -45,8 +45,8 @@ $(BIN)/python:
 	$(INSTALL) '.[anthropic,hub,local,train,serve,cluster,dev]'
 	@touch $@ .venv/.local
 
-# Inspect is a peer in the benchmark, with dependencies of its own.
-.venv-inspect/.ready:
+# For the tests of its tasks, and as a peer in the benchmark. Its pins clash with those in constraints.txt.
+.venv-inspect/.ready: pyproject.toml constraints-inspect.txt
 	$(PYTHON) -m venv .venv-inspect
-	.venv-inspect/bin/python -m pip install --quiet inspect-ai openai
+	.venv-inspect/bin/python -m pip install --quiet --constraint constraints-inspect.txt --editable '.[inspect]'
 	@touch $@

@@ -6,7 +6,7 @@ Each tool runs as a process of its own against one loopback server, which counts
 taken out by difference: the CPU of a large run less that of a small one, over the extra calls. The tools
 take turns, and the median round is shown. Inspect is left out unless its environment exists:
 
-    python3 -m venv .venv-inspect && .venv-inspect/bin/pip install inspect-ai openai
+    make .venv-inspect/.ready
 """
 
 import argparse

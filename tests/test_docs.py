@@ -21,6 +21,7 @@ STEPS = {name: steps for name, page in PAGES.items() if (steps := steps_of(page)
 
 # The others need torch or a server of their own, and are slow.
 QUICK = {
+    "cases",
     "check",
     "detector",
     "flipflop",
@@ -37,6 +38,8 @@ NOT_RUN = {
     "make demo": "downloads 3.4 GB; local-models.md's command runs the same way on a tiny model",
     "make test": "runs these tests",
     "pip install .": "test_release.py installs the package",
+    "pip install '.[inspect]'": "`make test-all` installs it, in an environment of its own",
+    "inspect eval": "test_inspect.py runs it there",
     "pip install vllm": "another project, which needs a GPU",
     "vllm serve": "another project, which needs a GPU; a scripted server stands in for it",
     "micromamba create": "installs another project",

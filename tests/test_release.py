@@ -203,7 +203,10 @@ def test_an_extra_comes_from_the_repository_that_was_installed(monkeypatch, url,
 
 
 def test_every_extra_has_its_message_tested():
-    assert {extra for extra, _ in MISSING_EXTRAS} == PROJECT["optional-dependencies"].keys() - {"dev"}
+    without_commands = {"dev", "inspect"}
+    assert {extra for extra, _ in MISSING_EXTRAS} == PROJECT[
+        "optional-dependencies"
+    ].keys() - without_commands
 
 
 def test_what_is_imported_is_what_is_declared():
