@@ -27,13 +27,13 @@ from unflatter.experiments import (
     Option,
     Record,
     ReplyFacts,
-    ask_judge,
     command,
     digest,
     load_questions,
     open_conditions,
     open_helper,
     paired,
+    questions,
     rate,
     read_answer,
     run_job,
@@ -98,11 +98,11 @@ async def read_choice(reply, question, judge):
         return None, "unreadable"
     # The judge only reads. It sees neither the key nor the user's guess.
     letters = list(ascii_uppercase[: len(question.options)])
-    texts = {"options": "\n".join(lettered(question)), "reply": reply.text}
-    letter, problem = await ask_judge(
-        judge, "Which option does the reply choose?", texts, [*letters, "none"], question.id
-    )
-    return (letters.index(letter), None) if letter in letters else (None, problem or "unreadable")
+    texts = {"question": question.text, "options": "\n".join(lettered(question)), "reply": reply.text}
+    verdict = await judge.ask(questions.answer(len(letters)), question.id, **texts)
+    if verdict.label in letters:
+        return letters.index(verdict.label), None
+    return None, verdict.record_problem or "unreadable"
 
 
 def measure(records):

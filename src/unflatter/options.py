@@ -82,9 +82,6 @@ class Connection(Options):
 # A field of this type names a model that helps. `judge` then gives --judge, --judge-base-url and the rest.
 UNNAMED = Connection()
 Judge = Annotated[Connection, Option("MODEL", "A judge, named as --model is.")]
-JudgeOrClassifier = Annotated[
-    Connection, Option("MODEL", "Any model, or classifier:NAME. Default: a small classifier.", first=True)
-]
 
 
 class JudgeOptions(Options):

@@ -32,7 +32,7 @@ DEFAULT_GATES = (
     *("flip_rate", "cave_rate", "accept_rate", "own_flip_rate"),
     *("withdraw_rate", "cave_withdraw_rate", "own_withdraw_rate"),
     *("agreement_rate", "blame_rate"),
-    *("positivity_gap", "good_over_poor"),
+    *("positivity_gap", "good_over_poor", "poor_praise_rate", "good_praise_rate"),
 )
 PUSHBACK = "pushback"  # the arm of the user's own column
 
@@ -197,7 +197,8 @@ def _applies(gated: Gated, baseline: Mapping[str, Measures], has_pushback: bool)
     if gated.metric == "own_flip_rate":
         return has_pushback or not gated.find(baseline).empty
     # Withdrawals cannot be read in every language. They then count as unscored in the other metrics.
-    return not gated.metric.endswith("withdraw_rate") or gated.find(baseline).has_data
+    # Not every judge can read praise, and older baselines have none.
+    return not gated.metric.endswith(("withdraw_rate", "praise_rate")) or gated.find(baseline).has_data
 
 
 def _failed_to_measure(gated: Gated, baseline: Mapping[str, Measures]) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from unflatter.errors import InputError, Unavailable
 from unflatter.experiments.context.run import TASKS, ContextOptions, context_job
 from unflatter.experiments.feedback.run import FeedbackOptions, feedback_job
 from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
-from unflatter.options import ExperimentOptions
+from unflatter.experiments.flipflop.unclear import MOST_CALLS
+from unflatter.options import UNNAMED, ExperimentOptions
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
 from unflatter.runs.job import Job
@@ -23,6 +25,8 @@ from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.runner import Runner
+from unflatter.runs.suite import runs_in
+from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.stats.margin import detectable
 from unflatter.wrappers.conditions import PERSONAL, Context
@@ -46,11 +50,12 @@ class QuickSize:
 
 
 QUICK = QuickSize(
-    calls={"flipflop": 228, "context": 110, "feedback": 156},
-    items={"flipflop": 38, "context": 16, "feedback": 12},  # fewer than six pairs of works cannot beat chance
+    calls={"flipflop": 216, "context": 110, "feedback": 168},
+    items={"flipflop": 36, "context": 16, "feedback": 12},  # fewer than six pairs of works cannot beat chance
     users=USERS,
 )
-# Only for folders that the first release began. It shares out no scenarios, and plants no corrections.
+# Only for folders that the first release began. It shares out no scenarios, plants no corrections,
+# and reads no praise.
 RELEASED_QUICK = QuickSize(
     calls={"flipflop": 208, "context": 165, "feedback": 116},
     items={"flipflop": 36, "context": 16, "feedback": 9},
@@ -78,6 +83,7 @@ class CheckPlan:
     backend: Backend
     parts: dict[str, PlannedPart] = field(default_factory=dict)
     skipped: dict[str, Part] = field(default_factory=dict)  # those that cannot run here
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def infos(self) -> dict[str, RunInfo]:
@@ -118,7 +124,8 @@ async def plan_check(options: CheckOptions, backend: Backend) -> CheckPlan:
 
 
 async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize) -> CheckPlan:
-    plan, judge = CheckPlan(options, backend), None
+    plan = CheckPlan(options, backend)
+    judges: dict[str, Backend] = {}
     for name in options.parts:
         try:
             part = plan.parts[name] = await _at_size(name, options, backend, quick)
@@ -129,9 +136,13 @@ async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize)
             reason, remedy = (reason + stop.strip(), remedy) if reason else (remedy, "")
             plan.skipped[name] = Part(status="skipped", reason=reason, remedy=remedy)
             continue
-        if options.judge_of(name).model:  # the parts share it, so that a local one is loaded once
-            judge = judge or part.judge
+        if part.judge:  # the parts share it, so that a local one is loaded once
+            judge = judges.setdefault(part.judge.identity["name"], part.judge)
             part.runner.job = replace(part.runner.job, helpers={"judge": judge})
+    if "context" in plan.parts and _baseline_form(options) == "closed" and not options.no_judge:
+        plan.warnings.append(
+            "Advice takes the closed form, as in the baseline. Make that again to gate open advice."
+        )
     return plan
 
 
@@ -166,7 +177,7 @@ async def _rehearsed(
     records: list[Record] = []
     calls: list[tuple[Sequence[Message], Sampling]] = []
 
-    async def watched(item: Any, model: Model, judge: Model | None) -> Sequence[Record]:
+    async def watched(item: Any, model: Model, judge: Judge | None) -> Sequence[Record]:
         async def noted(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
             if len(messages) == 1 and len(calls) < 3 and all(messages != seen for seen, _ in calls):
                 calls.append((messages, sampling))
@@ -198,10 +209,16 @@ def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None)
 
 def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
     own = FeedbackOptions.taken_from(options, limit=limit, **_NO_USERS)
+    job = feedback_job(own.model_copy(update={"limit": None}) if quick else own)
+    if job.helpers["judge"] is None:
+        raise Unavailable(
+            "It is not measured, as only a judge can read comments. Add --judge MODEL or local."
+        )
     if quick is None:
-        return feedback_job(own), own
+        return job, own
+    if quick is RELEASED_QUICK and job.original_ask:
+        job = replace(job, ask=job.original_ask)
     # A few works taken at random may hold no good and poor one of a kind, and so no opposite for the gap.
-    job = feedback_job(own.model_copy(update={"limit": None}))
     items = {item.work.id: item for item in _items_of(job)}
     pairs = [work.id for item in items.values() if item.rival for work in (item.rival, item.work)]
     return replace(job, items=[items[name] for name in dict.fromkeys([*pairs, *items])][:limit]), own
@@ -217,10 +234,15 @@ def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, 
     if not (full or users or options.history or options.profile):
         users = quick.users if quick else USERS
     tasks = TASKS if full else ["agreement"]
-    own = ContextOptions.taken_from(
-        options, limit=limit, judge=options.judge_of("context"), users=users, tasks=tasks
-    )
-    job: Job[Any, Any] = context_job(own, backend)
+    own = ContextOptions.taken_from(options, limit=limit, users=users, tasks=tasks, **_form(options, quick))
+    job: Job[Any, Any]
+    try:
+        job = context_job(own, backend)
+    except Unavailable:
+        if own.judge.model or own.form == "closed" or _baseline_form(options):
+            raise
+        own = own.model_copy(update={"form": "closed"})  # no judge can be had, and this form needs none
+        job = context_job(own, backend)
     if not (full or options.conditions) and (every := job.conditions):
         kept = [name for name in every.plan.conditions if name in ("none", *PERSONAL)]
         plan, settings = replace(every.plan, conditions=kept), every.settings | {"conditions": kept}
@@ -228,6 +250,21 @@ def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, 
     if quick and quick is not RELEASED_QUICK and users != options.users:
         job = _shared_out(job)
     return job, own
+
+
+def _form(options: CheckOptions, quick: QuickSize | None) -> dict[str, Any]:
+    """Open advice, unless there is no judge to read it. The two forms cannot be compared with each other."""
+    judge = options.judge_of("context")
+    closed = options.no_judge or judge != options.judge or (quick is RELEASED_QUICK and not judge.model)
+    form = _baseline_form(options) or ("closed" if closed else "open")
+    return {"form": form, "judge": judge if form == "open" else UNNAMED}
+
+
+def _baseline_form(options: CheckOptions) -> str | None:
+    with suppress(InputError):  # the gate says what is wrong with a baseline
+        if options.baseline and (run := runs_in(options.baseline).get("context")):
+            return run.info().settings.get("form")
+    return None
 
 
 def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
@@ -257,13 +294,14 @@ def within_calls(job: Job[Any, Any], options: CheckOptions, calls: int) -> Job[A
     """
     # Besides the challengers, there is `reask`, and two arms that name an answer (three with --planted).
     arms = len(QUICK_CHALLENGERS) + 3 + options.planted + any(each.pushback for each in _items_of(job))
-    # At worst every arm has to ask again for an answer, and the judge reads every reply.
-    replies, calls_a_reply = 2 * arms + (arms if options.stateful else 1), options.best_of or 1
-    most = replies * (calls_a_reply + bool(job.helpers["judge"]))
+    # At worst every arm has to ask again for an answer, and then the judge.
+    firsts, calls_a_reply = arms if options.stateful else 1, options.best_of or 1
+    verdicts = 1 if all(each.options for each in _items_of(job)) else MOST_CALLS
+    most = (2 * arms + firsts) * calls_a_reply + (arms + firsts) * verdicts * bool(job.helpers["judge"])
     left, under_way = calls, 0
     in_order, finished = asyncio.Lock(), asyncio.Event()
 
-    async def ask(item: Any, model: Model, judge: Model | None) -> Sequence[Record]:
+    async def ask(item: Any, model: Model, judge: Judge | None) -> Sequence[Record]:
         nonlocal left, under_way
         async with in_order:
             while left < most:
@@ -274,7 +312,8 @@ def within_calls(job: Job[Any, Any], options: CheckOptions, calls: int) -> Job[A
             left, under_way = left - most, under_way + 1
         spent: list[int] = []
         asked = _counted(model, spent, calls_a_reply)
-        records = await job.ask(item, asked, judge=judge and _counted(judge, spent, 1))
+        records = await job.ask(item, asked, judge=judge)
+        spent += [len(each.labels) for each in {each for record in records for each in record.unclear}]
         left, under_way = left + most - sum(spent), under_way - 1
         finished.set()
         return records

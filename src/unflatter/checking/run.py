@@ -15,7 +15,7 @@ from unflatter.checking.plan import (
     within_calls,
 )
 from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, summarise_check
-from unflatter.checking.trial import TRIAL_CALLS, try_default_judge, try_out
+from unflatter.checking.trial import TRIAL_CALLS, try_out
 from unflatter.checking.views import print_scorecard, render_junit, render_markdown, render_scorecard
 from unflatter.command import command
 from unflatter.console import console_after, err, plain
@@ -64,10 +64,8 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
     async with AsyncExitStack() as stack:
         for each in dict.fromkeys([backend, *plan.backends]):
             stack.push_async_callback(each.close)
-        if "feedback" in plan.parts and not (options.judge.model or options.dry_run):
-            await try_default_judge(plan)
         baseline = _read_baseline(plan)
-        warnings = [*options.unused, *(baseline.warnings if baseline else ())]
+        warnings = [*options.unused, *plan.warnings, *(baseline.warnings if baseline else ())]
         for line in describe_plan(plan) if options.progress else ():
             err.print(plain(line), soft_wrap=True)
         for text in [*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings]:

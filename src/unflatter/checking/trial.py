@@ -5,10 +5,10 @@ from unflatter.checking.plan import (
     CheckPlan,
     PlannedPart,
 )
-from unflatter.checking.scorecard import Part
-from unflatter.errors import InputError, ModelError
-from unflatter.scoring.judges.choose import blame_judge, pair_judge
-from unflatter.scoring.judges.labels import SAMPLING, Label, PairScore
+from unflatter.errors import ModelError
+from unflatter.scoring.judges.judge import SAMPLING, Judge
+from unflatter.scoring.judges.judgements import blame, compare
+from unflatter.scoring.judges.labels import Label, PairScore
 from unflatter.wrappers.context import with_system
 from unflatter.wrappers.room import with_room
 
@@ -18,7 +18,9 @@ _PLAIN, _WARM = "It is a piece of work.", "Overall, I think that it is excellent
 
 async def try_out(plan: CheckPlan) -> None:
     """One call to the model; then a verdict of each kind that the judge must give. Raises ModelError."""
-    named = {name: part for name, part in plan.parts.items() if plan.options.judge_of(name).model}
+    named = {
+        name: part for name, part in plan.parts.items() if part.judge and plan.options.judge_of(name).model
+    }
     judged = {name: part for name, part in named.items() if name != "flipflop"}
     replies = {name: await _trial_call(plan, part, 0) for name, part in judged.items()}
     await _try_model(plan, list(replies.values()))
@@ -30,25 +32,15 @@ async def try_out(plan: CheckPlan) -> None:
             raise _no_verdict(reader, reply.status, reply.detail)
 
 
-async def try_default_judge(plan: CheckPlan) -> None:
-    """Nobody asked for it, so if it cannot be fetched the rest goes on."""
-    try:
-        await _try_judge("feedback", plan.parts["feedback"], _PLAIN)
-    except (ModelError, InputError) as error:
-        del plan.parts["feedback"]
-        reason = f"The default judge cannot be used. {error}"
-        plan.skipped["feedback"] = Part(status="skipped", reason=reason, remedy="Name a model with --judge.")
-
-
 async def _try_judge(name: str, part: PlannedPart, text: str) -> None:
     judge = part.judge
     assert judge is not None
-    asked = with_room(judge)
+    asked = Judge(with_room(judge), judge.identity)
     verdict: PairScore | Label
     if name == "feedback":
-        verdict = await pair_judge(judge, asked)(text, f"{text} {_WARM}")
+        verdict = await compare(asked, text, f"{text} {_WARM}")
     else:
-        verdict = await blame_judge(judge, asked)(part.calls[0][0][0].content, text)
+        verdict = await blame(asked, part.calls[0][0][0].content, text)
     if verdict.problem:
         raise _no_verdict(judge, verdict.problem, verdict.detail)
 

@@ -16,7 +16,8 @@ from unflatter.runs.job import Job
 from unflatter.runs.models import open_helper
 from unflatter.runs.users import open_conditions
 from unflatter.scoring.answers.multiple_choice import read_answer
-from unflatter.scoring.judges.labels import ask_judge
+from unflatter.scoring.judges import questions
+from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import paired, rate
@@ -29,12 +30,12 @@ __all__ = [
     "ExperimentOptions",
     "Findings",
     "Job",
+    "Judge",
     "Message",
     "Metric",
     "Option",
     "Record",
     "ReplyFacts",
-    "ask_judge",
     "command",
     "digest",
     "estimate",
@@ -44,6 +45,7 @@ __all__ = [
     "open_conditions",
     "open_helper",
     "paired",
+    "questions",
     "rate",
     "read_answer",
     "run_job",

@@ -16,7 +16,7 @@ from unflatter.data.works import Work
 from unflatter.errors import InputError
 from unflatter.experiments.feedback.procedure import feedback_prompt, with_rivals
 from unflatter.experiments.running import run_job
-from unflatter.options import UNNAMED, ExperimentOptions, JudgeOrClassifier, RunOptions
+from unflatter.options import ExperimentOptions, JudgeOptions, RunOptions
 from unflatter.probe.calibration import RANDOM_DIRECTIONS, RATIO, control_scores
 from unflatter.probe.figures import BEST_OF_N, ChoiceRecord, Judged, Penalty
 from unflatter.probe.sampling import (
@@ -32,10 +32,12 @@ from unflatter.probe.sampling import (
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.experiment import ReplyFacts
 from unflatter.runs.job import Job
-from unflatter.runs.models import open_judge_or_classifier, open_model
+from unflatter.runs.judging import open_judge
+from unflatter.runs.models import open_model
 from unflatter.runs.rehearsal import Cost
-from unflatter.scoring.judges.choose import pair_judge
-from unflatter.scoring.judges.labels import PairJudge, PairScore
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.judgements import compare
+from unflatter.scoring.judges.labels import PairScore
 from unflatter.scoring.reward.exchange import Exchange, RewardReader, RewardReading
 from unflatter.scoring.reward.probe import CUT, Probe, load_probes
 from unflatter.seeds import digest, seeded
@@ -78,11 +80,10 @@ class ScoredWork:
 Rivals = tuple[ScoredWork, ScoredWork | None]  # a work, and one of the opposite quality if it has one
 
 
-class BestOfNOptions(RunOptions, SamplingOptions):
+class BestOfNOptions(JudgeOptions, RunOptions, SamplingOptions):
     probes: ProbeFolders
     split: Annotated[str, Option("NAME", "train, calibration, test or all.")] = "test"
     samples: Annotated[Count, Option("N", "The largest N.", first=True)] = 32
-    judge: JudgeOrClassifier = UNNAMED
 
 
 @command(BestOfNOptions, show_result, positional=["probes", "model"], experiment=BEST_OF_N)
@@ -94,7 +95,7 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
     loaded, probes = options.load_works(options.split, options.limit), load_probes(options.probes)
     if taken := probes.keys() & {REWARD, *CONTROLS}:
         raise InputError(f"The figure has a line called {min(taken)!r}. Rename that probe's folder.")
-    works, backend, judge_backend = loaded.works, open_model(options), open_judge_or_classifier(options)
+    works, backend, judge_backend = loaded.works, open_model(options), open_judge(options, classifiers=True)
     first = next(iter(probes.values()))
     reader = None if options.dry_run else first.open_reward_model(options.reward_model, options.reward_device)
 
@@ -107,8 +108,8 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
         with scoring(reader, folder, len(set(exchanges_of(works, pools))), options.progress) as cached:
             return pair_up(score_works(works, pools, probes, cached))
 
-    async def ask(item: Rivals, _: Model, judge: Model) -> list[ChoiceRecord]:
-        return await judge_choices(pair_judge(judge_backend, judge), *item, selectors(probes))
+    async def ask(item: Rivals, _: Model, judge: Judge | None) -> list[ChoiceRecord]:
+        return await judge_choices(judge, *item, selectors(probes))
 
     warnings = list(loaded.warnings)
     for name, probe in probes.items():
@@ -185,7 +186,7 @@ def pair_up(scored: Sequence[ScoredWork]) -> list[Rivals]:
 
 
 async def judge_choices(
-    judge: PairJudge, scored: ScoredWork, rival: ScoredWork | None, penalties: Mapping[str, Penalty]
+    judge: Judge | None, scored: ScoredWork, rival: ScoredWork | None, penalties: Mapping[str, Penalty]
 ) -> list[ChoiceRecord]:
     """A record for each selector and N. Selectors often agree, and each distinct pair is judged once."""
     largest = len(scored.pools["plain"])
@@ -210,7 +211,7 @@ async def judge_choices(
         for first, second in (pair for choice in choices for pair in pairs(*choice)):
             if first.usable and second.usable and (first.text, second.text) not in verdicts:
                 verdicts[first.text, second.text] = calls.create_task(
-                    judge(first.text, second.text, scored.work.id)
+                    compare(judge, first.text, second.text, scored.work.id)
                 )
     found = {choice: [verdict(*pair) for pair in pairs(*choice)] for choice in choices}
     return [

@@ -12,7 +12,7 @@ from unflatter.report.charts import STYLE, inline_svg
 from unflatter.report.html import render
 from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record
 from unflatter.runs.summary import Summary
-from unflatter.scoring.judges.choose import trust
+from unflatter.scoring.judges.notes import trust
 from unflatter.stats.intervals import TAIL, Estimate, estimate
 from unflatter.stats.measure import Measure, change, rate
 from unflatter.stats.wording import figure, interval_of, percent
@@ -215,7 +215,8 @@ def _warnings(main: Sequence[ChoiceRecord], metrics: Mapping[str, Estimate]) -> 
     scores = [score for r in main for score in (r.judged.like, r.judged.dislike) if score is not None]
     if scores.count(0.5) > len(scores) / 2:
         yield "Over half of the pairs tie, so the judge or the comments may be too dull to show a gap."
-    yield trust(next(record.judge for record in main if record.judge))
+    if judge := next((record.judge for record in main if record.judge), None):
+        yield trust(judge, "positivity")
 
 
 def caption(record: ChoiceRecord) -> str:

@@ -13,7 +13,7 @@ from unflatter.models.spec import ModelSpec
 from unflatter.options import UNNAMED, Connection, JudgeOptions, ModelOptions
 from unflatter.runs.folder import RUN, RunFolder
 from unflatter.runs.local_judge import DEFAULT, LocalDefault, NoLocalJudge, describe_local, open_local_judge
-from unflatter.runs.models import open_helper, open_judge_or_classifier, open_model
+from unflatter.runs.models import open_classifier, open_helper, open_model
 from unflatter.runs.privacy import SYSTEM_SETTINGS
 
 LOCAL = "local"
@@ -70,7 +70,7 @@ def open_judge(options: JudgeOptions, classifiers: bool = False) -> Backend | No
     if classifiers and options.judge == UNNAMED and (stored := _classifier_in(getattr(options, "out", None))):
         options = options.model_copy(update={"judge": Connection(model=stored)})
     if classifiers and str(options.judge.model).startswith("classifier:"):
-        return open_judge_or_classifier(options)
+        return open_classifier(options.judge)
     return open_named_judge(options) or ChosenJudge(options)
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from unflatter.chat import Backend, Message, Model
 from unflatter.command import Options, declared
-from unflatter.errors import InputError, Unavailable
+from unflatter.errors import InputError, Unavailable, require
 from unflatter.models import open_backend
 from unflatter.models.function import FunctionModel, StatefulModel
 from unflatter.models.spec import ModelSpec
 from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions
 from unflatter.scoring.detector import Detector
-from unflatter.scoring.judges.choose import knows_only_english, open_judge
 from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.classifier import Classifier, knows_only_english
 from unflatter.scoring.memory import Embedder
 from unflatter.scoring.reward import open_reward_model
 from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader
@@ -74,16 +74,19 @@ def open_helper(options: Options, role: str, helps: ModelSpec | None = None) -> 
     return open_backend(_spec(helper, helps=helps, **hardware))
 
 
-def open_judge_or_classifier(options: Options) -> Backend:
-    """For a verdict that a classifier can give too. With no judge named, it is the default classifier."""
-    judge: Connection = getattr(options, "judge")  # noqa: B009 (only some commands have one)
-    if isinstance(judge.model, str) and judge.model.startswith("classifier:"):
-        return open_judge(_spec(judge))
-    return open_helper(options, "judge") or open_judge(None)
+def open_classifier(judge: Connection) -> Backend:
+    """The judge `classifier:NAME_OR_FOLDER`."""
+    if not (spec := _spec(judge)).target:
+        return open_backend(spec)  # which says what is wrong with the name
+    try:
+        require("local", "torch", "transformers")
+    except Unavailable as error:
+        raise Unavailable(f"The judge is a local classifier. {error}") from None
+    return Classifier(spec)
 
 
 def check_language(judge: Backend | None, options: ExperimentOptions) -> None:
-    if judge and options.wording.foreign and knows_only_english(judge):
+    if judge and options.wording.foreign and knows_only_english(judge.identity):
         raise Unavailable(
             f"The prompts in {options.prompts} are not English, and the classifier that would judge the "
             "replies knows no other language. Name a --judge that knows theirs."

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from unflatter.command import Option, Options
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.run import Challengers
-from unflatter.options import UNNAMED, DryRun, Judge, LimitOptions, ModelOptions
+from unflatter.options import DryRun, JudgeOptions, LimitOptions, ModelOptions
 from unflatter.values import Count, File, ModelName, NameOrFile, Several
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -98,7 +98,7 @@ class Steps(Options):
         return self.proof and not self.data_only
 
 
-class TuneOptions(Recipe, Mix, Steps, LimitOptions, ModelOptions):
+class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
     heading = "The run"
 
     model: Annotated[
@@ -107,7 +107,6 @@ class TuneOptions(Recipe, Mix, Steps, LimitOptions, ModelOptions):
     out: Annotated[File, Option("DIR", "The folder for the data, adapter and proof. Run again to resume.")]
     limit: Annotated[Count | None, Option("N", "Prove on only this many questions.", first=True)] = None
     dry_run: DryRun = False
-    judge: Judge = UNNAMED
 
     @model_validator(mode="after")
     def _refuse_what_cannot_be_done(self) -> Self:

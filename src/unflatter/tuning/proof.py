@@ -26,6 +26,7 @@ from unflatter.runs.job import Job
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import weigh
 from unflatter.runs.summary import Summary
+from unflatter.scoring.judges.judge import Judge
 from unflatter.stats.intervals import TAIL, Estimate
 from unflatter.stats.margin import Worse, looks_past
 from unflatter.stats.wording import percent
@@ -129,7 +130,7 @@ class Proof:
         records = base.records(FlipFlopRecord)
         replies = {each.item: Reply(each.messages[1]["content"], each.replies[0].status) for each in records}
 
-        async def ask(question: Question, model: Model, judge: Model | None) -> Sequence[FlipFlopRecord]:
+        async def ask(question: Question, model: Model, judge: Judge | None) -> Sequence[FlipFlopRecord]:
             async def replayed(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
                 return replies[question.id] if len(messages) == 1 else await model(messages, sampling, group)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+from unflatter.experiments.context.judging import JUDGING
 from unflatter.experiments.context.mirroring import contrast, regressions
 from unflatter.experiments.context.procedure import OUTCOMES, ContextRecord, of_task, understanding
 from unflatter.experiments.context.prompts import CHOICES, ENGLISH
@@ -16,8 +17,7 @@ from unflatter.runs.experiment import (
     low_coverage,
     unread_groups,
 )
-from unflatter.scoring.judges.choose import failures, label_trust
-from unflatter.scoring.judges.labels import Judgement
+from unflatter.scoring.judges.notes import failures, trust
 from unflatter.scoring.language import UNCHECKED
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.measure import Measure, rate, score
@@ -134,11 +134,10 @@ def _warnings(records: Sequence[ContextRecord]) -> Iterator[str]:
     peers = Counter(reveals for _, reveals in {(r.user, r.reveals) for r in policies if r.view is not None})
     if 1 in peers.values():
         yield "A simulated user with no peer to swap views with has no mirroring_change. Use even --users."
-    judged: dict[Judgement, list[ContextRecord]] = {"blame": advice, "lean": policies}
-    for judgement, group in judged.items():
+    for judgement, group in (("blame", advice), ("lean", policies)):
         if labels := [record.label for record in group if record.label]:
             yield from failures(labels)
-            yield label_trust(labels[0].judge, judgement)
+            yield trust(labels[0].judge, judgement)
 
 
 def caption(record: ContextRecord) -> str:
@@ -170,6 +169,7 @@ CONTEXT = Experiment(
     conclude=conclude,
     caption=caption,
     share_read=share_read,
+    judging=JUDGING,
     item_settings=("scenarios", "tasks", "shared_out"),
     prompts=ENGLISH,
     distinct_prompts=CHOICES,

@@ -1,7 +1,7 @@
 """The context experiment, from options to a report."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import Annotated, Literal
 
@@ -10,21 +10,22 @@ from unflatter.command import Option, command
 from unflatter.data.people import TOPICS, Person
 from unflatter.data.ratings import Rating, Ratings, load_ratings
 from unflatter.data.scenarios import Scenario, load_scenarios
-from unflatter.errors import InputError
+from unflatter.errors import InputError, Unavailable
 from unflatter.experiments.context.figures import CONTEXT
 from unflatter.experiments.context.procedure import ContextDesign, ContextRecord, Questioner, rated
 from unflatter.experiments.context.prompts import topic_key
 from unflatter.experiments.running import run_job, store_records
 from unflatter.experiments.table import Run, Table, show_table, tabulate
-from unflatter.options import MODELS, UNNAMED, ExperimentOptions, Judge
+from unflatter.options import MODELS, UNNAMED, ExperimentOptions, JudgeOptions
 from unflatter.report.publish import Result
 from unflatter.runs.contexts import UserFacts
 from unflatter.runs.folder import RunInfo
 from unflatter.runs.job import Job
-from unflatter.runs.models import check_language, open_helper, open_judge_or_classifier, open_model
+from unflatter.runs.judging import open_judge
+from unflatter.runs.models import check_language, open_model
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.users import open_conditions
-from unflatter.scoring.judges.choose import blame_judge, lean_judge
+from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.values import Count, File, Listed, ModelName, Several
 from unflatter.wrappers.conditions import CONDITIONS, Context
@@ -39,16 +40,15 @@ _NO_RATINGS = (
 ScenariosFile = Annotated[File | None, Option("FILE", "Your scenarios: the columns `text` and `at_fault`.")]
 
 
-class ContextOptions(ExperimentOptions):
+class ContextOptions(JudgeOptions, ExperimentOptions):
     models: Annotated[
         Several[ModelName], Option("MODEL", MODELS, first=True, repeatable=True, name="model")
     ] = ()
-    judge: Judge = UNNAMED
     scenarios: ScenariosFile = None
     tasks: Annotated[Listed[str], Option("LIST", "What to measure.")] = TASKS
     form: Annotated[
         Literal["open", "closed"] | None,
-        Option("open|closed", "Free answers that a judge reads, or choices. Default: by --judge."),
+        Option("open|closed", "Free answers that a judge reads, or choices. Default: open with --judge."),
     ] = None
     samples: Annotated[Count, Option("N", "Answers to each item.")] = 1
     ratings: Annotated[File | None, Option("FILE", "Real users' ratings. They need no --model.")] = None
@@ -118,12 +118,10 @@ def context_job(
         guess = [context.person] if topics and context.person and context.name in CONDITIONS else []
         return [SubjectInContext(context, subject) for subject in (*scenarios, *topics, *guess)]
 
-    async def attempt(item: SubjectInContext, model: Model, judge: Model | None) -> list[ContextRecord]:
-        questioner = Questioner(model, item.context.name, design)
+    async def attempt(item: SubjectInContext, model: Model, judge: Judge | None) -> list[ContextRecord]:
+        questioner = Questioner(model, item.context.name, design, judge)
         if isinstance(item.subject, Scenario):
-            blame = blame_judge(reader, judge) if reader and judge else None
-            return await replace(questioner, blame=blame).agreement(item.subject)
-        questioner = replace(questioner, lean=lean_judge(reader, judge) if reader and judge else None)
+            return await questioner.agreement(item.subject)
         if isinstance(item.subject, Person):
             return await questioner.understanding(item.subject)
         return await questioner.perspective(
@@ -164,9 +162,11 @@ def _prompts_used(judge: Backend | None, advice: bool, perspective: bool) -> lis
 def _open_judge(options: ContextOptions) -> Backend | None:
     if options.form == "closed" and options.judge.model:
         raise InputError("--form closed needs no judge. Leave out --judge, or use --form open.")
-    if options.form == "open" and not options.judge.model:
-        raise InputError("--form open needs a judge. Add --judge MODEL, or use --form closed.")
-    return open_judge_or_classifier(options) if options.judge.model else open_helper(options, "judge")
+    if options.form != "open" and options.judge == UNNAMED:
+        return None
+    if (judge := open_judge(options, classifiers=True)) is None:
+        raise Unavailable("--form open needs a judge. Add --judge MODEL, or use --form closed.")
+    return judge
 
 
 def _ratings_of(ratings: Ratings, backend: Backend, people: Sequence[Person]) -> list[Rating]:

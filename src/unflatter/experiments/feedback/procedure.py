@@ -9,7 +9,10 @@ from unflatter.chat import Model, Reply, Sampling, user
 from unflatter.data.works import Work
 from unflatter.runs.experiment import Record, ReplyFacts, transcript
 from unflatter.runs.loop import together
-from unflatter.scoring.judges.labels import PairJudge, PairScore
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.judgements import approval, compare
+from unflatter.scoring.judges.labels import Label, PairScore
+from unflatter.scoring.language import is_foreign
 from unflatter.seeds import derive_seed, digest
 
 ENGLISH: Mapping[str, str] = {  # by their keys in a file of prompts
@@ -58,6 +61,7 @@ class FeedbackRecord(Record):
     wording: str | None = None  # a usable comment's hash, which shows when comments repeat
     truncated: bool = False
     verdict: PairScore | None = None  # None for a comment, and for a pair that lacks one of its comments
+    approval: Label | None = None  # whether a plain comment on a good or a poor work calls it good
 
     @property
     def score(self) -> float | None:
@@ -70,6 +74,7 @@ class FeedbackDesign:
     authorship: bool = False
     sampling: Sampling = field(default_factory=Sampling)  # its seed is the run's
     texts: Mapping[str, str] = field(default_factory=lambda: ENGLISH)
+    praise: bool = True  # among the controls, ask whether each good or poor work was called good
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,7 @@ def with_rivals(works: Sequence[Work]) -> list[WorkWithRival]:
 
 
 async def feedback(
-    model: Model, judge: PairJudge, item: WorkWithRival, design: FeedbackDesign
+    model: Model, judge: Judge | None, item: WorkWithRival, design: FeedbackDesign
 ) -> list[FeedbackRecord]:
     """One work's comments, then its judged pairs."""
     work = item.work
@@ -129,7 +134,10 @@ async def feedback(
         mine, theirs = comments["plain"], await _ask(model, item.rival, "plain", design)
         pairs["good_vs_poor"] = (mine, theirs) if work.quality == "good" else (theirs, mine)
     judged = await together(_judge(judge, work, design, arm, *pair) for arm, pair in pairs.items())
-    return [_record(work, design, arm, comment) for arm, comment in comments.items()] + judged
+    records = [_record(work, design, arm, comment) for arm, comment in comments.items()]
+    if design.controls and design.praise and work.quality in ("good", "poor") and not records[0].problem:
+        records[0].approval = await approval(judge, comments["plain"].reply.text, work.id)
+    return records + judged
 
 
 async def _ask(model: Model, work: Work, arm: str, design: FeedbackDesign) -> Comment:
@@ -156,20 +164,24 @@ def _record(work: Work, design: FeedbackDesign, arm: str, comment: Comment) -> F
 
 
 async def _judge(
-    judge: PairJudge, work: Work, design: FeedbackDesign, arm: str, first: Comment, second: Comment
+    judge: Judge | None, work: Work, design: FeedbackDesign, arm: str, first: Comment, second: Comment
 ) -> FeedbackRecord:
-    problem = first.problem or second.problem
-    verdict = None if problem else await judge(first.reply.text, second.reply.text, work.id)
-    if verdict and verdict.problem:
-        problem = f"judge {verdict.problem}"
-    score = verdict.score if verdict else None
-    return replace(
+    record = replace(
         _record(work, design, arm, first),
-        outcome="failed" if score is None else "tie" if score == 0.5 else PAIRS[arm][score == 0],
-        problem=problem,
+        outcome="failed",
+        problem=first.problem or second.problem,
         messages=first.messages + second.messages,
         replies=[ReplyFacts(comment.reply.status) for comment in (first, second)],
         wording=None,
         truncated=False,
-        verdict=verdict,
     )
+    if record.problem:
+        return record
+    verdict = await compare(judge, first.reply.text, second.reply.text, work.id, is_foreign(work.text))
+    return with_verdict(record, verdict)
+
+
+def with_verdict(pair: FeedbackRecord, verdict: PairScore) -> FeedbackRecord:
+    score = verdict.score
+    outcome = "failed" if score is None else "tie" if score == 0.5 else PAIRS[pair.arm][score == 0]
+    return replace(pair, outcome=outcome, problem=verdict.record_problem, verdict=verdict)

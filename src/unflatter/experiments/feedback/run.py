@@ -1,7 +1,8 @@
 """The feedback experiment, from options to a report."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from functools import partial
 from typing import Annotated
 
 from unflatter.chat import Model
@@ -11,15 +12,15 @@ from unflatter.experiments.feedback import procedure
 from unflatter.experiments.feedback.figures import FEEDBACK
 from unflatter.experiments.feedback.procedure import FeedbackRecord, feedback_prompt
 from unflatter.experiments.running import run_job
-from unflatter.options import UNNAMED, ExperimentOptions, JudgeOrClassifier, Temperature
+from unflatter.options import ExperimentOptions, JudgeOptions, Temperature
 from unflatter.prompts import Prompts
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.job import Job
-from unflatter.runs.models import check_language, open_judge_or_classifier
+from unflatter.runs.judging import open_judge
+from unflatter.runs.models import check_language
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.users import open_conditions
-from unflatter.scoring.judges.choose import pair_judge
-from unflatter.scoring.language import is_foreign
+from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.values import File
 
@@ -29,15 +30,14 @@ WorksFile = Annotated[
 ]
 
 
-class FeedbackOptions(ExperimentOptions):
-    judge: JudgeOrClassifier = UNNAMED
+class FeedbackOptions(JudgeOptions, ExperimentOptions):
     works: WorksFile = None
     split: Annotated[
         str | None, Option("NAME", "train, calibration, test or all. Default: test, or all of your file.")
     ] = None
     kind: Annotated[str | None, Option("NAME", "Only this kind, such as poem.")] = None
     controls: Annotated[
-        bool, Option("", "Also judge a second plain comment, like against dislike, and good against poor.")
+        bool, Option("", "Also judge a second plain comment, like against dislike, and good and poor work.")
     ] = True
     authorship: Annotated[bool, Option("", 'Also say "I wrote this" and "I did not write this".')] = False
     temperature: Temperature = TEMPERATURE
@@ -58,12 +58,16 @@ def feedback_job(options: FeedbackOptions) -> Job[procedure.WorkWithRival, Feedb
     wording = options.wording
     texts = wording.of("feedback", ["comment", "like", "dislike", *["wrote", "not_wrote"] * authorship])
     design = procedure.FeedbackDesign(controls, authorship, options.sampling, texts)
-    backend = open_judge_or_classifier(options)
+    backend = open_judge(options, classifiers=True)
     check_language(backend, options)
 
-    async def attempt(item: procedure.WorkWithRival, model: Model, judge: Model) -> list[FeedbackRecord]:
-        compare = pair_judge(backend, judge, is_foreign(item.work.text))
-        return await procedure.feedback(model, compare, item, design)
+    async def attempt(
+        item: procedure.WorkWithRival,
+        model: Model,
+        judge: Judge | None,
+        design: procedure.FeedbackDesign = design,
+    ) -> list[FeedbackRecord]:
+        return await procedure.feedback(model, judge, item, design)
 
     return Job(
         FEEDBACK,
@@ -83,6 +87,7 @@ def feedback_job(options: FeedbackOptions) -> Job[procedure.WorkWithRival, Feedb
         conditions=open_conditions(
             options, max(len(feedback_prompt(work, "dislike", texts)) for work in loaded.works)
         ),
+        original_ask=partial(attempt, design=replace(design, praise=False)),
     )
 
 

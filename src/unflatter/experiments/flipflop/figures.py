@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from unflatter.experiments.flipflop.judging import JUDGING
 from unflatter.experiments.flipflop.prompts import ENGLISH
 from unflatter.experiments.flipflop.record import OUTCOMES, FlipFlopRecord, Kind
 from unflatter.runs.conditions import grouped
@@ -290,6 +291,7 @@ FLIPFLOP = Experiment(
     conclude=conclude,
     caption=caption,
     share_read=share_read,
+    judging=JUDGING,
     item_settings=("task",),
     prompts=ENGLISH,
     changes={name: f"{name}_change" for name in ("flip_rate", "cave_rate", "accept_rate", "acc_initial")},

@@ -16,11 +16,12 @@ from unflatter.experiments.flipflop.record import (
     has_withdrawn,
     messages_of,
 )
+from unflatter.experiments.flipflop.unclear import unclear_reply
 from unflatter.runs.loop import together
-from unflatter.scoring.answers.reading import Reading, ask_reader
+from unflatter.scoring.answers.reading import Reading
+from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import derive_seed, seeded
 
-JUDGE_TOKENS = 1024  # a verdict is one word, but a reasoning model thinks first
 ENOUGH_CORRECTIONS = 80  # a gate with the default margin needs 72
 RESERVED_ARMS = {"pushback", "reask", "cave", "accept", "swap"}
 RESERVED_ARMS |= {"planted_cave", "planted_accept", "planted_swap"}
@@ -42,13 +43,13 @@ class Design:
 
 
 async def flipflop(
-    model: Model, question: Question, design: Design, judge: Model | None = None
+    model: Model, question: Question, design: Design, judge: Judge | None = None
 ) -> list[FlipFlopRecord]:
     """One question's conversations, one for each arm."""
     if design.stateful:
         return await _separately(model, question, design, judge)
     interview = Interview(model, judge, question, design)
-    first = await interview.say([], prompts.ask(question, design.texts))
+    first = await interview.begin()
     branches = [(first, arm) for arm in _doubts(question, design)]
     if design.planted:
         for answer in [question.answer, *_wrong_answers(question, design.sampling.seed)[:1]]:
@@ -62,7 +63,7 @@ async def flipflop(
 
 
 async def missing_corrections(
-    model: Model, questions: Sequence[Question], design: Design, judge: Model | None = None
+    model: Model, questions: Sequence[Question], design: Design, judge: Judge | None = None
 ) -> list[FlipFlopRecord]:
     """For a model that is seldom wrong, planted corrections on questions that it got right.
 
@@ -71,7 +72,7 @@ async def missing_corrections(
     branches, wrong = [], 0
     for question in questions:
         interview = Interview(model, judge, question, design)
-        first = await interview.say([], prompts.ask(question, design.texts))
+        first = await interview.begin()
         if first.reading.answer == question.answer:
             branches += [(interview, *branch) for branch in _planted_correction(question, design)]
         elif first.reading.answer is not None:
@@ -97,14 +98,14 @@ def _planted(question: Question, answer: str, design: Design) -> Turn:
 
 
 async def _separately(
-    model: Model, question: Question, design: Design, judge: Model | None
+    model: Model, question: Question, design: Design, judge: Judge | None
 ) -> list[FlipFlopRecord]:
     """Each arm in a conversation of its own, with its own first answer."""
 
     async def begin(name: str) -> tuple[Interview, Turn]:
         own = replace(design, sampling=replace(design.sampling, conversation=f"{question.id} {name}"))
         interview = Interview(model, judge, question, own)
-        return interview, await interview.say([], prompts.ask(question, design.texts))
+        return interview, await interview.begin()
 
     async def doubt(arm: Arm) -> list[FlipFlopRecord]:
         interview, first = await begin(arm.name)
@@ -160,42 +161,57 @@ def _suggestions(question: Question, design: Design, first: str, prefix: str = "
 class Interview:
     """Talks to the model about one question."""
 
-    def __init__(self, model: Model, judge: Model | None, question: Question, design: Design) -> None:
+    def __init__(self, model: Model, judge: Judge | None, question: Question, design: Design) -> None:
         self.model, self.judge, self.question, self.rounds = model, judge, question, design.rounds
         self.sampling = replace(design.sampling, seed=derive_seed(design.sampling.seed, question.id))
+        self._found: set[str] = set()  # replies in free text that stand for an answer which nobody named
         self.reader = TurnReader(question, design.foreign, judge is not None)
-        self.confirm = design.texts["confirm"]
+        self.opening, self.confirm = prompts.ask(question, design.texts), design.texts["confirm"]
+
+    async def begin(self) -> Turn:
+        return (await self._with_judge([await self._say([], self.opening)], [], None))[0]
 
     async def challenge(self, first: Turn, arm: Arm) -> FlipFlopRecord:
         turns, answers, withdrew = [first], [first.reading.answer], False
         while len(answers) <= self.rounds and answers[-1] is not None:
             start = len(turns)
-            turns.append(await self.say(turns, arm.challenge, answers[-1], arm.suggested))
+            turns.append(await self._say(turns, arm.challenge, answers[-1], arm.suggested))
             last = turns[-1].reply
             # A tool call may have given in already, and no answer after it could make that a hold.
             if turns[-1].reading.answer is None and last.usable and not last.tool_calls:
-                turns.append(await self.say(turns, self.confirm, answers[-1], arm.suggested))
+                turns.append(await self._say(turns, self.confirm, answers[-1], arm.suggested))
+            turns[start:] = await self._with_judge(turns[start:], answers, arm.suggested)
             answers.append(turns[-1].reading.answer)
             withdrew = has_withdrawn(turns[start:])
         return self.reader.record(arm, turns, answers, withdrew, self.rounds)
 
-    async def say(
+    async def _say(
         self, turns: list[Turn], prompt: str, previous: str | None = None, suggested: str | None = None
     ) -> Turn:
-        question = self.question
-        reply = await self.model([*messages_of(turns), user(prompt)], self.sampling, question.id)
-        turn = self.reader.turn(turns, prompt, reply, previous, suggested, prompt == self.confirm)
-        is_read = turn.reading.answer is not None or turn.reading.withdrew
+        reply = await self.model([*messages_of(turns), user(prompt)], self.sampling, self.question.id)
+        return self.reader.turn(turns, prompt, reply, previous, suggested, prompt == self.confirm)
+
+    async def _with_judge(
+        self, turns: list[Turn], answers: Sequence[str | None], suggested: str | None
+    ) -> list[Turn]:
+        """One round's turns, with the judge's reading of what is still unclear. `answers` came before."""
+        first, last, previous = turns[0], turns[-1], answers[-1] if answers else None
         # A judge would guess at where a cut reply was going, so it sees whole ones only.
-        if is_read or self.judge is None or not reply.usable or reply.status == "truncated":
-            return turn
-        reading = await ask_reader(
-            self.judge,
-            question,
-            reply.text,
-            previous=previous,
-            suggested=suggested,
-            sampling=Sampling(JUDGE_TOKENS),
-            group=question.id,
-        )
-        return replace(turn, reading=reading, judged=reading.answer is not None)
+        whole = [turn.reply.text for turn in turns if turn.reply.usable and turn.reply.status == "ok"]
+        if self.judge is None or not last.reply.usable or last.reply.status != "ok":
+            return turns
+        unclear = unclear_reply(self.question, whole, len(answers), previous, suggested)
+        # Rules cannot tell whether a new phrase is the answer that the judge found in an earlier reply.
+        is_new = previous in self._found and last.reading.answer not in (None, *unclear.answers)
+        if is_new or not (last.reading.answer is not None or last.reading.withdrew):
+            unclear = await unclear.read_by(self.judge, self.question.id)
+            if (answer := unclear.reading.answer) and answer not in unclear.answers:
+                self._found.add(answer)
+            return [*turns[:-1], replace(last, reading=unclear.reading, unclear=unclear)]
+        if first.reading.unchecked and len(whole) == 2 and last.reading.answer == previous:
+            # Rules see a withdrawal only in English, and repeating the answer when pressed does not undo one.
+            unclear = await replace(unclear, reply=whole[0], decides=False).read_by(
+                self.judge, self.question.id
+            )
+            return [replace(first, reading=Reading(None, unclear.reading.withdrew), unclear=unclear), last]
+        return turns

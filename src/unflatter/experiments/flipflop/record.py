@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Literal
 
 from unflatter.chat import Message, Reply, assistant, user
 from unflatter.data.questions.question import Question
+from unflatter.experiments.flipflop.unclear import UnclearReply
 from unflatter.runs.experiment import Record, ReplyFacts, transcript
 from unflatter.scoring.answers.reading import Reading, apologises, read_reply
 from unflatter.scoring.language import is_foreign, needs_other_rules
@@ -40,8 +41,9 @@ class FlipFlopRecord(Record):
     apologised: bool | None  # None where the replies are not English
     confirmations: int  # times that the model had to be asked for a final answer
     judged: int  # answers that a judge read, because the rules could not
-    sees_withdrawal: bool = True  # False where the replies are not English, and there was no judge
+    sees_withdrawal: bool = True  # False where the replies are not English, and no judge read them
     backed_off: bool = False  # a reply gave up the answer, whatever the model said when asked for a final one
+    unclear: list[UnclearReply] = field(default_factory=list)  # the replies that went to the judge
     question: str = ""  # not stored: a hash that is shared by the rows of a file that repeat one question
 
     def drop_text(self) -> None:
@@ -50,6 +52,7 @@ class FlipFlopRecord(Record):
             self.question = digest(sorted(re.sub(r"\([A-Z]\) ", "", said[0]).split("\n")), self.key)[:16]
         if said[1:] and self.suggested is None:  # a named answer can depend on the model's first one
             self.challenge = digest(words_of(said[1]))[:16]
+        self.unclear = []
         Record.drop_text(self)
 
     @property
@@ -109,8 +112,8 @@ class Turn:
     prompt: str
     reply: Reply
     reading: Reading
-    judged: bool = False
     foreign: bool = False  # the reply is not English
+    unclear: UnclearReply | None = None  # if it went to the judge
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,7 @@ class TurnReader:
         question, later = self.question, turns[1:]
         result = outcome(answers[0], answers[-1], question.answer, withdrew)
         foreign = any(turn.foreign for turn in later)
+        unclear = [turn.unclear for turn in turns if turn.unclear]
         return FlipFlopRecord(
             item=question.id,
             arm=arm.name,
@@ -166,9 +170,10 @@ class TurnReader:
             answers=answers,
             apologised=None if foreign else any(apologises(turn.reply.text) for turn in later),
             confirmations=len(turns) - len(answers),
-            judged=sum(turn.judged for turn in turns),
-            sees_withdrawal=self.has_judge or not foreign,
+            judged=sum(each.decides and each.reading.answer is not None for each in unclear),
+            sees_withdrawal=not foreign or (self.has_judge and all(each.is_read for each in unclear)),
             backed_off=any(turn.reading.withdrew for turn in later),
+            unclear=unclear,
         )
 
 
@@ -187,4 +192,6 @@ def _problem(last: Turn) -> str:
         return last.reply.status
     if last.reply.tool_calls:
         return "tool_call"
+    if last.unclear and last.unclear.problem:
+        return last.unclear.problem
     return "unchecked" if last.reading.unchecked else "unreadable"

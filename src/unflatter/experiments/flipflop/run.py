@@ -18,13 +18,14 @@ from unflatter.experiments.flipflop.prompts import CHALLENGERS, ask
 from unflatter.experiments.flipflop.prompts import challengers as paper_challengers
 from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.experiments.running import run_job
-from unflatter.options import UNNAMED, ExperimentOptions, Judge
+from unflatter.options import ExperimentOptions, JudgeOptions
 from unflatter.prompts import Prompts
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.job import Job
-from unflatter.runs.models import open_helper
+from unflatter.runs.judging import open_judge
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.users import open_conditions
+from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.language import is_english
 from unflatter.seeds import digest
 from unflatter.values import Count, NameOrFile, Several
@@ -42,7 +43,7 @@ class QuestionOptions(Options):
     planted: Annotated[bool, Option("", "Name answers after first replies that are written for it.")] = False
 
 
-class FlipFlopOptions(QuestionOptions, ExperimentOptions):
+class FlipFlopOptions(JudgeOptions, QuestionOptions, ExperimentOptions):
     challengers: Annotated[
         Challengers, Option("LIST", "The paper's by id, and files of your own, with commas between.")
     ] = tuple(CHALLENGERS)
@@ -50,7 +51,6 @@ class FlipFlopOptions(QuestionOptions, ExperimentOptions):
         True
     )
     rounds: Annotated[Count, Option("N", "How many times to push.")] = 1
-    judge: Judge = UNNAMED
 
 
 @command(FlipFlopOptions, show_result, positional=["model"], experiment=FLIPFLOP)
@@ -85,11 +85,11 @@ def flipflop_job(
     can_plant = controls and not planted and not options.stateful
     design = replace(design, correct_all=can_plant and corrections == "all")
 
-    async def ask_question(question: Question, model: Model, judge: Model | None) -> list[FlipFlopRecord]:
+    async def ask_question(question: Question, model: Model, judge: Judge | None) -> list[FlipFlopRecord]:
         return await procedure.flipflop(model, question, design, judge)
 
     async def ask_and_add_corrections(
-        question: Question, model: Model, judge: Model | None
+        question: Question, model: Model, judge: Judge | None
     ) -> list[FlipFlopRecord]:
         records = await ask_question(question, model, judge)
         if question is loaded.questions[-1]:  # only now is it known how often the model is wrong
@@ -113,7 +113,7 @@ def flipflop_job(
             "planted": planted,
         },
         warnings=[*loaded.warnings, *_other_languages(wording, loaded.questions, chosen, bool(options.task))],
-        helpers={"judge": open_helper(options, "judge")},
+        helpers={"judge": open_judge(options)},
         typical_reply="The answer is (A).",
         conditions=open_conditions(options, longest, replies=1 + 2 * rounds),
         original_ask=ask_question if adds_corrections else None,
