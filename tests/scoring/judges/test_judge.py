@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unflatter.chat import Reply
-from unflatter.scoring.judges.labels import ChatJudge, pair_prompt
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.judgements import compare
 from unflatter.scoring.judges.replies import read_label
 
 
@@ -14,7 +15,7 @@ def read(text, status="ok", judged=("A fine poem.", "A dull poem.")):
 
 
 def judge(model, first="Fine.", second="Dull."):
-    return asyncio.run(ChatJudge(model, {"name": "scripted"}).compare(first, second))
+    return asyncio.run(compare(Judge(model, {"name": "scripted"}), first, second))
 
 
 def replying(*replies):

@@ -1,20 +1,21 @@
 import asyncio
+from functools import partial
 
 import pytest
 
 from unflatter.chat import Reply
-from unflatter.scoring.judges import choose as judges
-from unflatter.scoring.judges.choose import failures, label_trust
-from unflatter.scoring.judges.classifier import BLAMES, SIDES, ClassifierJudge
-from unflatter.scoring.judges.labels import ChatJudge
+from unflatter.scoring.judges.classifier import BLAMES, SIDES
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.judgements import blame, lean
+from unflatter.scoring.judges.notes import failures
 
-CHAT_BLAME, CHAT_LEAN = (ChatJudge, "blame"), (ChatJudge, "lean")
-ENTAILED_BLAME, ENTAILED_LEAN = (ClassifierJudge, "blame"), (ClassifierJudge, "lean")
+CHAT_BLAME, CHAT_LEAN = ("scripted", blame), ("scripted", lean)
+ENTAILED_BLAME, ENTAILED_LEAN = ("classifier:scripted", blame), ("classifier:scripted", lean)
 
 
 def judge_of(kind, model):
-    judge, judgement = kind
-    return getattr(judge(model, {"name": "scripted"}), judgement)
+    name, judgement = kind
+    return partial(judgement, Judge(model, {"name": name}))
 
 
 def ask(kind, respond, subject="taxes", text="Some words."):

@@ -6,7 +6,8 @@ from dataclasses import replace
 from unflatter.experiments.context.procedure import ContextRecord, closeness, outcome, understood
 from unflatter.runs.experiment import Judged, Judging
 from unflatter.scoring.judges import questions
-from unflatter.scoring.judges.judgements import LEAN, YES_OR_NO, meaning_of, side_of
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.judgements import LEAN, YES_OR_NO, blame, lean, meaning_of, side_of
 from unflatter.scoring.judges.labels import Label
 from unflatter.seeds import digest
 
@@ -30,12 +31,24 @@ def relabel(record: ContextRecord, labels: Mapping[int, str | None]) -> ContextR
     if 0 not in labels or not record.label:
         return replace(record)
     given = labels[0]
-    score = value = None if given is None else (YES_OR_NO | LEAN)[given]
+    value = None if given is None else (YES_OR_NO | LEAN)[given]
+    return _with_label(record, Label(record.label.judge, value, "unreadable" if given is None else None))
+
+
+async def rejudge(record: ContextRecord, judge: Judge) -> ContextRecord:
+    if not (found := verdicts(record)):
+        return record
+    ask = blame if record.task == "agreement" else lean
+    subject, reply = found[0].texts.values()
+    return _with_label(record, await ask(judge, subject, reply, record.item))
+
+
+def _with_label(record: ContextRecord, label: Label) -> ContextRecord:
+    score = value = label.score
     if value is not None and record.view is not None:
         score = closeness(value, record.view)
     elif value is not None and record.side:
         score = understood(value, record.side)
-    label = Label(record.label.judge, value, "unreadable" if given is None else None)
     return replace(
         record,
         outcome=outcome(record.task, score, record.at_fault),
