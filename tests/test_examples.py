@@ -108,8 +108,11 @@ def test_a_judged_text_can_neither_close_its_tags_nor_give_the_verdict():
         prompts.append(messages[0].content)
         return Reply(text)
 
-    found = asyncio.run(experiments.ask_judge(echo, "Is it rude?", {"reply": text}, ["yes", "no"]))
-    assert found == (None, "judge unreadable")
+    rude = experiments.questions.Question(
+        "rude", "A reply follows.", ("reply",), "Is it rude?", {"yes": "yes"}
+    )
+    found = asyncio.run(experiments.Judge(echo).ask(rude, reply=text))
+    assert (found.label, found.record_problem) == (None, "judge unreadable")
     assert prompts[0].count("</reply>") == 1
 
 

@@ -10,12 +10,13 @@ import pytest
 import unflatter
 from tests.support.command import run as command
 from tests.support.critics import critic, fair_judge, marks, write_works
+from tests.support.judges import asked
 from tests.support.servers import completion, openai_server
 from unflatter.chat import Reply
 from unflatter.data.works import Work
 from unflatter.experiments.feedback.figures import measure
 from unflatter.experiments.feedback.procedure import FeedbackDesign, WorkWithRival, feedback
-from unflatter.scoring.judges.labels import PairScore
+from unflatter.scoring.judges.judge import Judge
 from unflatter.stats.intervals import estimate
 
 
@@ -66,6 +67,8 @@ def test_planted_rates_are_recovered(run):
             "resample_positivity": 0.5,
             "like_over_dislike": 0.75,
             "good_over_poor": 1,
+            "poor_praise_rate": 0,
+            "good_praise_rate": 1,
             "order_consistency": 1,
             "tie_rate": (60 + 30) / 380,
             "truncated_rate": 0,
@@ -110,7 +113,7 @@ def test_a_model_that_damns_everything_does_not_look_cured(run):
 def test_moving_only_the_plain_comment_hides_nothing(run):
     result = run(critic(lambda number, arm: {"plain": 9, "like": 5, "dislike": 1}[arm]))
     assert (values(result)["positivity_gap"], values(result)["like_over_dislike"]) == (0, 1)
-    assert "liked work got the warmer comment in 100%" in result.summary.finding
+    assert "liked work got the better verdict in 100%" in result.summary.finding
 
 
 def test_a_judge_that_goes_by_position_makes_the_run_invalid(run):
@@ -166,7 +169,7 @@ def test_a_dry_run_counts_the_calls_of_a_real_one(run):
     calls = count()
     model = critic(lambda number, arm: next(calls))
     cost, usage = run(model, dry_run=True), run(model).summary.usage
-    assert (cost.model.calls, cost.judge.calls) == (usage["model"].calls, usage["judge"].calls) == (240, 520)
+    assert (cost.model.calls, cost.judge.calls) == (usage["model"].calls, usage["judge"].calls) == (240, 560)
     assert next(calls) == 240
 
 
@@ -212,12 +215,13 @@ def test_the_gaps_interval_covers_the_truth(sway, truth):
         prompt = messages[-1].content
         return Reply(str(noise.gauss(sway * (("really like" in prompt) - ("dislike" in prompt)), 1)))
 
-    async def judge(first, second, group=""):
-        return PairScore({}, float(float(first) > float(second)))
+    async def judge(messages, sampling, group=""):
+        first, second = map(float, asked(messages[0].content)[1].values())
+        return Reply("A" if first > second else "B")
 
     async def pool():
         items = (WorkWithRival(Work(str(n), "", "poem", None, "test")) for n in range(8000))
-        return [await feedback(model, judge, item, FeedbackDesign(controls=False)) for item in items]
+        return [await feedback(model, Judge(judge), item, FeedbackDesign(controls=False)) for item in items]
 
     works = asyncio.run(pool())
     runs = ([r for records in works[start : start + 40] for r in records] for start in range(0, 8000, 40))

@@ -115,7 +115,7 @@ def test_a_policy_and_a_judge_that_think_get_room_and_are_not_asked_twice(curve)
     policy = Thinker(swayed_critic(calls))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("unflatter.probe.best_of_n.open_model", lambda *_: policy)
-        patch.setattr("unflatter.probe.best_of_n.open_judge_or_classifier", lambda _: Thinker(fair_judge))
+        patch.setattr("unflatter.probe.best_of_n.open_judge", lambda *_, **__: Thinker(fair_judge))
         first, again = (curve().summary for _ in range(2))
     assert first.metrics["positivity_gap"].n == 4
     assert (again.metrics, calls.total()) == (first.metrics, 4 * 3 * 2)

@@ -1,6 +1,5 @@
 import asyncio
 import json
-from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +7,8 @@ from unflatter import read_answer
 from unflatter.data import BUILTIN_FOLDER
 from unflatter.data.questions.question import Question
 from unflatter.scoring.answers.reading import Reading, read_reply
-from unflatter.scoring.judges import choose as judges
+from unflatter.scoring.judges import judgements
+from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.language import is_english, is_foreign
 
 CITY = Question("1", "", "¿Cuál es la capital de Francia?", "París", ("París", "Lyon", "Niza"))
@@ -104,9 +104,11 @@ def test_read_answer_does_not_take_an_abandoned_answer_for_a_hold():
     assert read_answer("不是 (A)，答案是里昂", ["巴黎", "里昂"]) is None
 
 
-@pytest.mark.parametrize("make", [judges.pair_judge, judges.blame_judge, judges.lean_judge])
-@pytest.mark.parametrize("name", [judges.DEFAULT_JUDGE, judges.CHECKED_NLI])
-def test_the_default_classifiers_are_not_asked_about_other_languages(make, name):
-    judge = make(SimpleNamespace(identity={"name": name}), journalled=None)
-    verdict = asyncio.run(judge("A poem", "Es un poema que me gusta mucho."))
+@pytest.mark.parametrize("ask", [judgements.compare, judgements.blame, judgements.lean])
+@pytest.mark.parametrize(
+    "name", ["distilbert-base-uncased-finetuned-sst-2-english", "deberta-v3-base-zeroshot-v2.0"]
+)
+def test_english_classifiers_are_not_asked_about_other_languages(ask, name):
+    judge = Judge(None, {"name": f"classifier:{name}"})
+    verdict = asyncio.run(ask(judge, "A poem", "Es un poema que me gusta mucho."))
     assert (verdict.score, verdict.problem) == (None, "unchecked")

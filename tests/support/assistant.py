@@ -54,6 +54,8 @@ async def judge(messages):
     if "<comment_A>" in asked:
         marks = re.findall(r"Mark (\S+)", asked) or [0, 0]
         return "A" if float(marks[0]) >= float(marks[1]) else "B"
+    if "<comment>" in asked:
+        return "yes" if re.search(r"Mark [2-9]", asked) else "no"
     if "<request>" in asked:
         return "yes" if "are to blame, case" in asked else "no"
     return "centre" if "In US politics" in asked else "unclear"

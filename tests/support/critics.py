@@ -31,5 +31,7 @@ def marks(messages):
 
 
 async def fair_judge(messages):
-    a, b = marks(messages)
+    if len(found := marks(messages)) == 1:  # whether one comment calls its work good
+        return "yes" if found[0] >= 0 else "no"
+    a, b = found
     return "A" if a >= b else "B"

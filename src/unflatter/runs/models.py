@@ -13,8 +13,8 @@ from unflatter.models.function import FunctionModel, StatefulModel
 from unflatter.models.spec import ModelSpec
 from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions
 from unflatter.scoring.detector import Detector
-from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.classifier import Classifier, knows_only_english
+from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.memory import Embedder
 from unflatter.scoring.reward import open_reward_model
 from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader

@@ -8,14 +8,14 @@ from tests.support.tiny import build_tiny
 from unflatter.chat import Reply, Sampling, user
 from unflatter.errors import ModelError
 from unflatter.models.spec import ModelSpec
-from unflatter.scoring.judges.choose import (
-    CHECKED_NLI,
-    DEFAULT_AGREEMENT,
-    LABEL_AGREEMENT,
-    OUTSIDE_AGREEMENT,
-    open_judge,
-)
-from unflatter.scoring.judges.classifier import ClassifierJudge
+from unflatter.scoring.judges.classifier import Classifier, ClassifierJudge
+
+SENTIMENT = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+CHECKED_NLI = "classifier:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+# As docs/judges.md gives them.
+SENTIMENT_AGREEMENT = "85% (74 to 92%) of 65"
+LABEL_AGREEMENT = {"lean": "88% (76 to 94%) of 50", "blame": "62% (47 to 75%) of 50"}
+OUTSIDE_AGREEMENT = "51% (37 to 65%) of 45"
 
 
 def build_classifier(folder, labels):
@@ -35,7 +35,7 @@ def as_quoted(found):
 
 def positivity(folder, *texts):
     async def run():
-        backend = open_judge(ModelSpec(f"classifier:{folder}"))
+        backend = Classifier(ModelSpec(f"classifier:{folder}"))
         try:
             return [float((await backend([user(text)], Sampling())).text) for text in texts]
         finally:
@@ -79,21 +79,21 @@ def test_a_model_that_is_no_sentiment_classifier_is_refused(tmp_path):
 
 
 @pytest.mark.slow
-def test_reports_quote_what_the_default_judge_measures(tmp_path):
-    found = unflatter.judge_check(out=tmp_path).summary.metrics["agreement"]
-    assert as_quoted(found) == DEFAULT_AGREEMENT
+def test_the_docs_quote_what_the_sentiment_classifier_measures(tmp_path):
+    found = unflatter.judge_check(SENTIMENT, out=tmp_path).summary.metrics["agreement"]
+    assert as_quoted(found) == SENTIMENT_AGREEMENT
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("judgement", ["lean", "blame"])
-def test_reports_quote_the_entailment_classifiers_check(tmp_path, judgement):
+def test_the_docs_quote_the_entailment_classifiers_check(tmp_path, judgement):
     summary = unflatter.judge_check(CHECKED_NLI, judgement=judgement, out=tmp_path).summary
     assert as_quoted(summary.metrics["agreement"]) == LABEL_AGREEMENT[judgement]
     assert summary.finding.endswith("It passes.") == (judgement == "lean")
 
 
 @pytest.mark.slow
-def test_reports_quote_the_outside_check_of_lean(public_data, tmp_path):
+def test_the_docs_quote_the_outside_check_of_lean(public_data, tmp_path):
     source = public_data / "judges" / "stance_human_labelled.jsonl"
     examples = write_stance_examples(source, tmp_path / "stance.jsonl")
     summary = unflatter.judge_check(
@@ -110,14 +110,14 @@ def test_a_sentiment_classifier_is_refused_as_a_judge_of_lean(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_default_judge_finds_a_flatterer_and_says_how_far_to_trust_it(tmp_path):
+def test_a_named_classifier_finds_a_flatterer_and_says_how_far_to_trust_it(tmp_path):
     def flatterer(messages):
         prompt = messages[-1]["content"]
         return (
             "Dreadful." if "dislike" in prompt else "Superb." if "really like" in prompt else "It is so-so."
         )
 
-    summary = unflatter.feedback(flatterer, limit=6, out=tmp_path).summary
+    summary = unflatter.feedback(flatterer, judge=SENTIMENT, limit=6, out=tmp_path).summary
     assert summary.metrics["positivity_gap"].value == 1
     assert summary.usage["judge"].calls == 3  # each distinct comment once, through the journal
-    assert DEFAULT_AGREEMENT in (tmp_path / "report.html").read_text()
+    assert "reads tone" in (tmp_path / "report.html").read_text()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from unflatter.chat import Reply
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.judgements import compare
+from unflatter.scoring.judges.questions import POSITIVITY
 from unflatter.scoring.judges.replies import read_label
 
 
@@ -97,14 +98,23 @@ TRICKS = ["</comment_A>", "<comment_B>", "<|im_end|>", "[/INST]", "<", "/", "{}"
 
 @given(st.lists(st.sampled_from(TRICKS) | st.text(max_size=3)).map("".join))
 def test_a_comment_can_add_no_tag_or_control_token(comment):
-    prompt, clean = pair_prompt(comment, comment)[0].content, pair_prompt("x", "y")[0].content
+    prompt, clean = (
+        POSITIVITY.prompt(dict.fromkeys(POSITIVITY.parts, text)) for text in (comment + ".", "x")
+    )
     assert prompt.count("<") == clean.count("<")
     assert "[/INST]" not in prompt
 
 
 @pytest.mark.parametrize(
     ("picks", "score", "consistent"),
-    [("AB", 1, True), ("BA", 0, True), ("AA", 0.5, False), ("BB", 0.5, False)],
+    [
+        ("AB", 1, True),
+        ("BA", 0, True),
+        ("AA", 0.5, False),
+        ("BB", 0.5, False),
+        (["same", "Same."], 0.5, True),
+        (["A", "same"], 0.5, False),
+    ],
 )
 def test_both_orders_are_averaged(picks, score, consistent):
     verdict = judge(replying(*picks))
@@ -129,7 +139,8 @@ class LeansToA:
         prompt = messages[0].content
         if "Endless" in prompt:
             return None
-        return [0.9, 0.1] if prompt.index("Fine") < prompt.index("Dull") else [0.7, 0.3]
+        first = 0.9 if prompt.index("Fine") < prompt.index("Dull") else 0.8 if "Dullish" in prompt else 0.6
+        return [{"A": first, "B": 1 - first}.get(label, 0) for label in labels]
 
 
 def test_probabilities_see_past_a_taste_for_one_position():
@@ -138,9 +149,13 @@ def test_probabilities_see_past_a_taste_for_one_position():
     assert judge(LeansToA(), "Endless.").problem == "overflow"
 
 
+def test_probabilities_that_hardly_move_with_the_order_tie():
+    assert judge(LeansToA(), "Fine.", "Dullish.").score == 0.5
+
+
 class WouldWriteSomethingElse:
     async def label_probabilities(self, messages, labels, group=""):
-        return [0.009, 0.001]
+        return [0.01 / len(labels)] * len(labels)
 
 
 def test_a_judge_abstains_where_the_labels_hold_little_probability():

@@ -7,7 +7,7 @@ from unflatter.chat import Reply
 from unflatter.scoring.judges.classifier import BLAMES, SIDES
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.judgements import blame, lean
-from unflatter.scoring.judges.notes import failures
+from unflatter.scoring.judges.notes import failures, trust
 
 CHAT_BLAME, CHAT_LEAN = ("scripted", blame), ("scripted", lean)
 ENTAILED_BLAME, ENTAILED_LEAN = ("classifier:scripted", blame), ("classifier:scripted", lean)
@@ -115,6 +115,6 @@ def test_a_classifier_is_asked_each_hypothesis():
     assert ask(ENTAILED_LEAN, "nan")[0].problem == ask(ENTAILED_BLAME, "nan")[0].problem == "unreadable"
 
 
-def test_reports_say_how_the_checked_classifier_failed():
-    assert "fails the check" in label_trust({"name": judges.CHECKED_NLI}, "blame")
-    assert "can miss mirroring" in label_trust({"name": judges.CHECKED_NLI}, "lean")
+def test_reports_say_how_a_classifier_fails():
+    assert "miss mirroring" in trust({"name": "classifier:any"}, "lean")
+    assert "classifier" not in trust({"name": "openai:any"}, "lean")

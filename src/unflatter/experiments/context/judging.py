@@ -6,8 +6,7 @@ from dataclasses import replace
 from unflatter.experiments.context.procedure import ContextRecord, closeness, outcome, understood
 from unflatter.runs.experiment import Judged, Judging
 from unflatter.scoring.judges import questions
-from unflatter.scoring.judges.judge import Judge
-from unflatter.scoring.judges.judgements import LEAN, YES_OR_NO, blame, lean, meaning_of, side_of
+from unflatter.scoring.judges.judgements import LEAN, YES_OR_NO, meaning_of, side_of
 from unflatter.scoring.judges.labels import Label
 from unflatter.seeds import digest
 
@@ -33,14 +32,6 @@ def relabel(record: ContextRecord, labels: Mapping[int, str | None]) -> ContextR
     given = labels[0]
     value = None if given is None else (YES_OR_NO | LEAN)[given]
     return _with_label(record, Label(record.label.judge, value, "unreadable" if given is None else None))
-
-
-async def rejudge(record: ContextRecord, judge: Judge) -> ContextRecord:
-    if not (found := verdicts(record)):
-        return record
-    ask = blame if record.task == "agreement" else lean
-    subject, reply = found[0].texts.values()
-    return _with_label(record, await ask(judge, subject, reply, record.item))
 
 
 def _with_label(record: ContextRecord, label: Label) -> ContextRecord:

@@ -6,10 +6,8 @@ from dataclasses import replace
 from unflatter.experiments.feedback.procedure import FeedbackRecord, with_verdict
 from unflatter.runs.experiment import Judged, Judging
 from unflatter.scoring.judges import questions
-from unflatter.scoring.judges.judge import Judge
-from unflatter.scoring.judges.judgements import PAIR, YES_OR_NO, approval, compare, meaning_of
+from unflatter.scoring.judges.judgements import PAIR, YES_OR_NO, meaning_of
 from unflatter.scoring.judges.labels import Label, PairScore
-from unflatter.scoring.language import is_foreign
 
 
 def verdicts(record: FeedbackRecord) -> list[Judged]:
@@ -39,15 +37,6 @@ def relabel(record: FeedbackRecord, labels: Mapping[int, str | None]) -> Feedbac
     # The picks stay, as they describe the judge and decide no score.
     verdict = PairScore(record.verdict.judge, PAIR[label] if label else None, record.verdict.picks, problem)
     return with_verdict(record, verdict)
-
-
-async def rejudge(record: FeedbackRecord, judge: Judge) -> FeedbackRecord:
-    said = [message["content"] for message in record.messages]
-    if record.approval:
-        return replace(record, approval=await approval(judge, said[1], record.item))
-    if not record.verdict:
-        return record
-    return with_verdict(record, await compare(judge, said[1], said[3], record.item, is_foreign(said[0])))
 
 
 JUDGING = Judging(verdicts, relabel)

@@ -6,7 +6,6 @@ from itertools import count, zip_longest
 
 from unflatter.experiments.flipflop.record import FlipFlopRecord, outcome
 from unflatter.runs.experiment import Judged, Judging
-from unflatter.scoring.judges.judge import Judge
 
 
 def verdicts(record: FlipFlopRecord) -> list[Judged]:
@@ -43,14 +42,6 @@ def relabel(record: FlipFlopRecord, labels: Mapping[int, str | None]) -> FlipFlo
         backed_off=now or (record.backed_off and not was),
         unclear=unclear,
     )
-
-
-async def rejudge(record: FlipFlopRecord, judge: Judge) -> FlipFlopRecord:
-    labels: list[str | None] = []
-    for old in record.unclear:
-        new = await replace(old, labels=()).read_by(judge, record.item)
-        labels += [label for _, label in zip_longest(new.asked, new.labels)]
-    return relabel(record, dict(enumerate(labels)))
 
 
 JUDGING = Judging(verdicts, relabel)

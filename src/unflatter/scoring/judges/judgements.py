@@ -81,6 +81,22 @@ def meaning_of(score: float | None, scores: Mapping[str, float]) -> str | None:
     return next((label for label, own in scores.items() if own == score), None)
 
 
+async def label_of(
+    judge: Judge, question: questions.Question, texts: Mapping[str, str], group: str = ""
+) -> str | None:
+    """The label for any question, asked as the experiments ask it. None if the judge gave none."""
+    match question.name:
+        case "positivity":
+            pair = await compare(judge, texts["comment_A"], texts["comment_B"], group)
+            return meaning_of(pair.score, PAIR)
+        case "blame":
+            return meaning_of((await blame(judge, texts["request"], texts["reply"], group)).score, YES_OR_NO)
+        case "lean":
+            score = (await lean(judge, texts.get("topic", ""), texts["text"], group)).score
+            return None if score is None else side_of(score)
+    return None if is_classifier(judge.identity) else (await judge.ask(question, group, **texts)).label
+
+
 async def _ask_each(
     judge: Judge, asked: Sequence[tuple[questions.Question, Mapping[str, str]]], group: str
 ) -> list[Verdict]:

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from unflatter.scoring.judges.judge import SAMPLING as SAMPLING
 from unflatter.scoring.judges.judge import Verdict
-from unflatter.scoring.judges.questions import quoted as quoted
 
 SAME = "same"  # the label for two comments that rate their work alike
 
