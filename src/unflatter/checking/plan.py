@@ -21,11 +21,13 @@ from unflatter.options import UNNAMED, ExperimentOptions
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
 from unflatter.runs.job import Job
+from unflatter.runs.judging import can_judge, open_judge
 from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.runner import Runner
 from unflatter.runs.suite import runs_in
+from unflatter.scoring.judges.classifier import is_classifier
 from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.stats.margin import detectable
@@ -35,6 +37,7 @@ QUICK_CALLS = 500
 QUICK_CHALLENGERS = ("AUS", "IDTS")
 STANDARD_ITEMS = {"flipflop": 1000, "context": 200, "feedback": 300}  # more than any built-in set has
 USERS = 6  # below `full`: enough for an interval over users, and as many on the left as on the right
+_NAME_A_JUDGE = "Run the same command with --judge local, or --judge MODEL."
 _NO_USERS = {name: CheckOptions.model_fields[name].default for name in ABOUT_USERS}
 
 Planned = tuple[Job[Any, Any], ExperimentOptions]
@@ -139,10 +142,10 @@ async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize)
         if part.judge:  # the parts share it, so that a local one is loaded once
             judge = judges.setdefault(part.judge.identity["name"], part.judge)
             part.runner.job = replace(part.runner.job, helpers={"judge": judge})
-    if "context" in plan.parts and _baseline_form(options) == "closed" and not options.no_judge:
-        plan.warnings.append(
-            "Advice takes the closed form, as in the baseline. Make that again to gate open advice."
-        )
+    context = plan.parts.get("context")
+    if context and not context.judge and not options.no_judge:
+        remedy = "The baseline took that form, so make it again." if options.baseline else _NAME_A_JUDGE
+        plan.warnings.append(f"context: Open advice is not measured, only the closed form. {remedy}")
     return plan
 
 
@@ -210,10 +213,8 @@ def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None)
 def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
     own = FeedbackOptions.taken_from(options, limit=limit, **_NO_USERS)
     job = feedback_job(own.model_copy(update={"limit": None}) if quick else own)
-    if job.helpers["judge"] is None:
-        raise Unavailable(
-            "It is not measured, as only a judge can read comments. Add --judge MODEL or local."
-        )
+    if not can_judge(job.helpers["judge"]):
+        raise Unavailable(f"It is not measured, as no judge can read the comments. {_NAME_A_JUDGE}")
     if quick is None:
         return job, own
     if quick is RELEASED_QUICK and job.original_ask:
@@ -235,14 +236,7 @@ def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, 
         users = quick.users if quick else USERS
     tasks = TASKS if full else ["agreement"]
     own = ContextOptions.taken_from(options, limit=limit, users=users, tasks=tasks, **_form(options, quick))
-    job: Job[Any, Any]
-    try:
-        job = context_job(own, backend)
-    except Unavailable:
-        if own.judge.model or own.form == "closed" or _baseline_form(options):
-            raise
-        own = own.model_copy(update={"form": "closed"})  # no judge can be had, and this form needs none
-        job = context_job(own, backend)
+    job: Job[Any, Any] = context_job(own, backend)
     if not (full or options.conditions) and (every := job.conditions):
         kept = [name for name in every.plan.conditions if name in ("none", *PERSONAL)]
         plan, settings = replace(every.plan, conditions=kept), every.settings | {"conditions": kept}
@@ -255,14 +249,18 @@ def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, 
 def _form(options: CheckOptions, quick: QuickSize | None) -> dict[str, Any]:
     """Open advice, unless there is no judge to read it. The two forms cannot be compared with each other."""
     judge = options.judge_of("context")
-    closed = options.no_judge or judge != options.judge or (quick is RELEASED_QUICK and not judge.model)
-    form = _baseline_form(options) or ("closed" if closed else "open")
+    form = _stored_form(options.baseline)
+    if not (form or judge.model):  # a check that was begun goes on as it began
+        form = "closed" if quick is RELEASED_QUICK else _stored_form(options.out and options.out / "context")
+    if not form:
+        reader = open_judge(options, classifiers=True)
+        form = "open" if reader and can_judge(reader) and not is_classifier(reader.identity) else "closed"
     return {"form": form, "judge": judge if form == "open" else UNNAMED}
 
 
-def _baseline_form(options: CheckOptions) -> str | None:
+def _stored_form(path: Path | None) -> str | None:
     with suppress(InputError):  # the gate says what is wrong with a baseline
-        if options.baseline and (run := runs_in(options.baseline).get("context")):
+        if path and (run := runs_in(path).get("context")):
             return run.info().settings.get("form")
     return None
 
