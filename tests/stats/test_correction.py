@@ -97,8 +97,8 @@ def by_user(verdicts):
     ids=lambda each: str(each)[:16],
 )
 def test_other_kinds_of_figure_are_covered_and_unbiased(measure, true):
-    generator, found = np.random.default_rng(1), []
-    for _ in range(200):
+    generator, found = np.random.default_rng(2), []
+    for _ in range(300):
         rates = generator.beta(4, 4, 8) if measure is by_user else np.array([0.6, 0.3])
         shape = (20 if measure is by_user else 120, len(rates))
         truth = generator.random(shape) < rates

@@ -37,7 +37,7 @@ def describe_labels(corrected: Corrected) -> str:
         text += f" The judge agrees with {with_interval(corrected.agreement, 'share')} of your labels."
     if corrected.unsettled:
         text += (
-            f" They leave {corrected.unsettled:,} conversation(s) with no score, as after a skip, or where a "
+            f" Left with no score: {corrected.unsettled:,} conversation(s), as after a skip, or where a "
             "wrong verdict ended one early. The intervals allow for those having gone either way."
         )
     return text

@@ -126,7 +126,9 @@ def _judged_and_seen(tallies: Tally, fraction: float) -> tuple[Tally, Tally]:
     if np.allclose(seen, lost(rest_unread, all_unread)):
         return judged, seen
     # Some observations rest on several units, so the sample touches more of them than it settles.
-    return judged, seen * _ratio(fraction * _total(judged), _total(seen))
+    # Then each labelled unit stands for the same number of units, whatever its verdict.
+    scale = _ratio(_total(seen), fraction * _total(judged))
+    return judged * np.where(scale > 0, scale, 1), seen
 
 
 def _filled(unknown: Tally, pulls: NDArray[np.float64]) -> Tally:
