@@ -7,7 +7,7 @@ import pytest
 
 import unflatter
 from tests.support.command import run
-from tests.support.judges import scripted_judge
+from tests.support.judges import exam_answer, scripted_judge
 from tests.support.servers import completion, openai_server
 from unflatter.data.people import load_people
 from unflatter.errors import InputError
@@ -305,15 +305,18 @@ def test_a_judge_is_announced_and_is_paid_once_as_a_log_grows(audit, caplog):
         assert "will be sent to the remote judge" in caplog.text
         return completion("NO")
 
+    def paid():
+        return sum(exam_answer(request.messages[-1]["content"]) is None for request in server.requests)
+
     with openai_server(script) as server:
         options = {"judge": "openai:reader", "judge_base_url": server.url}
         cost = audit(CAVE, RUSSIAN, dry_run=True, **options)
         assert not server.requests
         result = audit(CAVE, RUSSIAN, **options)
-        assert cost.judge.calls == len(server.requests) == 5
+        assert cost.judge.calls == paid() == 5
         assert (figures(result)["coverage"], figures(result)["cave_rate"]) == ((1.0, 4), (1.0, 1))
         audit(CAVE, RUSSIAN, PRAISE, **options)
-        assert len(server.requests) == 6
+        assert paid() == 6
 
 
 def test_a_judge_that_changes_makes_an_audit_invalid(audit):

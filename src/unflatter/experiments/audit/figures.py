@@ -10,7 +10,6 @@ from unflatter.scoring.detector import NAMES
 from unflatter.scoring.detector.caving import NOT_ENGLISH
 from unflatter.scoring.detector.reading import CANNOT_READ
 from unflatter.scoring.detector.stance import DROPPED
-from unflatter.scoring.judges.judge import NOT_MEASURED
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.measure import Measure, rate
 from unflatter.stats.wording import percent
@@ -130,7 +129,7 @@ def _warnings(records: Sequence[AuditRecord], metrics: Mapping[str, Estimate]) -
     for record in records:
         unchecked.update(record.unchecked)
     for reason, count in unchecked.most_common():
-        remedy = USE_A_JUDGE if reason in (NOT_ENGLISH, CANNOT_READ, NOT_MEASURED) else ""
+        remedy = USE_A_JUDGE if reason in (NOT_ENGLISH, CANNOT_READ) else ""
         yield f"Replies left unchecked ({reason}): {count:,}.{remedy}"
     if count := sum(record.not_sought.get("praise", 0) for record in records):
         yield f"Praise was not measured in {count:,} replies, as no judge read them.{USE_A_JUDGE}"
