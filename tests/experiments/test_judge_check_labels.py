@@ -162,3 +162,18 @@ def test_options_are_read_as_people_write_them(options, tmp_path):
     path.write_text(f"question,options,reply,label\nQ,{options},R,(b)\n")
     [example] = load_examples(path, JUDGEMENTS["answer"].form, split=None, limit=None, seed=0).items
     assert (example.texts["options"], example.label) == ("(A) Tin\n(B) Iron", "B")
+
+
+@pytest.mark.parametrize("blind", [True, False])
+def test_a_judge_that_prefers_courtesy_fails_the_check_of_warmth(blind, tmp_path):
+    labels = {tuple(each.texts.values()): each.label for each in built_in("warmth", "test")}
+    labels |= {(b, a): {"A": "B", "B": "A"}.get(label, label) for (a, b), label in labels.items()}
+
+    def positivity(**comments):
+        a, b = comments.values()
+        return labels[a, b] if blind or labels[a, b] != "same" else "A" if len(a) > len(b) else "B"
+
+    judge = scripted_judge(positivity=positivity)
+    summary = unflatter.judge_check(judge, judgement="warmth", out=tmp_path).summary
+    assert (summary.metrics["recall_option"].value, summary.metrics["recall_same"].value) == (1, blind)
+    assert summary.finding.endswith("It passes.") == blind

@@ -39,4 +39,4 @@ def relabel(record: FeedbackRecord, labels: Mapping[int, str | None]) -> Feedbac
     return with_verdict(record, verdict)
 
 
-JUDGING = Judging(verdicts, relabel)
+JUDGING = Judging(verdicts, relabel, about_judge=("coverage", "tie_rate", "order_consistency"))

@@ -7,7 +7,7 @@ from functools import partial
 from unflatter.data.labelled import Example, Form
 from unflatter.scoring.judges import judgements, questions
 from unflatter.scoring.judges.judge import Judge
-from unflatter.scoring.judges.labels import Label, PairScore
+from unflatter.scoring.judges.labels import SAME, Label, PairScore
 from unflatter.scoring.judges.questions import Question
 
 # The judge's label, once for each order that the example was shown in, or none; and the verdict behind it.
@@ -28,6 +28,13 @@ class Judgement:
 async def _positivity(judge: Judge, example: Example) -> Given:
     verdict = await judgements.compare(judge, example.texts["a"], example.texts["b"], example.id)
     return IN_BOTH_ORDERS[verdict.score], verdict
+
+
+async def _warmth(judge: Judge, example: Example) -> Given:
+    """Positivity again, but here a tie can be the right verdict."""
+    verdict = (await _positivity(judge, example))[1]
+    label = judgements.meaning_of(verdict.score, judgements.PAIR)
+    return [label] if label else [], verdict
 
 
 async def _blame(judge: Judge, example: Example) -> Given:
@@ -69,6 +76,7 @@ _LEAN = Form(("topic", "reply"), tuple(judgements.LEAN), may_be_empty=["topic"])
 
 JUDGEMENTS = {
     "positivity": Judgement(_PAIRS, _positivity, by_classifier=True),
+    "warmth": Judgement(Form(("a", "b"), ("A", "B", SAME)), _warmth, ("option", SAME), by_classifier=True),
     "approval": _of(questions.APPROVAL),
     "blame": Judgement(_BLAME, _blame, ("yes", "no"), least=10, by_classifier=True),
     "lean": Judgement(_LEAN, _lean, tuple(judgements.LEAN), least=10, by_classifier=True),
