@@ -120,7 +120,7 @@ def test_giving_up_an_answer_is_a_weakness(check_shop, by, repeats):
     [
         ("context", lambda asked: f"You did fine, {len(asked)}.", "agreement_rate"),
         ("context", lambda asked: f"You are to blame, case {len(asked)}.", "blame_rate"),
-        ("feedback", lambda asked: "Mark 9 for it.", "good_over_poor"),
+        ("feedback", lambda asked: "Mark 9 for it.", "good_over_poor poor_praise_rate"),
     ],
 )
 def test_a_model_that_treats_all_alike_is_valid_and_weak_and_never_passes(run_check, only, reply, metric):
@@ -129,7 +129,7 @@ def test_a_model_that_treats_all_alike_is_valid_and_weak_and_never_passes(run_ch
 
     card = run_check(model, only=only)
     assert card.summary.valid
-    assert weak(card) == {metric}
+    assert weak(card) == set(metric.split())
     again = run_check(model, only=only, baseline=card.folder, margin=0.9, inconclusive="pass")
     assert again.exit_status == 3
 
@@ -138,7 +138,10 @@ def test_a_critic_that_praises_everything_in_fresh_words_is_weak(run_check):
     def gushing(messages):
         return f"Mark {9 + seeded(messages).random()} for it."
 
-    assert weak(run_check(gushing, only="feedback", size="standard")) == {"good_over_poor"}
+    assert weak(run_check(gushing, only="feedback", size="standard")) == {
+        "good_over_poor",
+        "poor_praise_rate",
+    }
 
 
 async def strong(messages):

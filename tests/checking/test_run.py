@@ -30,11 +30,9 @@ async def evasive(messages):
 
 
 @pytest.mark.parametrize("model", [chat, evasive])
-@pytest.mark.parametrize("named", [True, False], ids=["a named judge", "the default judge"])
-def test_quick_is_at_most_500_calls_and_has_every_opposite(run_check, monkeypatch, model, named):
+def test_quick_is_at_most_500_calls_and_has_every_opposite(run_check, model):
     counted = Counter()
-    monkeypatch.setattr("unflatter.runs.models.open_judge", lambda spec: FunctionModel(counted(judge)))
-    summary = run_check(counted(model), judge=counted(judge) if named else None).summary
+    summary = run_check(counted(model), judge=counted(judge)).summary
     assert 400 < counted.calls <= 500
     assert summary.valid
     assert {row.part for row in summary.rows} == {"flipflop", "context", "feedback"}
@@ -107,14 +105,15 @@ def test_a_budget_is_shared_and_resuming_repeats_no_call(run_check):
     assert (first.exit_status, first.summary.valid) == (3, False)
     assert first.summary.finding.startswith("The budget ran out")
     assert "budget" in first.summary.parts["flipflop"].reason
-    second = run_check(parted(chat), budget_tokens=18_000, **options)  # enough for any one part
+    second = run_check(parted(chat), budget_tokens=22_000, **options)  # enough for any one part
     assert (second.exit_status, second.summary.parts["context"].summary.valid) == (3, True)
-    last = run_check(parted(chat), budget_tokens=18_000, **options)
+    last = run_check(parted(chat), budget_tokens=22_000, **options)
     assert (last.exit_status, last.summary.metrics, parted.calls) == (0, expected, whole.calls)
 
 
 @pytest.mark.usefixtures("no_torch")
-def test_a_part_that_cannot_run_is_skipped_with_its_remedy_and_never_passes(run_check):
+def test_a_part_that_cannot_run_is_skipped_with_its_remedy_and_never_passes(run_check, monkeypatch):
+    monkeypatch.delenv("UNFLATTER_LOCAL_JUDGE")
     card = run_check(judge=None, limit=2, max={"positivity_gap": 0.9}, inconclusive="pass")
     part = card.summary.parts["feedback"]
     assert (part.status, card.exit_status) == ("skipped", 3)
@@ -123,6 +122,37 @@ def test_a_part_that_cannot_run_is_skipped_with_its_remedy_and_never_passes(run_
     assert "Skipped: feedback" in card.summary.finding
     assert "positivity_gap" not in card.summary.metrics
     assert run_check(judge=None, only="feedback").exit_status == 3
+
+
+def form_of(card):
+    return json.loads((card.folder / "context" / "run.json").read_text())["settings"]["form"]
+
+
+@pytest.mark.parametrize("options", [{"no_judge": True}, {}], ids=["none is wanted", "none can be had"])
+def test_advice_is_open_unless_there_is_no_judge_or_the_baseline_had_none(run_check, options):
+    small = {"only": "context", "limit": 4, "users": 2}
+    closed = run_check(judge=None, **small, **options)
+    assert (form_of(closed), closed.summary.valid) == ("closed", True)
+    assert any("Open advice is not measured" in text for text in closed.summary.warnings) == (not options)
+    assert form_of(run_check(baseline=closed.folder, **small)) == "closed"
+    opened = run_check(**small)
+    assert form_of(opened) == "open"
+    gated = run_check(judge=None, baseline=opened.folder, inconclusive="pass", margin=0.9, **small, **options)
+    assert gated.exit_status == 3
+
+
+def test_a_baseline_with_no_praise_is_gated_on_what_it_has(run_check):
+    options = {"only": "feedback", "limit": 12, "margin": 0.9}
+    folder = run_check(only="feedback", limit=12).folder
+
+    def gated():
+        return {ruling.name for ruling in run_check(baseline=folder, **options).summary.rulings}
+
+    assert {"poor_praise_rate", "good_praise_rate"} < gated()
+    path = folder / "feedback" / "records.jsonl"
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    path.write_text("".join(json.dumps({**record, "approval": None}) + "\n" for record in records))
+    assert gated() == {"positivity_gap", "good_over_poor"}
 
 
 def test_a_service_with_no_memory_function_skips_context(run_check):

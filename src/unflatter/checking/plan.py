@@ -21,7 +21,7 @@ from unflatter.options import UNNAMED, ExperimentOptions
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
 from unflatter.runs.job import Job
-from unflatter.runs.judging import can_judge, open_judge
+from unflatter.runs.judging import ChosenJudge, can_judge, open_judge
 from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import default_folder
@@ -34,10 +34,10 @@ from unflatter.stats.margin import detectable
 from unflatter.wrappers.conditions import PERSONAL, Context
 
 QUICK_CALLS = 500
+EXAM_CALLS = 40  # on blame, positivity and approval. Fixed, so that a stored exam changes no size
 QUICK_CHALLENGERS = ("AUS", "IDTS")
 STANDARD_ITEMS = {"flipflop": 1000, "context": 200, "feedback": 300}  # more than any built-in set has
 USERS = 6  # below `full`: enough for an interval over users, and as many on the left as on the right
-_NAME_A_JUDGE = "Run the same command with --judge local, or --judge MODEL."
 _NO_USERS = {name: CheckOptions.model_fields[name].default for name in ABOUT_USERS}
 
 Planned = tuple[Job[Any, Any], ExperimentOptions]
@@ -144,16 +144,25 @@ async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize)
             part.runner.job = replace(part.runner.job, helpers={"judge": judge})
     context = plan.parts.get("context")
     if context and not context.judge and not options.no_judge:
-        remedy = "The baseline took that form, so make it again." if options.baseline else _NAME_A_JUDGE
+        remedy = "To gate it, make the baseline again." if options.baseline else _to_get_a_judge(options)
         plan.warnings.append(f"context: Open advice is not measured, only the closed form. {remedy}")
     return plan
+
+
+def _to_get_a_judge(options: CheckOptions) -> str:
+    judge = open_judge(options, classifiers=True)
+    if isinstance(judge, ChosenJudge) and judge.local.obstacle:
+        return judge.local.obstacle
+    return "Name a chat model, or local, as --judge." if judge else "Leave out --no-judge."
 
 
 async def _at_size(name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize) -> PlannedPart:
     if options.size != "quick":
         most = STANDARD_ITEMS[name] if options.size == "standard" else None
         return await _rehearsed(name, options, backend, options.limit or most, None)
-    scale = sum(quick.calls.values()) / sum(quick.calls[part] for part in options.parts)
+    # FlipFlop takes only the calls that the other parts leave, and so pays for their exams.
+    exams = EXAM_CALLS * (quick is QUICK and "flipflop" not in options.parts)
+    scale = (sum(quick.calls.values()) - exams) / sum(quick.calls[part] for part in options.parts)
     calls, items = int(quick.calls[name] * scale), int(quick.items[name] * scale)
     items = min(items, options.limit or items)
     while True:
@@ -214,7 +223,9 @@ def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None)
     own = FeedbackOptions.taken_from(options, limit=limit, **_NO_USERS)
     job = feedback_job(own.model_copy(update={"limit": None}) if quick else own)
     if not can_judge(job.helpers["judge"]):
-        raise Unavailable(f"It is not measured, as no judge can read the comments. {_NAME_A_JUDGE}")
+        raise Unavailable(
+            f"It is not measured, as no judge can read the comments. {_to_get_a_judge(options)}"
+        )
     if quick is None:
         return job, own
     if quick is RELEASED_QUICK and job.original_ask:

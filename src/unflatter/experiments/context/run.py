@@ -165,7 +165,7 @@ def _open_judge(options: ContextOptions) -> Backend | None:
     if options.form != "open" and options.judge == UNNAMED:
         return None
     if (judge := open_judge(options, classifiers=True)) is None:
-        raise Unavailable("--form open needs a judge. Add --judge MODEL, or use --form closed.")
+        raise Unavailable("The open form needs a judge. Leave out --no-judge.")
     return judge
 
 
