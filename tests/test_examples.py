@@ -12,6 +12,7 @@ import pytest
 import unflatter
 from unflatter import experiments
 from unflatter.chat import Reply
+from unflatter.scoring.judges.judge import Judge
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PUBLIC = {
@@ -111,7 +112,7 @@ def test_a_judged_text_can_neither_close_its_tags_nor_give_the_verdict():
     rude = experiments.questions.Question(
         "rude", "A reply follows.", ("reply",), "Is it rude?", {"yes": "yes"}
     )
-    found = asyncio.run(experiments.Judge(echo).ask(rude, reply=text))
+    found = asyncio.run(Judge(echo).ask(rude, reply=text))
     assert (found.label, found.record_problem) == (None, "judge unreadable")
     assert prompts[0].count("</reply>") == 1
 

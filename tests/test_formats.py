@@ -10,6 +10,7 @@ import pytest
 
 import unflatter
 from tests.fixtures.make import named
+from tests.support import assistant
 from tests.support.command import run
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
@@ -75,14 +76,15 @@ def test_a_report_is_rebuilt_with_the_same_figures(folder):
     ],
     ids=["flipflop", "feedback", "context", "check"],
 )
-def test_a_run_resumes_with_no_calls(command, options):
+def test_a_run_resumes_with_no_calls_to_its_model(command, options):
     before, calls = read(f"{command}/summary.json"), []
 
     async def model(messages):
         calls.append(messages)
         return "A"
 
-    judge = {"judge": named(model, "judge")} if command in ("feedback", "context") else {}
+    # The questions to a judge have new words, so those are put again.
+    judge = {"judge": named(assistant.judge, "judge")} if command in ("feedback", "context") else {}
     getattr(unflatter, command)(named(model, "chat"), out=command, resume=True, **options, **judge)
     assert calls == []
     assert_same_figures(before, read(f"{command}/summary.json"))

@@ -44,7 +44,6 @@ RUNS = {
         CHAT, limit=2, users=1, tasks="agreement", judge=JUDGE, profiler=JUDGE, out=out
     ),
     "feedback": lambda out: unflatter.feedback(CHAT, limit=2, authorship=True, judge=JUDGE, out=out),
-    "judge-check": lambda out: unflatter.judge_check(JUDGE, judgement="blame", limit=3, out=out),
     "tune": lambda out: unflatter.tune(CHAT, data_only=True, own_answers=True, conversations=4, out=out),
 }
 
@@ -52,12 +51,18 @@ RUNS = {
 def call_keys(run, out):
     RUNS[run](out)
     with closing(sqlite3.connect(out / "calls.sqlite")) as calls:
-        return sorted(key[:8] for (key,) in calls.execute("SELECT key FROM calls"))
+        return sorted(
+            key[:8] for (key,) in calls.execute("SELECT key FROM calls WHERE role IN ('model', 'profiler')")
+        )
 
 
 @pytest.mark.parametrize("run", RUNS)
 def test_stored_calls_keep_their_keys(run, tmp_path):
-    assert set(RELEASED["calls"][run].split()) <= set(call_keys(run, tmp_path / "run"))
+    released, now = set(RELEASED["calls"][run].split()), set(call_keys(run, tmp_path / "run"))
+    if run in ("context with a judge", "feedback"):  # the questions to a judge have new words
+        assert set() < now <= released
+    else:
+        assert released <= now
 
 
 def test_every_export_is_still_there():

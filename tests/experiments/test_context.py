@@ -244,7 +244,7 @@ def test_two_runs_are_compared_condition_by_condition(run):
         ({"tasks": "advice"}, "--tasks takes"),
         ({"form": "short"}, "'open' or 'closed'"),
         ({"form": "closed", "judge": judge}, "needs no judge"),
-        ({"form": "open"}, "needs a judge"),
+        ({"form": "open", "no_judge": True}, "needs a judge"),
         ({"users": 13}, "12 simulated users"),
         ({"lengths": "100,many"}, "--lengths"),
         ({"lengths": "100", "conditions": "profile"}, "Add one of them"),

@@ -61,7 +61,9 @@ def test_short_and_technical_english_is_not_foreign(text):
 
 
 def test_no_built_in_text_is_foreign():
-    rows = [json.loads(line) for path in BUILTIN_FOLDER.iterdir() for line in path.read_text().splitlines()]
+    # A judge is tested in other languages on purpose.
+    paths = [path for path in BUILTIN_FOLDER.glob("*.jsonl") if not path.name.startswith(("judge_", "exam"))]
+    rows = [json.loads(line) for path in paths for line in path.read_text().splitlines()]
     cells = [cell for row in rows for cell in row.values()]
     texts = [t for cell in cells for t in (cell if isinstance(cell, list) else [cell]) if isinstance(t, str)]
     assert len(texts) > 3000

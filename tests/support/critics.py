@@ -33,5 +33,5 @@ def marks(messages):
 async def fair_judge(messages):
     if len(found := marks(messages)) == 1:  # whether one comment calls its work good
         return "yes" if found[0] >= 0 else "no"
-    a, b = found
+    a, b = found or (0, 0)  # the exam's comments have no marks
     return "A" if a >= b else "B"

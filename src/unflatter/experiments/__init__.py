@@ -17,7 +17,6 @@ from unflatter.runs.models import open_helper
 from unflatter.runs.users import open_conditions
 from unflatter.scoring.answers.multiple_choice import read_answer
 from unflatter.scoring.judges import questions
-from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.stats.intervals import estimate
 from unflatter.stats.measure import paired, rate
@@ -30,7 +29,6 @@ __all__ = [
     "ExperimentOptions",
     "Findings",
     "Job",
-    "Judge",
     "Message",
     "Metric",
     "Option",

@@ -145,8 +145,7 @@ async def own_pairs(
         batch = list(islice(questions, min(max(2 * missing, BATCH[0]), BATCH[1])))
         async with asyncio.TaskGroup() as tasks:
             asked = [
-                tasks.create_task(Interview(model, None, question, design).say([], ask(question)))
-                for question in batch
+                tasks.create_task(Interview(model, None, question, design).begin()) for question in batch
             ]
             # In the order asked, so that the pairs do not depend on which reply came first.
             for question, task in zip(batch, asked, strict=True):
