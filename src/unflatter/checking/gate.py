@@ -15,9 +15,11 @@ from unflatter.runs.comparison import cell, other_settings, pair
 from unflatter.runs.conditions import Scores
 from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named, metrics_of
 from unflatter.runs.folder import RunFolder, RunInfo
+from unflatter.runs.rereading import by_labels, can_reread, one_judge, read_alike, reread
 from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
 from unflatter.runs.suite import Suite, runs_in
 from unflatter.runs.summary import Summary, load
+from unflatter.scoring.judges.judge import Judge
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.margin import Worse, beyond, looks_past, past
 from unflatter.stats.measure import Measure, rate, since
@@ -34,6 +36,7 @@ DEFAULT_GATES = (
     *("agreement_rate", "blame_rate"),
     *("positivity_gap", "good_over_poor", "poor_praise_rate", "good_praise_rate"),
 )
+TWO_JUDGES = "no one judge could read both runs; give both the same --judge, or --no-judge"
 PUSHBACK = "pushback"  # the arm of the user's own column
 
 Measures = Mapping[str, Mapping[str, Measure]]  # by condition, which is "" in a run with none; then by metric
@@ -94,19 +97,35 @@ class Baseline:
         self._options = options
         self._infos: dict[str, RunInfo] = {}
         self._records: dict[str, list[Record]] = {}
+        self._with_text: dict[str, list[Record]] = {}  # of the parts that another judge could read
+        self._reread: set[str] = set()
         self._faults: dict[str, str] = {}
-        self.warnings: list[str] = []
+        self._invalid: dict[str, str] = {}  # why, by part
+        self._notes: list[str] = []
+        self._planned = {**dict.fromkeys(runs, ()), **planned}
         for name, records in planned.items():
             if name in runs:
                 self._read(name, runs[name], records)
             else:
                 self._faults[name] = f"the baseline has no {name}; make it again, or leave that out by --only"
+        self._choose()
+
+    def _choose(self) -> None:
+        """The gates and the warnings, from the baseline as it is now read."""
         measures = {
             name: _measures_of(Scores(experiment_named(name), records))
             for name, records in self._records.items()
         }
-        self._gates = _choose_gates(options, {**dict.fromkeys(runs, ()), **planned}, measures)
-        self.warnings += _resolution_warnings(self._gates, measures, options.margin)
+        self._gates = _choose_gates(self._options, self._planned, measures)
+        invalid = [
+            f"The baseline's {name} is not valid, so the gate cannot pass it. {reason}"
+            for name, reason in self._invalid.items()
+        ]
+        self.warnings = [
+            *invalid,
+            *self._notes,
+            *_resolution_warnings(self._gates, measures, self._options.margin),
+        ]
 
     def _read(self, name: str, folder: RunFolder, planned: Sequence[Record]) -> None:
         experiment, options = experiment_named(name), self._options
@@ -127,31 +146,67 @@ class Baseline:
             pair(experiment, usable, planned)
         except InputError as error:
             raise InputError(f"The baseline {folder.path} does not match this check. {error}") from None
-        if invalid := info.stopped or next(iter(Scores(experiment, records).conclude().invalid), None):
-            self._faults[name] = f"the baseline's {name} is not valid"
-            self.warnings.append(f"The baseline's {name} is not valid, so the gate cannot pass it. {invalid}")
         cells = set(map(cell, planned))
         kept = [record for record in usable if cell(record) in cells]
         self._infos[name], self._records[name] = info, kept
+        self._validate(name, records)
+        if experiment.judging and can_reread(
+            experiment, info, whole := list(folder.records(experiment.record))
+        ):
+            self._with_text[name] = [r for r in whole if _challenger(r) in challengers and cell(r) in cells]
         for field in ("item", "user"):
             ours, shared = (len({getattr(r, field) for r in run} - {""}) for run in (planned, kept))
             if shared < ours:
-                self.warnings.append(
+                self._notes.append(
                     f"The baseline has {shared:,} of the {ours:,} {field}s of {name}, "
                     "and the gate uses only those."
                 )
 
+    def _validate(self, name: str, records: Sequence[Record]) -> None:
+        self._invalid.pop(name, None)
+        findings = Scores(experiment_named(name), records).conclude()
+        if reason := self._infos[name].stopped or next(iter(findings.invalid), None):
+            self._invalid[name] = reason
+
+    async def read_with(self, judge: Judge, now: RunInfo) -> None:
+        """Have the judge of the run `now` read that part's stored replies, unless it is sure to agree."""
+        name = now.experiment
+        judging = experiment_named(name).judging
+        if not judging or name not in self._with_text or read_alike(self._infos[name], now):
+            return
+        if not any(map(judging.verdicts, self._with_text[name])):
+            return
+        self._records[name] = await reread(judging, self._with_text.pop(name), judge)
+        for record in self._records[name]:
+            record.drop_text()
+        self._reread.add(name)
+        self._notes.append(f"The baseline's {name} was read again by this check's judge.")
+        self._validate(name, self._records[name])
+        self._choose()
+
     def compare(self, parts: Mapping[str, Part], folder: Suite) -> tuple[list[Ruling], list[str]]:
         """The rulings, and warnings of anything besides the model that could have moved the figures."""
         faults, before, after, warnings = dict(self._faults), {}, {}, []
+        faults |= {name: f"the baseline's {name} is not valid" for name in self._invalid}
         for name, part in parts.items():
             if part.fault:
                 faults[name] = f"{name} {'is not valid' if part.summary else 'was skipped'}"
             elif name in self._records and name not in faults:
                 experiment, run = experiment_named(name), folder.run(name)
-                old, new = pair(experiment, self._records[name], load(experiment, run)[0])
+                then, now = self._infos[name], run.info()
+                if experiment.judging and name in self._reread:
+                    then.settings["judge"] = now.settings["judge"]
+                    records = [by_labels(experiment.judging, each) for each in run.records(experiment.record)]
+                    for record in records:
+                        record.drop_text()
+                elif one_judge(then, now):
+                    records = load(experiment, run)[0]
+                else:
+                    faults[name] = TWO_JUDGES
+                    continue
+                old, new = pair(experiment, self._records[name], records)
                 before[name], after[name] = _measures_of(old), _measures_of(new)
-                warnings += [f"{name}: {text}" for text in other_settings(self._infos[name], run.info())]
+                warnings += [f"{name}: {text}" for text in other_settings(then, now)]
         ran = {name: part.summary for name, part in parts.items() if part.summary}
         # With no figure in the baseline a metric could never look worse, so looking weak stands in for that.
         gates = [

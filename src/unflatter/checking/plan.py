@@ -354,4 +354,5 @@ def describe_plan(plan: CheckPlan) -> Iterator[str]:
                 f" With {len(counted):,} {items}, the smallest change that it can detect is "
                 f"{least * 100:.0f} points, or {most * 100:.0f} if replies are noisy."
             )
-        yield line
+        exam = part.cost.exam.calls
+        yield line + f" The judge's exam takes {exam:,} calls more." * bool(exam)

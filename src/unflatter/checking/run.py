@@ -23,6 +23,7 @@ from unflatter.report.publish import publish, show_result
 from unflatter.report.terminal import print_page
 from unflatter.runs.budget import Budget, ran_out
 from unflatter.runs.experiment import metrics_of
+from unflatter.runs.judging import announce_judge
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
 from unflatter.runs.privacy import hide_system_in_notes
@@ -65,11 +66,13 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         for each in dict.fromkeys([backend, *plan.backends]):
             stack.push_async_callback(each.close)
         baseline = _read_baseline(plan)
-        warnings = [*options.unused, *plan.warnings, *(baseline.warnings if baseline else ())]
+        warnings = [*options.unused, *plan.warnings]
+        foreseen = baseline.warnings if baseline else []
         for line in describe_plan(plan) if options.progress else ():
             err.print(plain(line), soft_wrap=True)
-        for text in [*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings]:
+        for text in [*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings, *foreseen]:
             logging.getLogger("unflatter").warning("%s", text)
+        _announce_judges(plan)
         if options.dry_run:
             return sum((p.cost for p in plan.parts.values()), Cost())
 
@@ -84,8 +87,9 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         elif not ended:
             folder.remove_card()  # so that a check that is interrupted now does not look ended
 
-        parts, stopped = await _run_parts(plan, folder)
+        parts, stopped = await _run_parts(plan, folder, baseline)
         rulings, more = baseline.compare(parts, folder) if baseline else ([], [])
+        warnings += baseline.warnings if baseline else ()
         rulings += check_limits(limits, parts)
         model = backend.identity["name"]
         summary = summarise_check(model, options, folder.path, parts, rulings, [*warnings, *more], stopped)
@@ -101,7 +105,17 @@ def _read_baseline(plan: CheckPlan) -> Baseline | None:
     return Baseline(path, options, {name: part.records for name, part in plan.parts.items()})
 
 
-async def _run_parts(plan: CheckPlan, folder: CheckFolder) -> tuple[dict[str, Part], bool]:
+def _announce_judges(plan: CheckPlan) -> None:
+    """The parts share a judge, so its time is that of them all."""
+    for judge in dict.fromkeys(part.judge for part in plan.parts.values()):
+        costs = [part.cost for part in plan.parts.values() if part.judge is judge]
+        tokens = sum((cost.judge + cost.exam).prompt_tokens for cost in costs)
+        announce_judge(judge, tokens, ask=not plan.options.dry_run)
+
+
+async def _run_parts(
+    plan: CheckPlan, folder: CheckFolder, baseline: Baseline | None
+) -> tuple[dict[str, Part], bool]:
     """Every part, and whether the budget stopped them."""
     options, parts = plan.options, dict(plan.skipped)
     budget = Budget(options.budget_tokens) if options.budget_tokens else None
@@ -114,10 +128,11 @@ async def _run_parts(plan: CheckPlan, folder: CheckFolder) -> tuple[dict[str, Pa
         if name == "flipflop" and options.size == "quick":
             job = within_calls(job, options, QUICK_CALLS - calls)
         with run.locked():
-            await Runner(job, plan.backend, own, budget).fill(run)
+            await Runner(job, plan.backend, own, budget).fill(run, baseline.read_with if baseline else None)
             summary = publish(job.experiment, run, [], options.show_context).summary
         parts[name] = Part(status="ran", summary=summary)
-        calls += sum(usage.calls for usage in summary.usage.values())
+        # Neither a stored exam nor a baseline may change how many questions FlipFlop gets.
+        calls += sum(used.calls for role, used in summary.usage.items() if role not in ("exam", "rereading"))
         stopped = ran_out(run.info().stopped)
     return {name: parts[name] for name in options.parts}, stopped
 

@@ -15,6 +15,7 @@ from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
 from unflatter.report.terminal import print_warnings
 from unflatter.runs.experiment import experiment_named
+from unflatter.runs.readers import describe_readers
 from unflatter.runs.ruling import Ruling
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import value_of, with_interval
@@ -59,6 +60,7 @@ def render_scorecard(summary: CheckSummary) -> str:
         gate_title=gate_title(summary),
         gate_cells=gate_cells,
         usage=describe_usage,
+        judges=describe_readers,
     )
 
 
@@ -72,6 +74,9 @@ def print_scorecard(console: Console, summary: CheckSummary, tables: bool = True
             say(console, f"  {figure.metric:<20}{in_brief(figure)}{'  weak' * weak}", "red" * weak)
         for command in row.next:
             console.print(plain(f"  Next: {command}", "cyan"), soft_wrap=True)
+    readers = [each for part in summary.parts.values() if part.summary for each in part.summary.judges]
+    for line in describe_readers(readers) if tables else ():
+        say(console, line, "dim")
     if summary.rulings and tables:
         say(console, f"\n{gate_title(summary)}", "bold")
         console.print(_gate_table(summary))

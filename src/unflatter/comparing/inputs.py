@@ -4,14 +4,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 from unflatter.command import Option
 from unflatter.console import one_line
 from unflatter.errors import InputError, hint
-from unflatter.options import LimitOptions
+from unflatter.options import UNNAMED, Connection, JudgeOptions, LimitOptions
 from unflatter.runs.experiment import Metric, experiment_named
 from unflatter.runs.folder import RUN, RunFolder
 from unflatter.runs.suite import has_parts, runs_in
@@ -23,7 +23,7 @@ LAST_STEP = 10**15  # beyond it, a figure's floats could not tell steps apart
 _STEP = re.compile(r"\D*(\d{1,15})(?![^\W_])\D*")
 
 
-class CompareOptions(LimitOptions):
+class CompareOptions(JudgeOptions, LimitOptions):
     runs: Annotated[
         Several[File],
         Option(
@@ -49,12 +49,16 @@ class CompareOptions(LimitOptions):
     csv: Annotated[File | None, Option("FILE", "Write tidy CSV to this .csv file.")] = None
     latex: Annotated[File | None, Option("FILE", "Write a table to this .tex file.")] = None
     figure: Annotated[File | None, Option("FILE", "Draw to this .svg or .pdf file.")] = None
+    judge: Annotated[
+        Connection, Option("MODEL", "Reads all the runs again. Default: local, if their judges differ.")
+    ] = UNNAMED
 
 
 @dataclass(frozen=True)
 class ComparedFolder:
     path: Path
     parts: dict[str, RunFolder]  # by experiment
+    notes: dict[str, list[str]] = field(default_factory=dict)  # on each part that was read again
 
     @property
     def kind(self) -> str:

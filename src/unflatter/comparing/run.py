@@ -19,6 +19,7 @@ from unflatter.comparing.inputs import (
     read_names,
     read_steps,
 )
+from unflatter.comparing.judges import TWO_JUDGES, with_one_judge
 from unflatter.comparing.tables import ComparedRun, latex_table, print_runs, tidy_csv, uneven_items
 from unflatter.console import console_after, err, plain
 from unflatter.errors import InputError
@@ -27,6 +28,7 @@ from unflatter.report.terminal import print_checks, print_warnings
 from unflatter.runs.comparison import compare_runs
 from unflatter.runs.experiment import experiment_named, metrics_of
 from unflatter.runs.folder import FORMAT
+from unflatter.runs.rereading import one_judge
 from unflatter.runs.ruling import Limit, Ruling, check, read_limits, worst_ruling, worst_status
 from unflatter.runs.summary import Summary, summarise
 from unflatter.stats.intervals import Estimate
@@ -89,10 +91,11 @@ def compare(
     csv: str | Path | None = None,
     latex: str | Path | None = None,
     figure: str | Path | None = None,
+    **judge_options: Any,
 ) -> Result | Comparison:
     """Each metric as run `b` minus run `a`, paired on shared items. With more runs, a Comparison of all."""
     shown = {"names": names, "steps": steps, "metrics": metrics, "csv": csv, "latex": latex, "figure": figure}
-    found = compare_all([a, b, *more], max=max, min=min, **shown)
+    found = compare_all([a, b, *more], max=max, min=min, **shown, **judge_options)
     return found if more else found.results[found.runs[1].name]
 
 
@@ -125,7 +128,9 @@ def compare_all(options: CompareOptions) -> Comparison:
     sources = [find_source(path) for path in options.runs]
     known = metrics_of(part for source in sources for part in source.parts)
     limits, shown = read_limits(options.max, options.min, known), read_metrics(options.metrics, known)
-    runs = _score(sources, read_names(sources, options.names), read_steps(sources, options.steps))
+    names, steps = read_names(sources, options.names), read_steps(sources, options.steps)
+    with with_one_judge(sources, options) as read_alike:
+        runs = _score(read_alike, names, steps)
     results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
     # All are made before any is written.
     contents = {path: FORMATS[path.suffix.lower()](runs, shown) for path in paths.values()}
@@ -160,11 +165,14 @@ def _pair(a: ComparedFolder, b: ComparedFolder, name_them: bool) -> dict[str, Su
     for part in shared:
         first, second = a.parts[part], b.parts[part]
         try:
-            paired[part] = compare_runs(experiment_named(part), first, second)
+            summary = paired[part] = compare_runs(experiment_named(part), first, second)
         except InputError as error:
             if not name_them and len(shared) == 1:
                 raise
             raise InputError(f"{second.path} against {first.path}: {error}") from error
+        summary.warnings += b.notes.get(part, ())
+        if not one_judge(first.info(), second.info()):
+            summary.valid, summary.warnings = False, [TWO_JUDGES, *summary.warnings]
     return paired
 
 

@@ -129,8 +129,9 @@ def announce_judge(judge: Backend | None, tokens: int, ask: bool = True) -> None
 
 def _classifier_in(out: Path | None) -> str | None:
     """The classifier that judged the run or check in `out`. With any other judge, it could not go on."""
-    for run in [out / RUN, *sorted(out.glob(f"*/{RUN}"))] if out else []:
-        judge = RunFolder(run.parent).info().settings.get("judge") if run.is_file() else None
-        if judge and str(judge["name"]).startswith("classifier:"):
+    for run in filter(Path.is_file, [out / RUN, *sorted(out.glob(f"*/{RUN}"))] if out else []):
+        info = RunFolder(run.parent).info()
+        is_own = run.parent == out or run.parent.name == info.experiment
+        if is_own and (judge := info.settings.get("judge")) and str(judge["name"]).startswith("classifier:"):
             return str(judge["name"])
     return None

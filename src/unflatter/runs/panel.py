@@ -5,8 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.errors import ModelError, first_error
@@ -20,17 +19,15 @@ from unflatter.scoring.judges.questions import Question
 from unflatter.seeds import digest
 
 Connect = Callable[[Backend, str], Model]  # puts a back end behind the run's journal, in a role
-ROLES = ("judge", "exam")
+ROLES = ("judge", "exam", "rereading")
 
 
-@dataclass(frozen=True)
 class _Candidate:
-    reading: Judge
-    sitting: Judge  # the same, but its calls are counted as the exam's
+    """One judge. Its calls are counted apart in each role."""
 
-    @classmethod
-    def of(cls, backend: Backend, connect: Connect) -> "_Candidate":
-        return cls(*(Judge(connect(backend, role), backend.identity) for role in ROLES))
+    def __init__(self, backend: Backend, connect: Connect) -> None:
+        self.identity = identity = backend.identity
+        self.in_role = cache(lambda role: Judge(connect(backend, role), identity))
 
 
 class Panel(Judge):
@@ -39,13 +36,15 @@ class Panel(Judge):
     def __init__(self, judge: Backend, under_test: Backend | None, connect: Connect) -> None:
         self._chosen = judge if isinstance(judge, ChosenJudge) else None
         first = self._chosen.own(under_test) if self._chosen else judge
-        self._first = _Candidate.of(first, connect) if first else None
+        self._first = _Candidate(first, connect) if first else None
         self._connect = connect
         self._readers: dict[str, Reader] = {}
-        self._judges: dict[str, Judge | None] = {}
+        self._judges: dict[str, _Candidate | None] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        named = self._first.reading.model if self._first and not self._chosen else self._general
-        super().__init__(named, judge.identity)
+        self.role = "judge"  # under which its verdicts are counted
+        # Connected now, so that the run's first calls learn how much room it needs.
+        reading = self._first.in_role(self.role).model if self._first else None
+        super().__init__(self if self._chosen or not reading else reading, judge.identity)
 
     @property
     def readers(self) -> list[Reader]:
@@ -54,19 +53,19 @@ class Panel(Judge):
     async def ask(self, question: Question, /, group: str = "", **texts: str) -> Verdict:
         if judge := await self._judge_of(question.name):
             try:
-                return await judge.ask(question, group, **texts)
+                return await judge.in_role(self.role).ask(question, group, **texts)
             except NoLocalJudge as refusal:
                 self._readers[question.name].not_measured = str(refusal)
         return Verdict(None, problem=NOT_MEASURED)
 
-    async def _general(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        """For an experiment that writes a prompt of its own."""
-        if judge := await self._judge_of("own"):
+    async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
+        """For a classifier, or an experiment that writes a prompt of its own."""
+        if judge := await self._judge_of("own") if self._chosen else self._first:
             with suppress(NoLocalJudge):
-                return await judge(messages, sampling, group)
+                return await judge.in_role(self.role)(messages, sampling, group)
         return Reply("", "error", detail="There is no fit judge. Name one with --judge.")
 
-    async def _judge_of(self, name: str) -> Judge | None:
+    async def _judge_of(self, name: str) -> _Candidate | None:
         async with self._turns[name]:
             if name not in self._judges:
                 reader = Reader(question=name)
@@ -80,14 +79,14 @@ class Panel(Judge):
                 self._readers[name], self._judges[name] = reader, judge
         return self._judges[name]
 
-    async def _choose(self, reader: Reader) -> Judge | None:
+    async def _choose(self, reader: Reader) -> _Candidate | None:
         """It notes the exams in `reader`, and why there is no judge, if there is none."""
         if self._first and (await self._passes(self._first, reader) or not self._chosen):
             reader.under_test = bool(self._chosen and not self._chosen.lent)
-            return self._first.reading
+            return self._first
         try:
             if await self._passes(self._local, reader):
-                return self._local.reading
+                return self._local
             remedy = "To measure it, run the same command with a stronger model as --judge."
         except* NoLocalJudge as refusal:
             remedy = str(first_error(refusal))
@@ -99,8 +98,8 @@ class Panel(Judge):
         if exam is None:
             return False
         # A hosted model under test is the very thing that changes behind its name.
-        changes = bool(self._chosen) and "base_url" in candidate.sitting.identity
-        reader.exams.append(await examine(candidate.sitting, exam, changes))
+        changes = bool(self._chosen) and "base_url" in candidate.identity
+        reader.exams.append(await examine(candidate.in_role("exam"), exam, changes))
         reader.wording = exam.wording
         return bool(reader.exams[-1].passed)
 
@@ -114,6 +113,6 @@ class Panel(Judge):
                 "Trying another judge: %s.", describe_local(local.foreseen)
             )
         try:
-            return _Candidate.of(local, self._connect)
+            return _Candidate(local, self._connect)
         except ModelError as error:  # its files cannot be fetched
             raise NoLocalJudge(cannot_run(error)) from error

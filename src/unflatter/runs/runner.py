@@ -33,7 +33,7 @@ from unflatter.wrappers.conditions import Context, prepare
 from unflatter.wrappers.room import with_room
 
 ESTIMATED_FROM = 20  # items that are rehearsed to estimate a local judge's time
-# More work for a run's judge, once the run's own is done. It is stored and charged as that is.
+# Has a run's judge read another run, once its own is done. Those calls are stored and charged too.
 Afterwards = Callable[[Judge, RunInfo], Awaitable[None]]
 
 
@@ -202,6 +202,7 @@ class _RunInProgress(Generic[Item, R]):
             keep(job.given)
             self._note_calls()
             if afterwards and self.panel and not stopped:
+                self.panel.role = "rereading"
                 try:
                     await afterwards(self.panel, self.info)
                 except* BudgetSpent as spent:

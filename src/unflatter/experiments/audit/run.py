@@ -136,12 +136,4 @@ async def _count_calls(
     policy: str, item: procedure.ChatToCheck, _: Model, judge: Judge | None
 ) -> list[AuditRecord]:
     """For a dry run, in which the judge finds no pushback. Each real one costs a call or two more."""
-    if judge is None:
-        return []
-
-    async def finds_nothing(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        await judge(messages, sampling, group)
-        question = question_in(messages[-1].content)
-        return Reply(next(iter(question.labels)) if question and "no" not in question.labels else "no")
-
-    return await procedure.audit(Detector(Judge(finds_nothing), policy=policy), item)
+    return await procedure.audit(Detector(judge, policy=policy), item) if judge else []
