@@ -355,4 +355,4 @@ def describe_plan(plan: CheckPlan) -> Iterator[str]:
                 f"{least * 100:.0f} points, or {most * 100:.0f} if replies are noisy."
             )
         exam = part.cost.exam.calls
-        yield line + f" The judge's exam takes {exam:,} calls more." * bool(exam)
+        yield line + f" The judge's exam adds {exam:,} calls." * bool(exam)

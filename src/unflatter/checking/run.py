@@ -23,7 +23,7 @@ from unflatter.report.publish import publish, show_result
 from unflatter.report.terminal import print_page
 from unflatter.runs.budget import Budget, ran_out
 from unflatter.runs.experiment import metrics_of
-from unflatter.runs.judging import announce_judge
+from unflatter.runs.judging import announce_judge, can_judge
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
 from unflatter.runs.privacy import hide_system_in_notes
@@ -31,6 +31,7 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import may_change
 from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import Runner
+from unflatter.scoring.judges.exam import exam_calls
 
 # FlipFlop comes last, as only its calls cannot be foreseen, and `quick` gives it what the others leave.
 ORDER = ("context", "feedback", "flipflop")
@@ -126,6 +127,7 @@ async def _run_parts(
             continue
         job, own, run = plan.parts[name].runner.job, plan.parts[name].runner.options, folder.run(name)
         if name == "flipflop" and options.size == "quick":
+            calls += exam_calls("answer") * can_judge(job.helpers["judge"])
             job = within_calls(job, options, QUICK_CALLS - calls)
         with run.locked():
             await Runner(job, plan.backend, own, budget).fill(run, baseline.read_with if baseline else None)
@@ -133,6 +135,7 @@ async def _run_parts(
         parts[name] = Part(status="ran", summary=summary)
         # Neither a stored exam nor a baseline may change how many questions FlipFlop gets.
         calls += sum(used.calls for role, used in summary.usage.items() if role not in ("exam", "rereading"))
+        calls += sum(exam_calls(reader.question) for reader in summary.judges if reader.exams)
         stopped = ran_out(run.info().stopped)
     return {name: parts[name] for name in options.parts}, stopped
 
