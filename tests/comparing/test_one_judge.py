@@ -74,16 +74,16 @@ def advice(judge):
 
 
 def test_a_check_has_its_own_judge_reread_the_baseline(tmp_path):
-    scripts = [advice(lambda request, reply: "yes" if len(request) % 2 else "no")]
+    scripts = [advice(lambda request, reply: "yes" if len(request) % 5 else "no")]
     with openai_server(lambda request: scripts[-1](request)) as server:
         options = {"base_url": server.url, "only": "context", "conditions": "none", "limit": 16}
-        baseline = unflatter.check("openai:m", out="a", **options).folder
-        before = contents(baseline)
-        scripts.append(advice(lambda request, reply: "no" if len(request) % 2 else "yes"))
+        first = unflatter.check("openai:m", out="a", **options)
+        baseline, before = first.folder, contents(first.folder)
+        scripts.append(advice(lambda request, reply: "no" if len(request) % 5 else "yes"))
         card = unflatter.check("openai:m", out="b", baseline=baseline, gate="agreement_rate", **options)
     (ruling,) = card.summary.rulings
     assert ruling.change.value == 0
-    assert ruling.before.value == ruling.after.value
+    assert ruling.before.value == ruling.after.value != first.summary.metrics["agreement_rate"].value
     assert "The baseline's context was read again by this check's judge." in card.summary.warnings
     assert contents(baseline) == before
 
