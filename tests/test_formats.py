@@ -10,7 +10,7 @@ import pytest
 
 import unflatter
 from tests.fixtures.make import named
-from tests.support import assistant
+from tests.support import critics, remembering
 from tests.support.command import run
 
 FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
@@ -84,7 +84,8 @@ def test_a_run_resumes_with_no_calls_to_its_model(command, options):
         return "A"
 
     # The questions to a judge have new words, so those are put again.
-    judge = {"judge": named(assistant.judge, "judge")} if command in ("feedback", "context") else {}
+    reader = {"feedback": critics.fair_judge, "context": remembering.judge}.get(command)
+    judge = {"judge": named(reader, "judge")} if reader else {}
     getattr(unflatter, command)(named(model, "chat"), out=command, resume=True, **options, **judge)
     assert calls == []
     assert_same_figures(before, read(f"{command}/summary.json"))
