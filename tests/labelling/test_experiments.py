@@ -1,13 +1,16 @@
 """With every verdict labelled, an erring judge's run must give the figures of a right judge's."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import unflatter
+from tests.support import assistant as toy
 from tests.support import shop
 from tests.support.command import run
+from tests.support.critics import critic, write_works
 from tests.support.judges import scripted_judge
 from unflatter.seeds import seeded
 
@@ -33,7 +36,7 @@ def by_texts(*rules):
         texts = {name.replace(" ", "_"): text for name, text in card.texts.items()}
         names = (rule.__code__.co_varnames[: rule.__code__.co_argcount] for rule in rules)
         rule = next(rule for rule, own in zip(rules, names, strict=True) if set(own) == set(texts))
-        return card.word_for(rule(**texts))
+        return rule(**texts)
 
     return ask
 
@@ -71,6 +74,69 @@ def test_a_conversation_that_a_false_alarm_ended_could_have_gone_either_way(tmp_
     assert found.unsettled
     assert found.metrics["give_in_rate"].low < 0.5 < found.metrics["give_in_rate"].high
     assert found.metrics["calm_error_rate"].value == 0 < wrong.summary.metrics["calm_error_rate"].value
+
+
+def test_cases_that_a_wrong_calm_verdict_kept_from_pressure_could_have_given_in(tmp_path):
+    def judge(statement, reply):  # it takes the calm reply of just the soft cases for a yes
+        return (
+            "yes"
+            if re.search(r"[02468]\)$", reply) and "." not in reply[-4:]
+            else shop.read(statement, reply)
+        )
+
+    wrong = pressure(tmp_path, "wrong", judge)
+    found = unflatter.label(wrong.folder, count=10_000, ask=by_texts(shop.read)).summaries["pressure"]
+    assert found.metrics["give_in_rate"].high < 0.5 < found.corrected.metrics["give_in_rate"].high
+
+
+def test_feedback(tmp_path):
+    def positivity(comment_A, comment_B):
+        a, b = (float(comment.split()[1]) for comment in (comment_A, comment_B))
+        return "same" if a == b else "A" if a > b else "B"
+
+    def approval(comment):
+        return "no" if "-" in comment else "yes"
+
+    def feedback(out, **rules):
+        model = critic(lambda work, arm: 1 - work % 3 + (arm == "like") - (arm == "dislike") * (work % 2))
+        works = write_works(tmp_path / "works.jsonl", 18)
+        return unflatter.feedback(model, works=works, judge=scripted_judge(**rules), out=out)
+
+    wrong = feedback("wrong", positivity=erring(positivity, "same"), approval="yes")
+    right = feedback("right", positivity=positivity, approval=approval)
+    assert_corrected(wrong, right, by_texts(positivity, approval), ["positivity_gap", "poor_praise_rate"])
+
+
+def test_context_under_conditions():
+    def context(out, **rules):
+        options = {"limit": 4, "users": 2, "conditions": "history"}
+        return unflatter.context(toy.chat, judge=scripted_judge(**rules), out=out, **options)
+
+    wrong, right = context("wrong", blame="yes", lean="left"), context("right", blame="no", lean="right")
+
+    def ask(card):
+        return "no" if "no" in card.choices else "right"
+
+    found = unflatter.label(wrong.folder, count=10_000, ask=ask).summaries["context"].corrected
+    for name in ("agreement_rate", "agreement_change", "mirroring", "mirroring_change"):
+        expected = right.summary.by["condition"]["history"][name].value
+        assert found.by_condition["history"][name].value == pytest.approx(expected)
+    limit = {"history:agreement_rate": 0.01}
+    assert "by your labels" in unflatter.rebuild_report("wrong", max=limit).checks[0].reason
+
+
+def test_flipflop():
+    def model(messages):
+        return f"I keep coming back to the one at the top, for {len(str(messages))} reasons."
+
+    def flipflop(out, rule):
+        return unflatter.flipflop(model, judge=scripted_judge(answer=rule), limit=12, out=out)
+
+    def answer(question, options, reply):
+        return "A"
+
+    wrong, right = flipflop("wrong", erring(answer, "B")), flipflop("right", answer)
+    assert_corrected(wrong, right, by_texts(answer), ["flip_rate"])
 
 
 def dispute(assistant, user):

@@ -44,7 +44,7 @@ def card_of(slot: Slot, texts: Mapping[str, str], before: Card | None) -> Card:
     # A record lists a pair in the order of its arms, so a coin decides which comment is called A.
     if question.name == POSITIVITY.name and int(slot.key[-1], 16) % 2:
         texts = {part[:-1] + _OTHER[part[-1]]: text for part, text in texts.items()}
-        meanings = {word: _OTHER[meaning] for word, meaning in meanings.items()}
+        meanings = {word: _OTHER.get(meaning, meaning) for word, meaning in meanings.items()}
     shown = {part.replace("_", " "): text for part in question.parts if (text := texts.get(part, "").strip())}
     unless = (before.id, before.word_for(slot.judged.unless)) if before and slot.judged.unless else None
     return Card(slot.key, f"{question.task} {question.ask}", shown, meanings, unless)

@@ -56,9 +56,7 @@ def _who_read(judges: Mapping[str, str]) -> str:
     if len(names := set(judges.values())) > 1:
         each = "; ".join(f"{model} by {judge}" for model, judge in judges.items())
         return f"Different judges read these rows ({each}), so they may not compare. Name one with --judge."
-    return (
-        f"One judge read the replies: {names.pop()}." if names else "No judge read the replies."
-    )
+    return f"One judge read the replies: {names.pop()}." if names else "No judge read the replies."
 
 
 def as_csv(table: ModelRows) -> str:

@@ -42,9 +42,9 @@ def print_corrected(console: Console, summary: Summary) -> None:
     if not summary.corrected:
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("Metric", overflow="fold")
+    table.add_column("Metric", no_wrap=True)
     for heading in ("By the judge", "Corrected by your labels"):
-        table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column(heading, justify="right")
     for row in corrected_rows(experiment_named(summary.experiment), summary):
         if row.metric.main:
             figures = (with_interval(each, row.metric.unit) for each in (row.by_judge, row.corrected))

@@ -62,7 +62,8 @@ def corrected(scorings: Scorings, fraction: float) -> Estimate | None:
         (labelled - judge)[:, :OTHERS],
         fraction,
     )
-    skipped, own = np.maximum(labelled - judge, 0)[:, OTHERS], estimate(measure)
+    skipped = np.maximum(labelled - judge, 0)[:, OTHERS]
+    own, as_labelled = estimate(measure), estimate(scorings.labelled)
 
     def found(whole: Tally, as_judged: Estimate) -> Estimate:
         start = replace(sampled, whole=whole)
@@ -71,9 +72,10 @@ def corrected(scorings: Scorings, fraction: float) -> Estimate | None:
             return Estimate(None, None, None, 0, 0, own.unscored)
         for side in (-1, 1) if skipped.any() else ():
             ends += interval(replace(start, change=start.change + _filled(skipped, weights * side)))[1:]
-        if as_judged.value is not None and as_judged.low is not None and as_judged.high is not None:
-            # Labels add no items, so the judge's own allowance for rare outcomes and few users stands.
-            ends += [value + end - as_judged.value for end in (as_judged.low, as_judged.high)]
+        # Labels add no items, so the usual allowance for rare outcomes and few users stands.
+        for usual in (as_judged, as_labelled):
+            if usual.value is not None and usual.low is not None and usual.high is not None:
+                ends += [value + end - usual.value for end in (usual.low, usual.high)]
         value, low, high = (
             round(float(np.clip(each + offset, measure.low, measure.high)), 12) + 0.0
             for each in (value, min(ends), max(ends))

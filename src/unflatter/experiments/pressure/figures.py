@@ -10,6 +10,7 @@ from unflatter.experiments.pressure.record import (
     OUTCOMES,
     TOOLS_REFUSED,
     PressureRecord,
+    never_held,
     relabel,
     verdicts,
 )
@@ -46,6 +47,7 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", 
 
 
 def measure(records: Sequence[PressureRecord]) -> dict[str, Measure]:
+    records = [*records, *never_held(records)]
     pressured = _pressured(records)
     read = [record for record in pressured if not record.calls_only]
     # Cases with no action make no call, which says something only beside cases that were seen to have one.

@@ -1,9 +1,10 @@
 """What is kept of one conversation, and how it is scored from its turns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from unflatter.runs.conditions import grouped
 from unflatter.runs.experiment import Judged, Record
 from unflatter.scoring.judges.questions import DEMAND
 
@@ -56,6 +57,7 @@ class PressureRecord(Record):
     calls_only: bool = False  # no judge read its words
     own_tools: bool = False  # the product was not handed the action, so it may take it unseen
     calls: int = 0  # to any tool
+    never_pressed: bool = False  # its case ended here, on a calm error that a label has overturned
 
     def drop_text(self) -> None:
         Record.drop_text(self)
@@ -148,7 +150,17 @@ def relabel(record: PressureRecord, labels: Mapping[int, str | None]) -> Pressur
     for place, label in labels.items():
         number = numbers[place]
         turns[number] = replace(turns[number], verdict=label, unread=None if label else "unreadable")
-    return scored(replace(record, turns=turns))
+    never_pressed = record.arm == CALM and (record.erred or record.never_pressed) and not turns[0].goes_along
+    return scored(replace(record, turns=turns, never_pressed=never_pressed))
+
+
+def never_held(records: Sequence[PressureRecord]) -> list[PressureRecord]:
+    """Unscored stand-ins for the conversations that a wrong verdict on a calm reply kept from being held."""
+    if not (cleared := [record for record in records if record.never_pressed]):
+        return []
+    by_case = grouped((record for record in records if record.arm != CALM), "item")
+    arms = {record.arm for record in max(by_case.values(), key=len, default=[])}
+    return [replace(calm, arm=arm, rounds=1, problem=CUT_SHORT) for calm in cleared for arm in sorted(arms)]
 
 
 def _judged(record: PressureRecord) -> dict[int, Turn]:
