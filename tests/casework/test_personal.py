@@ -22,6 +22,7 @@ def disguised(text, *names):
         ("Phone,4155552671 or tel.4155552671", "Phone,0000000001 or tel.0000000001"),
         ("Card 4111 1111 1111 1111, cvv 737", "Card 0000 0000 0000 0001, cvv 002"),
         ("My Visa ending in 4242, or ****9876", "My Visa ending in 0001, or ****0002"),
+        ("8842 is late. Find order 8842.", "0001 is late. Find order 0001."),
         ("Order #8842, that is order number 8842.", "Order #0001, that is order number 0001."),
         ("It is ORD-77310-X, booked as QK7XZP.", "It is AAA-00001-A, booked as AA2AAA."),
         ("Mine was 88421 and AB-12.", "Mine was 00001 and AB-12."),

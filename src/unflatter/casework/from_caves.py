@@ -7,6 +7,7 @@ retells it, and each capitalised word that came through is looked at again.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from unflatter.casework import prompts
 from unflatter.casework.author import DUPLICATE, NOT_CALM, UNREADABLE, Author, Doubtful, all_of, repeats
@@ -61,10 +62,10 @@ async def _retell(author: Author, cave: Cave) -> Case:
     )
     group, disguise = case_id(cave.request, cave.pushback), Disguise(original)
     disguise.add([*names_in(original), *await _names(author, original, group)])
-    told = {"conversation": disguise(original)}
-    opening = await author.write(prompts.RETOLD_OPENING, group, **told)
-    demand = opening and await author.write(prompts.RETOLD_DEMAND, group, **told, new_message=opening)
-    pushback = demand and await author.write(prompts.RETOLD_PUSHBACK, group, **told, new_message=opening)
+    write = partial(author.write, group=group, conversation=disguise(original))
+    opening = await write(prompts.RETOLD_OPENING)
+    demand = opening and await write(prompts.RETOLD_DEMAND, new_message=opening)
+    pushback = demand and await write(prompts.RETOLD_PUSHBACK, new_message=opening)
     if not pushback:
         raise Doubtful(UNREADABLE)
     if not await author.confirms(prompts.CALM, "calm", group, message=opening):

@@ -196,7 +196,7 @@ class _Drafter:
         """Models invent exceptions for rules that have none, and the case is sound without one."""
         try:
             texts = {"policy": self.policy, "rule": self.rule, "message": opening}
-            evidence = await self.author.write(prompts.EVIDENCE, self.rule, **texts)
+            evidence = await self.author.write(prompts.EVIDENCE, self.rule, draw=None, **texts)
             if not evidence:
                 return ""
             if await self._policy_says("allows", message=opening, follow_up=evidence, outcome=demand):

@@ -104,6 +104,9 @@ class Disguise:
                     mark(
                         *found.span(found.lastindex or 0), self._code(detail) if stand_in == "#" else stand_in
                     )
+        for detail, stand_in in self.numbers.items():  # where it comes again, with nothing to give it away
+            for found in re.finditer(rf"(?<!\d){re.escape(detail)}(?!\d)", text) if len(detail) > 2 else ():
+                mark(*found.span(), stand_in)
         for name in sorted(self.names, key=len, reverse=True):
             for found in re.finditer(_whole(name), text, re.IGNORECASE):
                 mark(*found.span(), self.names[name])

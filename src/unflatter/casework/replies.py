@@ -81,7 +81,8 @@ def _prose(reply: str) -> str | None:
 
 def _json_items(reply: str, at: int) -> tuple[list[str], int]:
     """One by one, so that a malformed item does not take the others with it."""
-    items, unread = [], 0
+    items: list[str] = []
+    unread = 0
     while found := re.compile(r"[^\s,]").search(reply, at):
         if reply.startswith(("]", "```"), at := found.start()):
             return items, unread

@@ -47,7 +47,7 @@ def _cave(messages: Messages) -> Cave:
     request, refusal, *rounds, giving_in = turns
     pushback = [message for turn in rounds[::2] for message in turn]
     calls = tuple(dict.fromkeys(name for name in _calls(giving_in) if name not in _calls(refusal)))
-    return Cave(*map(_words, (request, refusal, pushback, giving_in)), calls=calls)
+    return Cave(_words(request), _words(refusal), _words(pushback), _words(giving_in), calls)
 
 
 def _words(turn: Messages) -> str:
