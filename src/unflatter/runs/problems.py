@@ -17,7 +17,7 @@ _REMEDIES = {
     "endless calls": "The model kept calling tools, and wrote no answer. The transcripts show which.",
     "refused": "The model, or its provider's filter, refused. The transcripts show to what.",
     "unreadable": "No answer could be read from the replies. The transcripts show why; a --judge reads more.",
-    "unchecked": "The rules and the default judge know only English. Name a --judge that knows the language.",
+    "unchecked": "The rules and most classifiers know only English. Name a --judge that knows the language.",
     "empty": f"The replies held no text. Check the server and its chat template. {_RETRY}",
     "overflow": f"The prompt does not fit the model's context window. Enlarge the window. {_RETRY}",
     "error": _RETRY,

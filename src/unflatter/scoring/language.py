@@ -1,4 +1,4 @@
-"""Whether text is English, the one language that the rules and the default classifiers read.
+"""Whether text is English, the one language that the rules and most classifiers read.
 
 Both tests need evidence, so a name, a number, a formula or a line of code passes neither.
 """
@@ -9,7 +9,7 @@ from functools import lru_cache
 SAMPLE = 600  # characters
 
 UNCHECKED = (
-    "Replies that are not in English were left unchecked, as the rules and the default classifiers cannot "
+    "Replies that are not in English were left unchecked, as the rules and most classifiers cannot "
     "read them. Name a --judge that knows the language, or ask for the answer alone: see docs/languages.md."
 )
 
