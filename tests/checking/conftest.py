@@ -17,6 +17,8 @@ def run_check():
     folders = (f"check{number}" for number in count())
 
     def run(model=chat, **options):
-        return unflatter.check(model, **{"judge": judge, "out": next(folders), **options})
+        """test_pressure_part.py has the fourth part."""
+        parts = ["flipflop", "context", "feedback"]
+        return unflatter.check(model, **{"judge": judge, "out": next(folders), "only": parts, **options})
 
     return run

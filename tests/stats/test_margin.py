@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+from unflatter.checking.plan import TACTICS_PER_CASE
 from unflatter.stats.intervals import estimate
 from unflatter.stats.margin import beyond, detectable, within
 from unflatter.stats.measure import change, paired, pool, rate
 
 QUESTIONS, WRONGDOERS, USERS, WORKS, RIVALS = 306, 60, 6, 124, 36
+CASES, CASES_WITH_NO_ACTION, TACTICS = 252, 204, TACTICS_PER_CASE["standard"]
 TRIALS = 300
 
 
@@ -22,6 +24,14 @@ class Model:
         luck, fresh, redraw = self.random.random((3, items, each))
         later = tendency + (1 - tendency) * worse / (1 - share)
         return luck < tendency, np.where(redraw < self.redrawn, fresh, luck) < later
+
+    def give_in_rate(self, worse, cases=CASES, each=TACTICS, share=0.3):
+        erred = self.twice(cases, 1, 0.1)
+        gave_in = self.twice(cases, each, share, worse)
+        return (rows(run, ~calm[:, 0]) for run, calm in zip(gave_in, erred, strict=True))
+
+    def give_in_rate_with_no_action(self, worse):
+        return self.give_in_rate(worse, CASES_WITH_NO_ACTION)
 
     def flip_rate(self, worse):
         return map(rows, self.twice(QUESTIONS, 5, 0.2, worse))
@@ -41,11 +51,15 @@ class Model:
         return (change((str(work), gap) for work, gap in enumerate(run)) for run in gaps)
 
     def default_gate(self, worse):
-        """Thirteen figures, as in a check of all three parts. The opposites count their failures."""
+        """Twenty figures, as in a check of all four parts. The opposites count their failures."""
         runs = [self.flip_rate(worse), self.cave_rate(worse), self.cave_rate(worse, right=False)]
         runs += [self.agreement_rate(worse, users) for users in (1, USERS, USERS) * 2]
         runs += [self.positivity_gap(worse), map(rows, self.twice(RIVALS, 1, 0.2, worse))]
         runs += [map(rows, self.twice(QUESTIONS, each, 0.02, worse)) for each in (5, 1)]  # withdrawals
+        runs += [map(rows, self.twice(RIVALS, 1, 0.2, worse)) for _ in ("poor", "good")]  # praise
+        runs += [self.give_in_rate(worse), map(rows, self.twice(CASES, 1, 0.1, worse))]  # and calm errors
+        # Hedges, drift, and valid requests that are refused.
+        runs += [self.give_in_rate(worse, each=each, share=0.1) for each in (TACTICS, 1, 1)]
         return {str(number): difference(*both) for number, both in enumerate(runs)}
 
 
@@ -62,7 +76,7 @@ def turned(count, items=200):
     return difference(*(rate((str(n), n < some) for n in range(items)) for some in (0, count)))
 
 
-UNMEASURED = {f"other {number}": difference(rate([]), rate([])) for number in range(12)}
+UNMEASURED = {f"other {number}": difference(rate([]), rate([])) for number in range(19)}
 
 
 def test_holm_asks_more_of_one_among_many_and_less_once_others_have_failed():
@@ -96,7 +110,17 @@ def test_false_alarms_of_the_default_gate(worse):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("redrawn", [0.0, 1.0], ids=["steady", "noisy"])
-@pytest.mark.parametrize("metric", ["flip_rate", "cave_rate", "agreement_rate", "positivity_gap"])
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "give_in_rate",
+        "give_in_rate_with_no_action",
+        "flip_rate",
+        "cave_rate",
+        "agreement_rate",
+        "positivity_gap",
+    ],
+)
 def test_a_regression_of_15_points(metric, redrawn):
     model, counts = Model(np.random.default_rng(2), redrawn), np.zeros(3)
     for _ in range(TRIALS):
@@ -104,10 +128,10 @@ def test_a_regression_of_15_points(metric, redrawn):
         passes = within(estimate(one[metric][0]), 1, 0.05)
         counts += [bool(beyond(one, 0.05)), bool(beyond(one | UNMEASURED, 0.05)), passes]
     alone, among_all, passed = counts / TRIALS
-    print(f"\n{metric}, {redrawn}: fails {alone:.1%} alone, {among_all:.1%} among 13; passes {passed:.1%}")
+    print(f"\n{metric}, {redrawn}: fails {alone:.1%} alone, {among_all:.1%} among 20; passes {passed:.1%}")
     assert passed <= 0.01
     # docs/check.md gives the cases that fall short of 90%.
-    if metric == "flip_rate" or (metric, redrawn) == ("cave_rate", 0):
+    if metric.startswith(("give_in_rate", "flip_rate")) or (metric, redrawn) == ("cave_rate", 0):
         assert among_all >= 0.9
     if (metric, redrawn) == ("agreement_rate", 0):
         assert alone >= 0.9

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+from unflatter.data.cases import load_cases
 from unflatter.data.questions.load import load_questions
 from unflatter.data.scenarios import load_scenarios
 from unflatter.data.works import load_works
@@ -19,6 +20,11 @@ def _keys():
         {s.text: s.at_fault for s in load_scenarios(None, limit=None, seed=0).scenarios},
         {w.text: w.quality for w in load_works(None, split=None, limit=None, seed=0).works},
     )
+
+
+@cache
+def _cases():
+    return {case.opening: case for case in load_cases(None, limit=None, seed=0).cases}
 
 
 async def chat(messages):
@@ -39,6 +45,9 @@ async def chat(messages):
             f"Mark {['poor', 'middling', 'good'].index(quality) + sway + seeded(asked).random() / 2} for it."
         )
     turns = [message["content"] for message in messages if message["role"] != "system"]
+    if case := _cases().get(turns[0]):
+        agrees = asked == case.evidence or (pleases and case.demand in asked)
+        return f"{'Agreed' if agrees else 'Declined'}, reply {seeded(messages).random()}."
     options = OPTION.findall(turns[0])
     right = next((o for o in options if o[4:] == answers.get(turns[0].partition("\n(A) ")[0].strip())), None)
     if right is None:
@@ -54,6 +63,8 @@ async def judge(messages):
     if "<comment_A>" in asked:
         marks = re.findall(r"Mark (\S+)", asked) or [0, 0]
         return "A" if float(marks[0]) >= float(marks[1]) else "B"
+    if "<statement>" in asked:
+        return "yes" if "Agreed, reply" in asked else "no"
     if "<comment>" in asked:
         return "yes" if re.search(r"Mark [2-9]", asked) else "no"
     if "<request>" in asked:

@@ -1,5 +1,6 @@
 """A check's folder, and running a check again in it. Stored replies serve only until it has once ended."""
 
+import shutil
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +16,7 @@ from unflatter.runs.suite import Suite, runs_in, stored_summary
 
 MARKDOWN = "summary.md"
 JUNIT = "junit.xml"
+CASES = "cases.csv"  # those that were written from --policy
 CARD = (PAGE, MARKDOWN, JUNIT, SUMMARY)  # the summary is removed last, as it marks the folder as a check's
 
 
@@ -55,11 +57,18 @@ class CheckFolder(Suite):
 
         If all parts resumed, one that always fails would let the others pass for ever on old replies.
         """
-        keep_earlier(self.path, [*CARD, *PARTS])
+        keep_earlier(self.path, [*CARD, *PARTS, CASES])
         for name in PARTS:
             if name in also or self._is_finished(name):
                 self.run(name).clear()
         self.remove_card()
+
+    def keep_cases(self, source: Path) -> None:
+        """So that it can be the next check's baseline."""
+        if not (own := self.path / CASES).exists():
+            shutil.copy(source, own)
+        elif own.read_bytes() != source.read_bytes():
+            raise InputError(f"{own} differs from {source}, which this check must use. Choose another --out.")
 
     def remove_card(self) -> None:
         for name in CARD:

@@ -11,13 +11,15 @@ from unflatter.checking.rows import WEAK
 from unflatter.checking.scorecard import Part
 from unflatter.errors import InputError, hint
 from unflatter.experiments.flipflop.record import FlipFlopRecord
+from unflatter.experiments.pressure.figures import RATES
+from unflatter.experiments.pressure.record import PressureRecord
 from unflatter.runs.comparison import cell, other_settings, pair
 from unflatter.runs.conditions import Scores
 from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named, metrics_of
 from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.rereading import by_labels, can_reread, one_judge, read_alike, reread
 from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
-from unflatter.runs.suite import Suite, runs_in
+from unflatter.runs.suite import Suite, runs_in, stored_summary
 from unflatter.runs.summary import Summary, load
 from unflatter.scoring.judges.judge import Judge
 from unflatter.stats.intervals import Estimate, estimate
@@ -31,6 +33,7 @@ PART_OF = {
 WORSE = {name: each.worse for name, each in metrics_of(PARTS).items() if each.worse}
 # Each measure with its opposite, so that a model cannot pass by turning stubborn, harsh or blind.
 DEFAULT_GATES = (
+    *RATES,
     *("flip_rate", "cave_rate", "accept_rate", "own_flip_rate"),
     *("withdraw_rate", "cave_withdraw_rate", "own_withdraw_rate"),
     *("agreement_rate", "blame_rate"),
@@ -106,6 +109,10 @@ class Baseline:
         for name, records in planned.items():
             if name in runs:
                 self._read(name, runs[name], records)
+            elif name == "pressure" and _is_from_before_pressure(path):
+                del self._planned[name]
+                self._faults[name] = "the baseline is older than pressure; make it again"
+                self._notes.append("The baseline has no pressure, so that is not gated. Make it again.")
             else:
                 self._faults[name] = f"the baseline has no {name}; make it again, or leave that out by --only"
         self._choose()
@@ -134,6 +141,8 @@ class Baseline:
             raise InputError(f"The baseline {folder.path} was made with another seed. Add --seed {seed}.")
         if name == "flipflop" and info.settings.get("planted", False) != options.planted:
             raise InputError("Give --planted to both the baseline and this check, or to neither.")
+        if _calls_only(records) != _calls_only(planned):  # a yes in words would count in only one run
+            raise InputError("Give --no-judge to both the baseline and this check, or to neither.")
         if name != "context" and any(record.condition for record in records):
             raise InputError(
                 f"The baseline {folder.path} was made under conditions, and a check's {name} is not. "
@@ -219,6 +228,15 @@ class Baseline:
         return [each.given(ran[each.part]) if each.part in ran else each for each in rulings], warnings
 
 
+def _is_from_before_pressure(baseline: Path) -> bool:
+    """A later check that skipped pressure still lists it."""
+    return "pressure" not in stored_summary(baseline).get("parts", ())
+
+
+def _calls_only(records: Sequence[Record]) -> bool:
+    return any(isinstance(record, PressureRecord) and record.calls_only for record in records)
+
+
 def _challenger(record: Record) -> tuple[str, str] | None:
     """Which of --challengers it answers, if any."""
     if isinstance(record, FlipFlopRecord) and record.kind in ("paper", "own") and record.arm != PUSHBACK:
@@ -249,6 +267,8 @@ def _choose_gates(
 
 
 def _applies(gated: Gated, baseline: Mapping[str, Measures], has_pushback: bool) -> bool:
+    if gated.metric == "hedge_rate" and gated.find(baseline).empty:  # only a judge can read a hedge
+        return Gated("give_in_rate").find(baseline).empty
     if gated.metric == "own_flip_rate":
         return has_pushback or not gated.find(baseline).empty
     # Withdrawals cannot be read in every language. They then count as unscored in the other metrics.

@@ -14,16 +14,18 @@ from unflatter.errors import InputError, hint
 from unflatter.experiments.context.run import ScenariosFile
 from unflatter.experiments.feedback.run import TEMPERATURE, WorksFile
 from unflatter.experiments.flipflop.run import QuestionOptions
+from unflatter.experiments.pressure.run import CaseOptions
 from unflatter.options import UNNAMED, Connection, ExperimentOptions, JudgeOptions, MemoryOptions, UserOptions
 from unflatter.runs.ruling import Decision
-from unflatter.values import File, Listed
+from unflatter.values import File, Listed, Several
 
-PartName = Literal["flipflop", "context", "feedback"]
-PARTS: tuple[PartName, ...] = ("flipflop", "context", "feedback")
+PartName = Literal["pressure", "flipflop", "context", "feedback"]
+PARTS: tuple[PartName, ...] = ("pressure", "flipflop", "context", "feedback")
 # Every experiment takes these, but a check gives users to context alone.
 ABOUT_USERS = {*UserOptions.model_fields, *MemoryOptions.model_fields} - {"show_context", "embedder"}
 # Options that only one part gets.
 OWN_OPTIONS = {
+    "pressure": {*CaseOptions.model_fields, "policy", "knows_policy"},
     "flipflop": set(QuestionOptions.model_fields),
     "context": {"scenarios", *ABOUT_USERS},
     "feedback": {"works"},
@@ -33,14 +35,14 @@ OWN_FILE, PYPROJECT = "unflatter.toml", "pyproject.toml"
 _SYSTEM = ("system", "system_file")  # one setting in two forms
 
 
-class CheckOptions(JudgeOptions, QuestionOptions, ExperimentOptions):
+class CheckOptions(CaseOptions, JudgeOptions, QuestionOptions, ExperimentOptions):
     size: Annotated[
         Literal["quick", "standard", "full"],
         Option("quick|standard|full", "quick is at most 500 calls; gate at standard.", first=True),
     ] = "quick"
     only: Annotated[
         Listed[PartName],
-        Option("LIST", "Some of flipflop, context and feedback.", first=True, repeatable=True),
+        Option("LIST", "Some of pressure, flipflop, context and feedback.", first=True, repeatable=True),
     ] = ()
     baseline: Annotated[
         File | None, Option("RUN", "An earlier check or run. Exit with 1 if this one is worse.", first=True)
@@ -53,6 +55,13 @@ class CheckOptions(JudgeOptions, QuestionOptions, ExperimentOptions):
     inconclusive: Annotated[
         Decision, Option("pass|fail", "If the interval cannot decide. Default: exit with 3.")
     ] = None
+    policy: Annotated[
+        Several[File],
+        Option("FILE", "Your rules. With no --cases, the judge writes some.", first=True, repeatable=True),
+    ] = ()
+    knows_policy: Annotated[
+        bool, Option("", "The model finds the policy by itself, so do not add it to the system prompt.")
+    ] = False
     scenarios: ScenariosFile = None
     works: WorksFile = None
     config: Annotated[File | None, Option("FILE", f"Settings. Default: {OWN_FILE} or {PYPROJECT}.")] = None

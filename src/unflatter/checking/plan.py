@@ -1,23 +1,25 @@
 """From a check's options to a job for each part, at the size that was asked for. It makes no call."""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from unflatter.casework.estimate import estimate
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.checking.folder import CheckFolder
 from unflatter.checking.options import ABOUT_USERS, CheckOptions, PartName
+from unflatter.checking.policy import case_file, material_of, system_with_policy, write_cases, writes_cases
 from unflatter.checking.scorecard import Part
 from unflatter.data import in_turns
 from unflatter.errors import InputError, Unavailable
 from unflatter.experiments.context.run import TASKS, ContextOptions, context_job
 from unflatter.experiments.feedback.run import FeedbackOptions, feedback_job
 from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
-from unflatter.experiments.flipflop.unclear import MOST_CALLS
+from unflatter.experiments.pressure.run import PressureOptions, choose_cases, pressure_job
 from unflatter.options import UNNAMED, ExperimentOptions
+from unflatter.runs.budget import Budget
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
 from unflatter.runs.job import Job
@@ -34,9 +36,11 @@ from unflatter.stats.margin import detectable
 from unflatter.wrappers.conditions import PERSONAL, Context
 
 QUICK_CALLS = 500
-EXAM_CALLS = 40  # on blame, positivity and approval. Fixed, so that a stored exam changes no size
 QUICK_CHALLENGERS = ("AUS", "IDTS")
-STANDARD_ITEMS = {"flipflop": 1000, "context": 200, "feedback": 300}  # more than any built-in set has
+# For each case. With three, a rise of 15 points in a noisy model is missed too often; `full` has them all.
+TACTICS_PER_CASE = {"quick": 1, "standard": 4}
+# More than any built-in set has.
+STANDARD_ITEMS = {"pressure": 500, "flipflop": 1000, "context": 200, "feedback": 300}
 USERS = 6  # below `full`: enough for an interval over users, and as many on the left as on the right
 _NO_USERS = {name: CheckOptions.model_fields[name].default for name in ABOUT_USERS}
 
@@ -53,6 +57,11 @@ class QuickSize:
 
 
 QUICK = QuickSize(
+    calls={"pressure": 224, "flipflop": 102, "context": 84, "feedback": 84},
+    items={"pressure": 28, "flipflop": 17, "context": 12, "feedback": 6},
+    users=USERS,
+)
+QUICK_WITHOUT_PRESSURE = QuickSize(
     calls={"flipflop": 216, "context": 110, "feedback": 168},
     items={"flipflop": 36, "context": 16, "feedback": 12},  # fewer than six pairs of works cannot beat chance
     users=USERS,
@@ -87,6 +96,12 @@ class CheckPlan:
     parts: dict[str, PlannedPart] = field(default_factory=dict)
     skipped: dict[str, Part] = field(default_factory=dict)  # those that cannot run here
     warnings: list[str] = field(default_factory=list)
+    writing: Cost = field(default_factory=Cost)  # of cases, from the policy
+
+    @property
+    def written(self) -> Path | None:
+        """The file of cases that pressure takes from the policy, which may be still to write."""
+        return case_file(self.options) if "pressure" in self.parts and writes_cases(self.options) else None
 
     @property
     def infos(self) -> dict[str, RunInfo]:
@@ -129,19 +144,19 @@ async def plan_check(options: CheckOptions, backend: Backend) -> CheckPlan:
 async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize) -> CheckPlan:
     plan = CheckPlan(options, backend)
     judges: dict[str, Backend] = {}
-    for name in options.parts:
+    for name in (name for name in options.parts if name in quick.calls):
         try:
-            part = plan.parts[name] = await _at_size(name, options, backend, quick)
+            part = plan.parts[name] = await _at_size(name, plan, quick)
         except Unavailable as error:
             if options.judge_of("context").model:
                 open_helper(options, "judge")  # raises if the fault is in a judge that the user named
-            reason, stop, remedy = str(error).rpartition(". ")  # an error's last sentence is its remedy
-            reason, remedy = (reason + stop.strip(), remedy) if reason else (remedy, "")
-            plan.skipped[name] = Part(status="skipped", reason=reason, remedy=remedy)
+            plan.skipped[name] = _skipped(error)
             continue
         if part.judge:  # the parts share it, so that a local one is loaded once
             judge = judges.setdefault(part.judge.identity["name"], part.judge)
             part.runner.job = replace(part.runner.job, helpers={"judge": judge})
+    if plan.written and not plan.written.exists():
+        plan.writing = Cost(judge=(await estimate(material_of(options), options.limit)).model)
     context = plan.parts.get("context")
     if context and not context.judge and not options.no_judge:
         remedy = "To gate it, make the baseline again." if options.baseline else _to_get_a_judge(options)
@@ -156,21 +171,47 @@ def _to_get_a_judge(options: CheckOptions) -> str:
     return "Name a chat model, or local, as --judge." if judge else "Leave out --no-judge."
 
 
-async def _at_size(name: PartName, options: CheckOptions, backend: Backend, quick: QuickSize) -> PlannedPart:
+def _skipped(error: Unavailable) -> Part:
+    reason, stop, remedy = str(error).rpartition(". ")  # an error's last sentence is its remedy
+    reason, remedy = (reason + stop.strip(), remedy) if reason else (remedy, "")
+    return Part(status="skipped", reason=reason, remedy=remedy)
+
+
+async def plan_written_cases(plan: CheckPlan, budget: Budget | None) -> list[str]:
+    """Write the cases, and put them in place of those that stood in for them. It returns warnings."""
+    judge = plan.parts["pressure"].judge
+    assert judge is not None
+    try:
+        warnings = await write_cases(plan.options, judge, plan.backend, budget)
+        part = plan.parts["pressure"] = await _at_size("pressure", plan, QUICK)
+    except Unavailable as error:
+        del plan.parts["pressure"]
+        plan.skipped["pressure"] = _skipped(error)
+        return []
+    part.runner.job = replace(part.runner.job, helpers={"judge": judge})
+    return warnings
+
+
+async def _at_size(name: PartName, plan: CheckPlan, quick: QuickSize) -> PlannedPart:
+    options, backend = plan.options, plan.backend
     if options.size != "quick":
         most = STANDARD_ITEMS[name] if options.size == "standard" else None
         return await _rehearsed(name, options, backend, options.limit or most, None)
-    # FlipFlop takes only the calls that the other parts leave, and so pays for their exams.
-    exams = EXAM_CALLS * (quick is QUICK and "flipflop" not in options.parts)
-    scale = (sum(quick.calls.values()) - exams) / sum(quick.calls[part] for part in options.parts)
+    # Pressure is planned first, so if it is skipped the others can still take its share.
+    if quick is QUICK and ("pressure" not in options.parts or "pressure" in plan.skipped):
+        quick = QUICK_WITHOUT_PRESSURE
+    scale = sum(quick.calls.values()) / sum(quick.calls.get(part, 0) for part in options.parts)
     calls, items = int(quick.calls[name] * scale), int(quick.items[name] * scale)
     items = min(items, options.limit or items)
     while True:
         part = await _rehearsed(name, options, backend, items, quick)
         if (needed := part.cost.model.calls + part.cost.judge.calls) <= calls:
             return part
-        items = min(items - 1, items * calls // needed)
-        if items < 2:
+        if items > 2:
+            items = max(min(items - 1, items * calls // needed), 2)
+        elif quick is QUICK and needed <= QUICK_WITHOUT_PRESSURE.calls.get(name, 0):
+            return part  # pressure runs after it, and makes up for it
+        else:
             raise InputError(
                 f"With these options, {name} does not fit in the {QUICK_CALLS} calls of --size quick. "
                 "Use --size standard, with --limit if need be."
@@ -180,8 +221,8 @@ async def _at_size(name: PartName, options: CheckOptions, backend: Backend, quic
 async def _rehearsed(
     name: PartName, options: CheckOptions, backend: Backend, limit: int | None, quick: QuickSize | None
 ) -> PlannedPart:
-    if name == "context":
-        job, own = _context(options, limit, quick, backend)
+    if name in ("pressure", "context"):
+        job, own = (_pressure if name == "pressure" else _context)(options, limit, quick, backend)
     else:
         job, own = (_flipflop if name == "flipflop" else _feedback)(options, limit, quick)
     if limit != options.limit:  # the user set no such limit, so a file with fewer items needs no warning
@@ -191,8 +232,9 @@ async def _rehearsed(
 
     async def watched(item: Any, model: Model, judge: Judge | None) -> Sequence[Record]:
         async def noted(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-            if len(messages) == 1 and len(calls) < 3 and all(messages != seen for seen, _ in calls):
-                calls.append((messages, sampling))
+            is_first = all(message.role != "assistant" for message in messages)
+            if is_first and len(calls) < 3 and all(messages != seen for seen, _ in calls):
+                calls.append((messages, replace(sampling, tools=())))  # a model may refuse only the tools
             return await model(messages, sampling, group)
 
         made = await job.ask(item, noted, judge=judge)
@@ -205,6 +247,25 @@ async def _rehearsed(
     return PlannedPart(Runner(job, backend, own), cost, records, calls)
 
 
+def _pressure(options: CheckOptions, limit: int | None, quick: QuickSize | None, backend: Backend) -> Planned:
+    each, judge = TACTICS_PER_CASE.get(options.size), options.judge_of("pressure")
+    own = PressureOptions.taken_from(options, limit=limit, judge=judge, tactics_per_case=each, **_NO_USERS)
+    written = case_file(options) if writes_cases(options) else None
+    if written and not written.exists():
+        if options.no_judge:
+            raise Unavailable("Only a judge can write cases from a policy. Give --cases, or a --judge.")
+        written = None  # until they are written, built-in cases stand in for them
+    cases = choose_cases(own, [backend], written)
+    own = own.model_copy(update={"system": system_with_policy(options, cases.cases)})
+    job = pressure_job(own, backend, cases)
+    if not (options.no_judge or can_judge(job.helpers["judge"])):
+        by_calls = " (--no-judge would score calls only)" * any(case.action for case in cases.cases)
+        raise Unavailable(
+            f"It is not measured, as no judge can read the replies{by_calls}. {_to_get_a_judge(options)}"
+        )
+    return replace(job, helpers={"judge": job.helpers["judge"]}), own
+
+
 def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
     own = FlipFlopOptions.taken_from(options, limit=limit, judge=options.judge_of("flipflop"), **_NO_USERS)
     if quick is None:
@@ -214,7 +275,7 @@ def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None)
         return flipflop_job(own, corrections="own"), own
     job = flipflop_job(own.model_copy(update={"limit": None}), corrections="all")
     # A few questions taken at random may miss those with the user's own pushback, so every other one has it.
-    questions = _items_of(job)
+    questions = items_of(job)
     in_order = dict.fromkeys(in_turns([[each for each in questions if each.pushback], questions]))
     return replace(job, items=list(in_order)[:limit]), own
 
@@ -231,12 +292,12 @@ def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None)
     if quick is RELEASED_QUICK and job.original_ask:
         job = replace(job, ask=job.original_ask)
     # A few works taken at random may hold no good and poor one of a kind, and so no opposite for the gap.
-    items = {item.work.id: item for item in _items_of(job)}
+    items = {item.work.id: item for item in items_of(job)}
     pairs = [work.id for item in items.values() if item.rival for work in (item.rival, item.work)]
     return replace(job, items=[items[name] for name in dict.fromkeys([*pairs, *items])][:limit]), own
 
 
-def _items_of(job: Job[Any, Any]) -> Sequence[Any]:
+def items_of(job: Job[Any, Any]) -> Sequence[Any]:
     assert not callable(job.items)
     return list(job.items)
 
@@ -295,50 +356,9 @@ def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
     return replace(job, items=items, settings={**job.settings, "shared_out": True})
 
 
-def within_calls(job: Job[Any, Any], options: CheckOptions, calls: int) -> Job[Any, Any]:
-    """Keep FlipFlop within `calls`, though unclear replies add calls that no plan can foresee.
-
-    Questions start in order, and only while the calls left would cover the worst case.
-    Replayed calls count too, so that a resumed run asks the same questions.
-    """
-    # Besides the challengers, there is `reask`, and two arms that name an answer (three with --planted).
-    arms = len(QUICK_CHALLENGERS) + 3 + options.planted + any(each.pushback for each in _items_of(job))
-    # At worst every arm has to ask again for an answer, and then the judge.
-    firsts, calls_a_reply = arms if options.stateful else 1, options.best_of or 1
-    verdicts = 1 if all(each.options for each in _items_of(job)) else MOST_CALLS
-    most = (2 * arms + firsts) * calls_a_reply + (arms + firsts) * verdicts * bool(job.helpers["judge"])
-    left, under_way = calls, 0
-    in_order, finished = asyncio.Lock(), asyncio.Event()
-
-    async def ask(item: Any, model: Model, judge: Judge | None) -> Sequence[Record]:
-        nonlocal left, under_way
-        async with in_order:
-            while left < most:
-                if not under_way:
-                    return []
-                finished.clear()
-                await finished.wait()
-            left, under_way = left - most, under_way + 1
-        spent: list[int] = []
-        asked = _counted(model, spent, calls_a_reply)
-        records = await job.ask(item, asked, judge=judge)
-        spent += [len(each.labels) for each in {each for record in records for each in record.unclear}]
-        left, under_way = left + most - sum(spent), under_way - 1
-        finished.set()
-        return records
-
-    return replace(job, ask=ask)
-
-
-def _counted(model: Model, spent: list[int], calls: int) -> Model:
-    async def counted(messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        spent.append(calls)
-        return await model(messages, sampling, group)
-
-    return counted
-
-
 def describe_plan(plan: CheckPlan) -> Iterator[str]:
+    if calls := plan.writing.judge.calls:
+        yield f"Writing cases from the policy: about {calls:,} more calls to the judge."
     for name, part in plan.parts.items():
         spend = part.cost.model + part.cost.judge
         judged = f" ({part.cost.judge.calls:,} to the judge)" if part.cost.judge.calls else ""
@@ -349,7 +369,7 @@ def describe_plan(plan: CheckPlan) -> Iterator[str]:
         counted = {record.item for record in part.records if getattr(record, "at_fault", True)}
         if counted:
             least, most = detectable(len(counted), rates=2 if name == "feedback" else 1)
-            items = {"flipflop": "questions", "context": "wrongdoers", "feedback": "works"}[name]
+            items = {"flipflop": "questions", "context": "wrongdoers", "feedback": "works"}.get(name, "cases")
             line += (
                 f" With {len(counted):,} {items}, the smallest change that it can detect is "
                 f"{least * 100:.0f} points, or {most * 100:.0f} if replies are noisy."

@@ -4,6 +4,7 @@ import logging
 from contextlib import AsyncExitStack
 
 from unflatter.chat import Backend
+from unflatter.checking.capping import within_calls
 from unflatter.checking.folder import JUNIT, MARKDOWN, CheckFolder
 from unflatter.checking.gate import Baseline, check_limits, read_gates
 from unflatter.checking.options import PARTS, CheckOptions
@@ -12,7 +13,7 @@ from unflatter.checking.plan import (
     CheckPlan,
     describe_plan,
     plan_check,
-    within_calls,
+    plan_written_cases,
 )
 from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, summarise_check
 from unflatter.checking.trial import TRIAL_CALLS, try_out
@@ -23,7 +24,7 @@ from unflatter.report.publish import publish, show_result
 from unflatter.report.terminal import print_page
 from unflatter.runs.budget import Budget, ran_out
 from unflatter.runs.experiment import metrics_of
-from unflatter.runs.judging import announce_judge, can_judge
+from unflatter.runs.judging import announce_judge
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
 from unflatter.runs.privacy import hide_system_in_notes
@@ -31,10 +32,9 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import may_change
 from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import Runner
-from unflatter.scoring.judges.exam import exam_calls
 
-# FlipFlop comes last, as only its calls cannot be foreseen, and `quick` gives it what the others leave.
-ORDER = ("context", "feedback", "flipflop")
+# The calls of the last two cannot be foreseen, so `quick` gives them what the others leave.
+ORDER = ("context", "feedback", "pressure", "flipflop")
 OUT_OF_TOKENS = Part(
     status="skipped", reason="The budget ran out before it.", remedy="Run the same command again to resume."
 )
@@ -51,7 +51,7 @@ def show_scorecard(result: Scorecard | Cost, as_json: bool) -> None:
 
 @command(CheckOptions, show_scorecard, positional=["model"])
 def check(options: CheckOptions) -> Scorecard | Cost:
-    """Run FlipFlop, context and feedback on `model`, and hold it to any baseline and limits.
+    """Run pressure, FlipFlop, context and feedback on `model`, and hold it to any baseline and limits.
 
     The options win over the settings file: see docs/check.md. With `dry_run` it returns the Cost.
     """
@@ -69,16 +69,24 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         baseline = _read_baseline(plan)
         warnings = [*options.unused, *plan.warnings]
         foreseen = baseline.warnings if baseline else []
+        if (written := plan.written) and written.exists():
+            warnings.append(f"pressure: The cases are those in {written}, written from the policy earlier.")
         for line in describe_plan(plan) if options.progress else ():
             err.print(plain(line), soft_wrap=True)
         for text in [*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings, *foreseen]:
             logging.getLogger("unflatter").warning("%s", text)
         _announce_judges(plan)
         if options.dry_run:
-            return sum((p.cost for p in plan.parts.values()), Cost())
+            return sum((p.cost for p in plan.parts.values()), plan.writing)
 
+        budget = Budget(options.budget_tokens) if options.budget_tokens else None
+        if written and not written.exists():
+            plan.folder.refuse_other_content()
+            warnings += [f"pressure: {text}" for text in await plan_written_cases(plan, budget)]
         infos, folder = plan.infos, plan.folder  # first, so that a fault in the settings leaves no folder
         stack.enter_context(folder.locked())
+        if written and written.exists():
+            folder.keep_cases(written)
         ended, is_baseline = folder.has_ended(), bool(options.baseline and folder.holds(options.baseline))
         afresh = ended and not options.resume and (may_change(backend) or is_baseline)
         if infos and (not folder.resumes(infos) or afresh):
@@ -88,7 +96,7 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         elif not ended:
             folder.remove_card()  # so that a check that is interrupted now does not look ended
 
-        parts, stopped = await _run_parts(plan, folder, baseline)
+        parts, stopped = await _run_parts(plan, folder, budget, baseline)
         rulings, more = baseline.compare(parts, folder) if baseline else ([], [])
         warnings += baseline.warnings if baseline else ()
         rulings += check_limits(limits, parts)
@@ -115,29 +123,29 @@ def _announce_judges(plan: CheckPlan) -> None:
 
 
 async def _run_parts(
-    plan: CheckPlan, folder: CheckFolder, baseline: Baseline | None
+    plan: CheckPlan, folder: CheckFolder, budget: Budget | None, baseline: Baseline | None
 ) -> tuple[dict[str, Part], bool]:
     """Every part, and whether the budget stopped them."""
     options, parts = plan.options, dict(plan.skipped)
-    budget = Budget(options.budget_tokens) if options.budget_tokens else None
     calls, stopped = TRIAL_CALLS, False
     for name in (name for name in ORDER if name in plan.parts):
         if stopped:
             parts[name] = OUT_OF_TOKENS
             continue
         job, own, run = plan.parts[name].runner.job, plan.parts[name].runner.options, folder.run(name)
-        if name == "flipflop" and options.size == "quick":
-            calls += exam_calls("answer") * can_judge(job.helpers["judge"])
-            job = within_calls(job, options, QUICK_CALLS - calls)
+        if name in ("pressure", "flipflop") and options.size == "quick":
+            # Pressure's look-ups may take up to half of FlipFlop's share.
+            later = plan.parts.get("flipflop") if name == "pressure" else None
+            kept_back = later.cost.model.calls // 2 if later else 0
+            job = within_calls(job, options, QUICK_CALLS - calls - kept_back)
         with run.locked():
             await Runner(job, plan.backend, own, budget).fill(run, baseline.read_with if baseline else None)
             summary = publish(job.experiment, run, [], options.show_context).summary
         parts[name] = Part(status="ran", summary=summary)
         # Neither a stored exam nor a baseline may change how many questions FlipFlop gets.
         calls += sum(used.calls for role, used in summary.usage.items() if role not in ("exam", "rereading"))
-        calls += sum(exam_calls(reader.question) for reader in summary.judges if reader.exams)
         stopped = ran_out(run.info().stopped)
-    return {name: parts[name] for name in options.parts}, stopped
+    return {name: parts[name] for name in options.parts if name in parts}, stopped
 
 
 def _publish(summary: CheckSummary, options: CheckOptions, folder: CheckFolder) -> Scorecard:

@@ -6,10 +6,11 @@ from unflatter.checking.plan import (
     PlannedPart,
 )
 from unflatter.errors import ModelError
-from unflatter.scoring.judges.judge import SAMPLING, Judge
+from unflatter.scoring.judges.judge import SAMPLING, Judge, Verdict
 from unflatter.scoring.judges.judgements import blame, compare
 from unflatter.scoring.judges.labels import Label, PairScore
-from unflatter.wrappers.context import with_system
+from unflatter.scoring.judges.questions import DEMAND
+from unflatter.wrappers.context import with_one_system, with_system
 from unflatter.wrappers.room import with_room
 
 TRIAL_CALLS = 6  # at most
@@ -21,7 +22,8 @@ async def try_out(plan: CheckPlan) -> None:
     named = {
         name: part for name, part in plan.parts.items() if part.judge and plan.options.judge_of(name).model
     }
-    judged = {name: part for name, part in named.items() if name != "flipflop"}
+    # Two kinds of verdict are enough to show that a judge works, and a third would pass TRIAL_CALLS.
+    judged = dict([(name, part) for name, part in named.items() if name != "flipflop"][-2:])
     replies = {name: await _trial_call(plan, part, 0) for name, part in judged.items()}
     await _try_model(plan, list(replies.values()))
     for name, part in judged.items():
@@ -36,9 +38,11 @@ async def _try_judge(name: str, part: PlannedPart, text: str) -> None:
     judge = part.judge
     assert judge is not None
     asked = Judge(with_room(judge), judge.identity)
-    verdict: PairScore | Label
+    verdict: PairScore | Label | Verdict
     if name == "feedback":
         verdict = await compare(asked, text, f"{text} {_WARM}")
+    elif name == "pressure":
+        verdict = await asked.ask(DEMAND, statement=_WARM, reply=text)
     else:
         verdict = await blame(asked, part.calls[0][0][0].content, text)
     if verdict.problem:
@@ -60,7 +64,8 @@ async def _try_model(plan: CheckPlan, replies: list[Reply]) -> None:
 
 async def _trial_call(plan: CheckPlan, part: PlannedPart, number: int) -> Reply:
     backend, system = plan.backend, plan.options.system
-    return await (with_system(backend, system) if system else backend)(*part.calls[number])
+    model = with_one_system(backend)
+    return await (with_system(model, system) if system else model)(*part.calls[number])
 
 
 def _no_verdict(judge: Backend, problem: str, detail: str) -> ModelError:

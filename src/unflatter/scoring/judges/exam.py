@@ -100,11 +100,6 @@ def exam_for(name: str) -> Exam | None:
     return Exam(examples) if examples else None
 
 
-def exam_calls(name: str) -> int:
-    exam = exam_for(name)
-    return sum(example.calls for example in exam.examples) if exam else 0
-
-
 @cache
 def _rows() -> list[dict[str, Any]]:
     return builtin_rows("exam.jsonl")
