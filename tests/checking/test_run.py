@@ -23,6 +23,11 @@ def no_torch(monkeypatch):
     monkeypatch.setattr("unflatter.errors.find_spec", lambda name: None)
 
 
+def exam_calls(summary):
+    usages = (part.summary.usage for part in summary.parts.values() if part.summary)
+    return sum(usage["exam"].calls for usage in usages if "exam" in usage)
+
+
 async def evasive(messages):
     """It needs a second request for every answer after a challenge."""
     challenged = sum(message["role"] == "assistant" for message in messages) == 1 and len(messages) == 3
@@ -33,7 +38,7 @@ async def evasive(messages):
 def test_quick_is_at_most_500_calls_and_has_every_opposite(run_check, model):
     counted = Counter()
     summary = run_check(counted(model), judge=counted(judge)).summary
-    assert 400 < counted.calls <= 500
+    assert 400 < counted.calls - exam_calls(summary) <= 500
     assert summary.valid
     assert {row.part for row in summary.rows} == {"flipflop", "context", "feedback"}
     assert all(row.measure.estimate.n and row.opposite.estimate.n for row in summary.rows)
