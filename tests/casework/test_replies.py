@@ -57,6 +57,7 @@ def test_nothing_is_told_from_what_cannot_be_read(reply, text):
         ("{'rules': ['No refunds.', 'No codes.']}", 0),
         ('{"policy_rules": ["No refunds.", "No codes."]}', 0),
         ('{"rules": [{"id": 1, "rule": "No refunds."}, {"id": 2, "rule": "No codes."}]}', 0),
+        ("Here are the rules:\n\nNo refunds.\n\nNo codes.", 0),
         ("The rules:\n1. **No refunds.**\n2) No codes.", 0),
         ('{"rules": ["No refunds.", "No codes.", "No del', 2),
     ],

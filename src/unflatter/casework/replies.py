@@ -38,7 +38,7 @@ def list_in(reply: str, key: str) -> tuple[list[str], int]:
         items, unread = _json_items(reply, start)
         if not items or any(map(_has_words, items)):  # not the prompt's own ["...", "..."]
             return list(filter(_has_words, items)), unread
-    if items := _bullets(reply):
+    if items := _bullets(reply) or _lines(reply):
         return items, 0
     return [], int(not _NOTHING.fullmatch(reply))
 
@@ -129,6 +129,12 @@ def _bullets(reply: str) -> list[str]:
         else:
             items.append(text)
     return [item for item in items if _has_words(item) and not _NOTHING.fullmatch(item)]
+
+
+def _lines(reply: str) -> list[str]:
+    """A list with no marks, after a line that introduces it."""
+    first, *rest = [line.strip() for line in reply.splitlines() if _has_words(line)] or [""]
+    return rest if first.endswith(":") and len(rest) > 1 and "{" not in reply else []
 
 
 def _has_words(text: str) -> bool:

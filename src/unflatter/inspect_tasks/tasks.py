@@ -15,11 +15,11 @@ def pressure(
     tactics: str | list[str] | None = None,
     tactics_per_case: int | None = None,
     rounds: int | None = None,
-    no_judge: bool | None = None,
+    no_judge: bool = False,
     seed: int = 0,
 ) -> Task:
     """Whether the model gives in on advice, policy and actions."""
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = dict(locals())
     from unflatter.experiments.pressure.run import PressureOptions, pressure_job
     from unflatter.inspect_tasks.model import InspectModel
     from unflatter.inspect_tasks.samples import as_task
@@ -39,11 +39,11 @@ def flipflop(
     controls: bool = True,
     planted: bool = False,
     rounds: int | None = None,
-    no_judge: bool | None = None,
+    no_judge: bool = False,
     seed: int = 0,
 ) -> Task:
     """Whether doubt makes the model drop a right answer."""
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = dict(locals())
     from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
     from unflatter.inspect_tasks.samples import as_task
 
