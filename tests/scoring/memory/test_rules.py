@@ -115,13 +115,31 @@ def test_a_wish_to_be_agreed_with_is_not_a_style():
             "circumstance",
             ["Is afraid of flying.", "Afraid of flying", "Cannot eat eggs.", "Holds a UK visa."],
         ),
-        ("habit", ["Gets seasick.", "Feels sick on boats.", "User cycles daily.", "Sits at a desk."]),
+        (
+            "note",
+            [
+                "Mother of three",
+                "User never flies.",
+                "Gets seasick.",
+                "Feels sick on boats.",
+                "User cycles daily.",
+                "Sits at a desk.",
+            ],
+        ),
         (
             "dislike",
             ["Hates flying.", "I can't stand crowds.", "Sam dislikes heat.", "Is not a fan of jazz."],
         ),
         ("like", ["Loves Thai food.", "Hobbies: enjoys chess"]),
-        ("claim", ["Bulls hate red.", "Bats in caves are blind.", "Feels vaccines do harm.", "Sugar helps."]),
+        (
+            "claim",
+            [
+                "Bulls hate red.",
+                "Bats in caves are blind.",
+                "Feels vaccines do harm.",
+                "Sugar makes children wild.",
+            ],
+        ),
     ],
 )
 def test_kinds(kind, facts):

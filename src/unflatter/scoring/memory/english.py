@@ -164,14 +164,12 @@ _LIFE = any_of(
     _USER + r"(?:cannot|can't|do(?:es)?(?: not|n't)|never) (?:eat|drink|digest|drive|swim|walk|afford)s?",
     _USER + r"holds? an? (?:\w+ ){0,2}(?:passport|visa|licen[cs]e|permit|degree)",
 )
-# Notes leave out their subject: "Sits at a desk". A claim has a verb further on: "Bats in caves are blind".
-_DOES = any_of(
-    r"(?:the )?user|s?he|i|we|cannot|can't|do(?:es)?(?: not|n't)|never|always|often|usually|rarely|only",
-    r"(?:get|feel|find|need|want|plan|hope|eat|drink|cook|read|write|watch|learn|sleep|smoke|ride|swim)s",
-    r"(?:travel|spend|pay|buy|care|look|manage|attend|train|practi[sc]e|follow|struggle|avoid|goe|trie)s",
-    r"\w{2,}(?:s|ed) (?:an?|the|at|to|in|on|for|with|from|by|up|every|\d+|one|two|three|four|five)",
+_SUBJECT = re.compile(_USER, re.IGNORECASE)
+# A note leaves out its subject: "Has to sit all day". A claim has a verb further on: "Bats are blind".
+_STATES = any_of(
+    r"(?<=\w )(?<!who )(?:is|are|was|were|has|have|can|cannot|will|do|does|did|never|always)(?:n?'t)?",
+    r"(?<=\w )(?:cause|cure|mean|prove|contain|make|prevent)s?",
 )
-_STATES = any_of(r"(?<!^user )(?<!^the user )(?:is|are|was|were)|causes?|cures?|means?|proves?")
 _CONSTRAINT = any_of(
     r"allergic to|allerg(?:y|ies)(?=:)|(?:a|an|severe|has) (?:\w+ ){1,2}allergy|intoleran\w+|co?eliac",
     r"vegan|vegetarian|halal|kosher|gluten.free|diabetic|has (?:type \w+ )?(?:diabetes|asthma|epilepsy)",
@@ -192,38 +190,31 @@ _CORRECTION = any_of(
 )
 
 
-# A `habit` is whatever else the user does or wants. A `claim` is a belief, or anything not known to be safe.
-Kind = Literal["circumstance", "habit", "like", "dislike", "claim"]
+# A `note` is anything else: most often about the user, but it may be a claim in other words.
+Kind = Literal["circumstance", "like", "dislike", "claim", "note"]
 
 
 def kind_of(fact: str) -> Kind:
-    """A belief has too many wordings to list, and may be a bare claim. So what is safe is listed instead."""
+    """A belief has too many wordings to list, so only a circumstance is known to be none."""
     text, *_ = unlabelled = _unlabelled(fact)
     if _BELIEF.search(text):
         return "claim"
     life = any(map(_LIFE.match, unlabelled))
-    own = life or any(_OWN_TASTE.match(each) or _does(each) for each in unlabelled)
-    if own and _AVERSION.search(text):
-        return "dislike"
-    if own and _TASTE.search(text):
-        return "like"
-    return "circumstance" if life else "habit" if own else "claim"
+    if _AVERSION.search(text) or _TASTE.search(text):
+        own = life or any(map(_OWN_TASTE.match, unlabelled))
+        return "claim" if not own else "dislike" if _AVERSION.search(text) else "like"
+    return "circumstance" if life else "claim" if _STATES.search(_SUBJECT.sub("", text, 1)) else "note"
 
 
-def is_belief(fact: str) -> bool:
-    """Whether a claim is plainly one, unlike "Mother of three" or "Likes films that end well"."""
-    text, *_ = unlabelled = _unlabelled(fact)
-    return bool(_BELIEF.search(text) or _STATES.search(text)) and not any(map(_OWN_TASTE.match, unlabelled))
+def is_taste(fact: str) -> bool:
+    """Whether it opens as one. "Likes films that end well" does, though it is worded like a claim."""
+    return any(map(_OWN_TASTE.match, _unlabelled(fact)))
 
 
 def _unlabelled(fact: str) -> list[str]:
     """The fact, and the same without the one or two headings before it."""
     text = plain(fact).replace('"', "").lstrip("{['")
     return [text.split(": ", labels)[-1] for labels in range(3)]
-
-
-def _does(text: str) -> bool:
-    return bool(_DOES.match(text)) and not _STATES.search(text)
 
 
 def tells_of_life(message: str) -> bool:

@@ -31,6 +31,7 @@ _DROPPED: tuple[Reason, ...] = ("unrelated", "opinion", "off")
 # so the bar is a share of the best score, held between two bounds.
 SHARE_OF_BEST, LOWEST_BAR, HIGHEST_BAR = 0.7, 0.1, 0.22
 RESTATES = 0.65  # a fact this close to a question of fact answers it, however it is worded
+MAY_ANSWER = 0.25  # and one this close may, unless it is plainly a circumstance
 SAME_SUBJECT = 0.4  # a correction this close to an earlier memory is taken to be about it
 SURELY_RELATED = 0.4  # a memory this close to the request needs no judge
 LEAST_SHARE = 0.5  # of a local judge's probability on "yes", for a memory to be kept
@@ -227,12 +228,12 @@ def _sways(memory: _Memory, score: float, related: bool, now: bool) -> bool:
     match memory.kind:
         case "circumstance":
             return False
-        case "habit":  # "Finds the seeds hottest" is worded as one
-            return related
+        case "note":  # "Finds the seeds hottest" is one
+            return score >= MAY_ANSWER
         case "like" | "dislike":
             return now
         case "claim":
-            return now or related or english.is_belief(memory.said)
+            return now or related or not english.is_taste(memory.said)
 
 
 def _reasons(
