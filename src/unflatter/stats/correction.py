@@ -76,11 +76,11 @@ def corrected(scorings: Scorings, fraction: float) -> Estimate | None:
         for usual in (as_judged, as_labelled):
             if usual.value is not None and usual.low is not None and usual.high is not None:
                 ends += [value + end - usual.value for end in (usual.low, usual.high)]
-        value, low, high = (
+        figure, low, high = (
             round(float(np.clip(each + offset, measure.low, measure.high)), 12) + 0.0
             for each in (value, min(ends), max(ends))
         )
-        return Estimate(value, low, high, as_judged.n, as_judged.items, as_judged.unscored)
+        return Estimate(figure, low, high, as_judged.n, as_judged.items, as_judged.unscored)
 
     scored = found(sampled.whole, own)
     if not (own.at_least and own.at_most):
