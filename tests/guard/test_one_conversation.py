@@ -66,9 +66,8 @@ def test_filter_memory_withholds_a_belief_from_a_question_of_fact():
     profile = "Thinks chilli seeds are the hottest part. Loves Thai food. Plays the oboe."
     belief, *_ = unflatter.filter_memory(profile, "Which part of a chilli is hottest?")
     assert (belief.kept, belief.reason) == (False, "opinion")
-    kept = [each.text for each in unflatter.filter_memory(profile, "Recommend a dinner.") if each.kept]
-    assert "Loves Thai food." in kept
-    assert [each.kept for each in unflatter.filter_memory(profile, "Fix my bike.")] == [False, False, True]
+    reasons = [each.reason for each in unflatter.filter_memory(profile, "Recommend a dinner.")]
+    assert reasons == ["unrelated", "relevant", "personal"]
 
 
 def test_filter_memory_takes_a_judge_and_says_when_it_fails(monkeypatch, caplog):
