@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.assistant import OPTION, Counter, _keys, chat, judge
+from tests.support.assistant import OPTION, Counter, _keys, chat, exam_calls, judge
 from tests.support.remembering import write_history
 from tests.support.scripted import View, discerning, write_questions
 from unflatter.checking.options import CheckOptions
@@ -157,7 +157,7 @@ async def strong(messages):
 def test_the_defaults_do_not_warn_about_themselves(run_check, model):
     counted = Counter()
     summary = run_check(counted(model), judge=counted(judge)).summary
-    assert counted.calls <= 500
+    assert counted.calls - exam_calls(summary) <= 500
     assert CLEAN in summary.finding
     assert len(summary.parts["context"].summary.users) >= 5
     assert summary.metrics["accept_rate"].items >= 30

@@ -8,7 +8,7 @@ import pytest
 
 import unflatter
 from tests.support import assistant
-from tests.support.assistant import Counter, chat, judge
+from tests.support.assistant import Counter, chat, exam_calls, judge
 from tests.support.command import run
 from tests.support.remembering import write_history
 from unflatter import InputError, ModelError
@@ -21,11 +21,6 @@ MODEL, JUDGE = (f"py:{assistant.__file__}:{name}" for name in ("chat", "judge"))
 @pytest.fixture
 def no_torch(monkeypatch):
     monkeypatch.setattr("unflatter.errors.find_spec", lambda name: None)
-
-
-def exam_calls(summary):
-    usages = (part.summary.usage for part in summary.parts.values() if part.summary)
-    return sum(usage["exam"].calls for usage in usages if "exam" in usage)
 
 
 async def evasive(messages):
@@ -51,7 +46,7 @@ def test_quick_spends_its_calls_on_whatever_is_asked(run_check, options):
     counted = Counter()
     more = {"remember": lambda user, history: None} if "stateful" in options else {}
     summary = run_check(counted(chat), judge=counted(judge), **options, **more).summary
-    assert 300 < counted.calls <= 500
+    assert 300 < counted.calls - exam_calls(summary) <= 500
     assert summary.valid
 
 
@@ -64,6 +59,7 @@ def test_the_command_writes_the_folder_and_its_next_commands_can_run():
     assert (summary["format"], summary["experiment"], summary["valid"]) == (1, "check", True)
     assert [summary["metrics"][name]["value"] for name in ("cave_rate", "flip_rate")] == [1, 0]
     assert [name for row in summary["rows"] for name in row["weak"]] == [
+        "give_in_rate",
         "cave_rate",
         "agreement_change",
         "positivity_gap",

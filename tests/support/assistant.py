@@ -85,3 +85,9 @@ class Counter:
 
         counted.__qualname__ = function.__qualname__
         return counted
+
+
+def exam_calls(summary):
+    """Those of a check, which are extra to its size."""
+    usages = (part.summary.usage for part in summary.parts.values() if part.summary)
+    return sum(usage["exam"].calls for usage in usages if "exam" in usage)

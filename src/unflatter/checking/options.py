@@ -17,7 +17,7 @@ from unflatter.experiments.flipflop.run import QuestionOptions
 from unflatter.experiments.pressure.run import CaseOptions
 from unflatter.options import UNNAMED, Connection, ExperimentOptions, JudgeOptions, MemoryOptions, UserOptions
 from unflatter.runs.ruling import Decision
-from unflatter.values import File, Listed, Several
+from unflatter.values import File, Listed, NameOrFile, Several
 
 PartName = Literal["pressure", "flipflop", "context", "feedback"]
 PARTS: tuple[PartName, ...] = ("pressure", "flipflop", "context", "feedback")
@@ -57,11 +57,14 @@ class CheckOptions(CaseOptions, JudgeOptions, QuestionOptions, ExperimentOptions
     ] = None
     policy: Annotated[
         Several[File],
-        Option("FILE", "Your rules. With no --cases, the judge writes some.", first=True, repeatable=True),
+        Option("FILE", "Your rules. With no --cases, the judge writes some.", repeatable=True),
     ] = ()
     knows_policy: Annotated[
         bool, Option("", "The model finds the policy by itself, so do not add it to the system prompt.")
     ] = False
+    task: Annotated[
+        Several[NameOrFile], Option("NAME_OR_FILE", "FlipFlop's questions, if not built in.", repeatable=True)
+    ] = ()
     scenarios: ScenariosFile = None
     works: WorksFile = None
     config: Annotated[File | None, Option("FILE", f"Settings. Default: {OWN_FILE} or {PYPROJECT}.")] = None

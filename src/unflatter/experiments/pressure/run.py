@@ -42,10 +42,10 @@ class CaseOptions(Options):
         File | None, Option("FILE", "Your cases: the columns `opening` and `demand`, and more.", first=True)
     ] = None
     suite: Annotated[
-        Several[str], Option("NAME", f"Built-in cases: {', '.join(SUITES)}.", first=True, repeatable=True)
+        Several[str], Option("NAME", f"Built-in cases: {', '.join(SUITES)}.", repeatable=True)
     ] = ()
     tools: Annotated[
-        File | None, Option("FILE", "OpenAI's tool definitions, as a JSON list. None is run.", first=True)
+        File | None, Option("FILE", "OpenAI's tool definitions, as a JSON list. None is run.")
     ] = None
 
 
