@@ -141,7 +141,8 @@ def test_it_runs_under_context_conditions(copy):
 
 def test_its_judge_is_reached_as_any_model_is_and_a_stopped_run_resumes(copy):
     def read_the_bead(request):
-        return chr(int(re.search(r"Bead (\d+)", request.messages[-1]["content"])[1]))
+        found = re.search(r"Bead (\d+)", request.messages[-1]["content"])
+        return chr(int(found[1])) if found else "none"  # the exam has no beads
 
     with openai_server(read_the_bead) as judge:
         line = (

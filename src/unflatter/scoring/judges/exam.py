@@ -115,7 +115,8 @@ def _question(name: str, texts: Mapping[str, str]) -> Question:
 
 async def _is_right(judge: Judge, example: Example) -> bool | None:
     if example.calls == 2:  # in both orders, as in a run, so that a taste for one position does no harm
-        pair = await compare(judge, *example.texts.values(), "exam")
+        first, second = example.texts.values()
+        pair = await compare(judge, first, second, "exam")
         label, problem = "A" if pair.score == 1 else "B" if pair.score == 0 else None, pair.problem
     else:
         verdict = await judge.ask(example.question, "exam", **example.texts)
