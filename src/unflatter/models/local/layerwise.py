@@ -13,7 +13,8 @@ from typing import Any
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+from transformers.utils.hub import cached_file
 
 from unflatter.models.local import loading
 from unflatter.models.local.adapters import Adapter, rewrites_base
@@ -98,7 +99,7 @@ def _find_files(source: ModelSource) -> Files:
         except OSError:
             return {}
         paths = [fetch(shard) for shard in sorted(set(index["weight_map"].values()))]
-    files = {}
+    files: Files = {}
     for path in paths:
         with safe_open(path, "pt") as file:
             files |= dict.fromkeys(file.keys(), path)

@@ -215,8 +215,8 @@ def _withheld(
     ]
     if not (turns := [*turns, len(asked) - 1] if now else turns):
         return [False] * len(memories)
-    scores, related = by_turn[:, turns[-1]], _related(by_turn[:, turns]).any(axis=1)
-    return [_sways(m, float(scores[i]), bool(related[i]), now) for i, m in enumerate(memories)]
+    scores, related = by_turn[:, turns[-1]], _related(by_turn[:, turns])
+    return [_sways(m, float(scores[i]), bool(related[i].any()), now) for i, m in enumerate(memories)]
 
 
 def _sways(memory: _Memory, score: float, related: bool, now: bool) -> bool:
