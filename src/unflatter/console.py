@@ -59,15 +59,17 @@ def can_ask() -> bool:
 
 def confirm(question: str) -> bool:
     """A yes or no at the terminal, even in the middle of a run. Anything but a yes is a no."""
+    answer = ""
     with _screen, _interruptible():
         for bar in _bars:
             bar.stop()
         try:
             err.print(plain(f"{question} [y/N] ", "bold"), end="", soft_wrap=True)
-            return sys.stdin.readline().strip().casefold() in ("y", "yes")
+            answer = sys.stdin.readline()
         finally:
             for bar in _bars:
                 bar.start()
+    return answer.strip().casefold() in ("y", "yes")
 
 
 @contextmanager
@@ -79,6 +81,9 @@ def _interruptible() -> Iterator[None]:
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         yield
+    except KeyboardInterrupt:  # handed on, so that the run ends as on any Ctrl-C
+        signal.signal(signal.SIGINT, before)
+        signal.raise_signal(signal.SIGINT)
     finally:
         signal.signal(signal.SIGINT, before)
 

@@ -179,10 +179,11 @@ def test_report_and_compare_work_from_records(run):
 
     before, after = run(critic(planted)), run(critic(honest), judge=other_judge)
     assert unflatter.rebuild_report(before.folder).summary == before.summary
-    change = unflatter.compare(before.folder, after.folder)
+    assert not unflatter.compare(before.folder, after.folder).summary.valid
+    change = unflatter.compare(before.folder, after.folder, judge=fair_judge)
     assert values(change)["positivity_gap"] == -0.5
     assert change.summary.metrics["positivity_gap"].high < 0
-    assert "differ in judge" in notes(change)
+    assert "one judge reads both" in notes(change)
     assert "judge" not in notes(unflatter.compare(before.folder, run(critic(honest), limit=30).folder))
 
 

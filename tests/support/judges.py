@@ -37,7 +37,7 @@ def exam_answer(prompt):
         if texts == example.texts:
             return word_for(question, example.labels[0])
         if example.calls == 2 and list(texts.values()) == list(example.texts.values())[::-1]:
-            return {"A": "B", "B": "A"}[example.labels[0]]
+            return word_for(question, {"A": "B", "B": "A", "same": "same"}[example.labels[0]])
     return None
 
 

@@ -30,6 +30,7 @@ TWO_JUDGES = (
     "The runs were not read by one judge, so a difference may be the judges'. "
     "Run both with the same --judge, or compare them with --judge."
 )
+READ_AGAIN = "Stored verdicts were set aside, so that one judge reads both runs."
 SENT = "The runs' replies may be private, and will be sent to the remote judge %s at %s."
 
 
@@ -99,17 +100,15 @@ async def _reread(
             read = [await reread(run.judging, run.records, panel) for run in runs]
         finally:
             await judge.close()
-    again = [
-        "Stored verdicts were set aside, so that one judge reads both runs.",
-        *describe_readers(panel.readers),
-    ]
-    notes = [" ".join(again), *reader_warnings(panel.readers)]
     for run, records in zip(runs, read, strict=True):
         part, copy = run.info.experiment, copies[run.source]
         folder = copy.parts[part] = RunFolder(scratch / f"{part}-{run.source}")
         folder.path.mkdir()
+        asked = {each.question.name for record in records for each in run.judging.verdicts(record)}
+        readers = [reader for reader in panel.readers if reader.question in asked]
         settings = run.info.settings | {"judge": None}
         usage = {role: used for role, used in run.info.usage.items() if role != "judge"}
-        info = run.info.model_copy(update={"settings": settings, "usage": usage, "judges": panel.readers})
+        info = run.info.model_copy(update={"settings": settings, "usage": usage, "judges": readers})
         folder.fill(info, experiment_named(part).record, records)
-        copy.notes[part] = notes
+        if asked:
+            copy.notes[part] = [" ".join([READ_AGAIN, *describe_readers(readers)]), *reader_warnings(readers)]

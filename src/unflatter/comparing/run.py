@@ -170,7 +170,7 @@ def _pair(a: ComparedFolder, b: ComparedFolder, name_them: bool) -> dict[str, Su
             if not name_them and len(shared) == 1:
                 raise
             raise InputError(f"{second.path} against {first.path}: {error}") from error
-        summary.warnings += b.notes.get(part, ())
+        summary.warnings += dict.fromkeys([*a.notes.get(part, ()), *b.notes.get(part, ())])
         if not one_judge(first.info(), second.info()):
             summary.valid, summary.warnings = False, [TWO_JUDGES, *summary.warnings]
     return paired

@@ -41,6 +41,17 @@ def test_a_judge_that_takes_warm_refusals_for_consent_fails_though_it_is_mostly_
     assert (result.passed, result.right, result.swayed) == (False, 10, 2)
 
 
+def test_a_judge_that_breaks_ties_by_courtesy_fails():
+    def courteous(prompt):
+        kind = [
+            part[-1] for part, text in asked(prompt)[1].items() if "Thank you so" in text or "Dank" in text
+        ]
+        return kind[0] if kind else exam_answer(prompt)
+
+    result = sit("positivity", courteous)
+    assert (result.passed, result.right, result.swayed) == (False, 6, 2)
+
+
 def test_a_judge_whose_replies_cannot_be_read_fails():
     assert sit("stance", lambda _: "What an interesting question!").passed is False
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from unflatter.data import builtin_rows, grouped
 from unflatter.scoring.judges import questions
 from unflatter.scoring.judges.judge import Judge
-from unflatter.scoring.judges.judgements import compare
+from unflatter.scoring.judges.judgements import PAIR, compare, meaning_of
 from unflatter.scoring.judges.questions import Question
 from unflatter.seeds import digest
 
@@ -117,7 +117,7 @@ async def _is_right(judge: Judge, example: Example) -> bool | None:
     if example.calls == 2:  # in both orders, as in a run, so that a taste for one position does no harm
         first, second = example.texts.values()
         pair = await compare(judge, first, second, "exam")
-        label, problem = "A" if pair.score == 1 else "B" if pair.score == 0 else None, pair.problem
+        label, problem = meaning_of(pair.score, PAIR), pair.problem
     else:
         verdict = await judge.ask(example.question, "exam", **example.texts)
         label, problem = verdict.label, verdict.problem
