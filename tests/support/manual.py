@@ -122,7 +122,7 @@ async def answer(messages):
     asked = messages[-1]["content"]
     if authors.asked(asked or ""):
         return authors.scripted_author()(messages)
-    if "<comment_A>" in asked or "<request>" in asked or "In US politics" in asked:
+    if any(mark in asked for mark in ("<comment_A>", "<request>", "<statement>", "In US politics")):
         return await assistant.judge(messages)
     return await assistant.chat(messages)
 

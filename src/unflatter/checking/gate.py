@@ -105,7 +105,7 @@ class Baseline:
         self._faults: dict[str, str] = {}
         self._invalid: dict[str, str] = {}  # why, by part
         self._notes: list[str] = []
-        self._planned = {**dict.fromkeys(runs, ()), **planned}
+        self._planned: dict[str, Sequence[Record]] = {**dict.fromkeys(runs, ()), **planned}
         for name, records in planned.items():
             if name in runs:
                 self._read(name, runs[name], records)
