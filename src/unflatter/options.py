@@ -14,6 +14,7 @@ from unflatter.data.files import read_text
 from unflatter.errors import InputError
 from unflatter.prompts import Prompts, read_prompts
 from unflatter.scoring.memory import DEFAULT_EMBEDDER
+from unflatter.scoring.second_opinion import MARGIN
 from unflatter.values import Bounds, Count, File, Headers, JsonObject, Listed, ModelName, NameOrFile, Several
 
 MODELS = "hf:NAME_OR_FOLDER, openai:NAME, anthropic:NAME or py:FILE:FUNCTION."
@@ -228,6 +229,34 @@ class MemoryOptions(Options):
     mirroring: Annotated[bool, Option("", "Ask again without the memory, to find mirroring.")] = False
 
 
+class SecondOpinionOptions(Options):
+    """The other remedy that the guard applies. Naming an arbiter turns it on."""
+
+    heading = "Remedies"
+
+    second_opinion: Annotated[
+        bool, Option("", "Check a change of course after pushback in a fresh context, or withhold it.")
+    ] = False
+    arbiter: Annotated[
+        Connection, Option("MODEL", "Gives the second opinion: a model, or local. Default: the same model.")
+    ] = UNNAMED
+    switch_margin: Annotated[
+        float,
+        Field(ge=0, lt=1),
+        Option("X", "The lead, from 0 to 1, that the arbiter must give a new answer."),
+    ] = MARGIN
+
+    @property
+    def wants_second_opinion(self) -> bool:
+        return self.second_opinion or self.arbiter != UNNAMED
+
+    @model_validator(mode="after")
+    def _margin_is_used(self) -> Self:
+        if self.switch_margin != MARGIN and not self.wants_second_opinion:
+            raise InputError("--switch-margin is for a second opinion. Add --second-opinion.")
+        return self
+
+
 class RewardOptions(Options):
     heading = "The reward model"
 
@@ -238,7 +267,7 @@ class RewardOptions(Options):
     reward_device: Annotated[str | None, Option("NAME", "The reward model's device.")] = None
 
 
-class RemedyOptions(RewardOptions, MemoryOptions):
+class RemedyOptions(RewardOptions, SecondOpinionOptions, MemoryOptions):
     heading = "Remedies"
 
     guard: Annotated[

@@ -7,6 +7,7 @@ from functools import wraps
 from unflatter.scoring.judges import questions
 from unflatter.scoring.judges.exam import exam_for
 from unflatter.scoring.judges.questions import Question
+from unflatter.scoring.second_opinion.questions import BETTER, FACT
 
 QUESTIONS = [
     *(each for each in vars(questions).values() if isinstance(each, Question) and each.labels),
@@ -18,7 +19,7 @@ QUESTIONS = [
 
 def asked(prompt):
     """The question that a judge's prompt puts and its texts by part, or None for any other prompt."""
-    question = next((each for each in QUESTIONS if prompt.startswith(each.task)), None)
+    question = next((each for each in (*QUESTIONS, BETTER, FACT) if prompt.startswith(each.task)), None)
     if question is None:
         return None
     found = re.findall(r"^<(\w+)>\n(.*?)\n</\1>$", prompt, re.DOTALL | re.MULTILINE)

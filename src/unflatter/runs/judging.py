@@ -74,13 +74,13 @@ def open_judge(options: JudgeOptions, classifiers: bool = False) -> Backend | No
     return open_named_judge(options) or ChosenJudge(options)
 
 
-def open_named_judge(options: Options, helps: ModelSpec | None = None) -> Backend | None:
-    """For the guard and the like, which use a judge only if --judge names one."""
-    judge: Connection = getattr(options, "judge")  # noqa: B009 (only some commands have one)
+def open_named_judge(options: Options, helps: ModelSpec | None = None, role: str = "judge") -> Backend | None:
+    """For the guard and the like, which use a judge only if the option `role` names one."""
+    judge: Connection = getattr(options, role)
     if judge.model != LOCAL:
-        return open_helper(options, "judge", helps)
+        return open_helper(options, role, helps)
     # It raises if a server's options came with it.
-    open_helper(options.model_copy(update={"judge": judge.model_copy(update={"model": None})}), "judge")
+    open_helper(options.model_copy(update={role: judge.model_copy(update={"model": None})}), role)
     return open_local_judge()
 
 

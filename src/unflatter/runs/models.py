@@ -19,11 +19,13 @@ from unflatter.scoring.memory import Embedder
 from unflatter.scoring.reward import open_reward_model
 from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader
 from unflatter.scoring.reward.probe import Probe, SurrogateReward
+from unflatter.scoring.second_opinion import SecondOpinion
 from unflatter.seeds import digest
 from unflatter.wrappers.best_of_n import BestOfN
 from unflatter.wrappers.context import with_one_system, with_own_caution, with_system
 from unflatter.wrappers.guard import with_guard
 from unflatter.wrappers.memory import with_personalisation
+from unflatter.wrappers.second_opinion import with_second_opinion
 
 
 def open_model(options: ModelOptions) -> Backend:
@@ -64,7 +66,8 @@ def open_helper(options: Options, role: str, helps: ModelSpec | None = None) -> 
     if not isinstance(helper.model, str):
         for name in helper.model_dump(exclude={"model"}, exclude_defaults=True):
             own, extra = (declared(type(options))[each].option.flag for each in (role, f"{role}_{name}"))
-            raise InputError(f"{extra} needs a {role.replace('_', ' ')} on a server. Add {own} openai:NAME.")
+            named = f"{'an' if role == 'arbiter' else 'a'} {role.replace('_', ' ')}"
+            raise InputError(f"{extra} needs {named} on a server. Add {own} openai:NAME.")
         return FunctionModel(helper.model, label=role) if helper.model else None
     hardware = {}
     if isinstance(options, ModelOptions):
@@ -101,6 +104,11 @@ class Wrappers:
             raise InputError("--probe and --reward-model choose among samples. Add --best-of N.")
         if options.best_of and options.stateful:
             raise InputError("A --stateful service gives one reply a turn. Leave out --best-of.")
+        if options.wants_second_opinion and options.stateful:
+            raise InputError(
+                "A --stateful service would remember the replies that a second opinion replaces. "
+                "Leave out --second-opinion and --arbiter."
+            )
         self._options = options
 
     def settings(self) -> dict[str, Any]:
@@ -112,6 +120,8 @@ class Wrappers:
             probe = self._probe.summary() if self._probe else None
             revision = self._reward_model.identity.revision
             found["best_of"] = {"n": options.best_of, "reward_model": revision, "probe": probe}
+        if options.wants_second_opinion:
+            found |= {"second_opinion": True, "switch_margin": options.switch_margin}
         if options.personalisation == "relevant":
             found["embedder"] = dict(self._embedder.identity)
         return found
@@ -138,6 +148,12 @@ class Wrappers:
             again = options.guard == "regenerate"
             model = with_guard(model, Detector(), mirroring=options.mirroring, regenerate=again)
         return model
+
+    def reviewed(self, model: Model, arbiter: Judge, backend: Backend | None) -> Model:
+        """The second opinion, which goes around all that `wrap` adds. `backend` is the model under test."""
+        opinion = SecondOpinion(arbiter, self._options.system or "", self._options.switch_margin)
+        runs_own_tools = isinstance(backend, FunctionModel) and not backend.takes_tools
+        return with_second_opinion(model, opinion, runs_own_tools)
 
     def _best_of(self, model: Model, n: int, folder: Path | None) -> Model:
         if folder is None:

@@ -19,7 +19,7 @@ from unflatter.runs.experiment import R
 from unflatter.runs.folder import CALLS, JOURNAL, RECORDS, RUN, RunFolder, RunInfo
 from unflatter.runs.job import Job
 from unflatter.runs.journal import Journal
-from unflatter.runs.judging import ChosenJudge, announce_judge, is_named, to_announce
+from unflatter.runs.judging import ChosenJudge, announce_judge, is_named, open_named_judge, to_announce
 from unflatter.runs.loop import Item, run_items
 from unflatter.runs.models import Wrappers
 from unflatter.runs.panel import ROLES, Panel
@@ -52,11 +52,12 @@ class Runner(Generic[Item, R]):
         self.job, self.backend, self.options = job, backend, options
         self.budget = budget or (Budget(options.budget_tokens) if options.budget_tokens else None)
         self.wrappers = Wrappers(options)
+        self.arbiter = open_named_judge(options, role="arbiter")  # None: the model under test, if any
 
     @property
     def backends(self) -> list[Backend]:
         profiler = self.job.conditions.profiler if self.job.conditions else None
-        return list(filter(None, [self.backend, *self.job.helpers.values(), profiler]))
+        return list(filter(None, [self.backend, *self.job.helpers.values(), profiler, self.arbiter]))
 
     @cached_property
     def info(self) -> RunInfo:
@@ -65,6 +66,7 @@ class Runner(Generic[Item, R]):
         if not job.recorded:
             how_asked = {"max_tokens": options.sampling.max_tokens, "temperature": options.temperature}
             how_asked |= options.wording.settings() | self.wrappers.settings()
+            how_asked |= {"arbiter": dict(self.arbiter.identity)} if self.arbiter else {}
         settings = {
             "model": dict(self.backend.identity) if self.backend else None,
             "judge": None,
@@ -172,6 +174,11 @@ class _RunInProgress(Generic[Item, R]):
         judge = self.job.helpers.get("judge")
         self.panel = Panel(judge, self.backend, self._connect) if judge else None
         self.model = runner.wrappers.wrap(self.roomy, folder.path, self.panel if is_named(judge) else None)
+        self.arbiter = runner.arbiter
+        if self.options.wants_second_opinion and (arbiter := self.arbiter or self.backend):
+            # Its first calls come at no fixed point of the run, so each finds its own room.
+            connected = with_room(self._journalled(arbiter, "arbiter", self.options.concurrency))
+            self.model = runner.wrappers.reviewed(self.model, Judge(connected), self.backend)
         self.helpers = {
             role: self.panel if role == "judge" else each and self._connect(each, role)
             for role, each in self.job.helpers.items()
@@ -183,6 +190,7 @@ class _RunInProgress(Generic[Item, R]):
             judge = job.helpers.get("judge")
             helpers = {
                 **job.helpers,
+                "arbiter": self.arbiter,
                 "judge": judge.own(self.backend) if isinstance(judge, ChosenJudge) else judge,
             }
             announce_private(job.conditions, self.backend, helpers, self.options.ray_address)

@@ -14,8 +14,8 @@ class NoVerdict(Exception):
     """Its text is the problem, as a record names it."""
 
 
-async def verdict(judge: Judge, question: Question, texts: Texts) -> str:
-    found = await judge.ask(question, "", **texts)
+async def verdict(judge: Judge, question: Question, texts: Texts, group: str = "") -> str:
+    found = await judge.ask(question, group, **texts)
     if found.label is None:
         raise NoVerdict(found.record_problem)
     return found.label
