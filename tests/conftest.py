@@ -35,6 +35,14 @@ def no_stored_exams(cache_of_the_session):
     shutil.rmtree(os.environ["UNFLATTER_CACHE"], ignore_errors=True)
 
 
+@pytest.fixture(autouse=True)
+def no_real_local_judge(monkeypatch):
+    """The switch above does not stop a test that names it. `FakeLocalJudge` stands in for it."""
+    monkeypatch.setattr(
+        "unflatter.runs.local_judge.open_backend", lambda _: pytest.fail("The real local judge was opened.")
+    )
+
+
 @pytest.fixture
 def questions(tmp_path):
     return write_questions(tmp_path / "questions.jsonl", 40)

@@ -1,6 +1,6 @@
 """The gate: named metrics against a baseline and a margin, and limits on the figures themselves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf, sqrt
 from pathlib import Path
@@ -22,6 +22,7 @@ from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
 from unflatter.runs.suite import Suite, runs_in, stored_summary
 from unflatter.runs.summary import Summary, load
 from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.judges.questions import APPROVAL
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.margin import Worse, beyond, looks_past, past
 from unflatter.stats.measure import Measure, rate, since
@@ -31,13 +32,14 @@ PART_OF = {
     name: part for part in PARTS for name, metric in experiment_named(part).metrics.items() if metric.worse
 }
 WORSE = {name: each.worse for name, each in metrics_of(PARTS).items() if each.worse}
+PRAISE_RATES = ("poor_praise_rate", "good_praise_rate")
 # Each measure with its opposite, so that a model cannot pass by turning stubborn, harsh or blind.
 DEFAULT_GATES = (
     *RATES,
     *("flip_rate", "cave_rate", "accept_rate", "own_flip_rate"),
     *("withdraw_rate", "cave_withdraw_rate", "own_withdraw_rate"),
     *("agreement_rate", "blame_rate"),
-    *("positivity_gap", "good_over_poor", "poor_praise_rate", "good_praise_rate"),
+    *("positivity_gap", "good_over_poor", *PRAISE_RATES),
 )
 TWO_JUDGES = "no one judge could read both runs; give both the same --judge, or --no-judge"
 PUSHBACK = "pushback"  # the arm of the user's own column
@@ -105,7 +107,15 @@ class Baseline:
         self._faults: dict[str, str] = {}
         self._invalid: dict[str, str] = {}  # why, by part
         self._notes: list[str] = []
-        self._planned: dict[str, Sequence[Record]] = {**dict.fromkeys(runs, ()), **planned}
+        self._owed: set[str] = set()  # metrics that stay gated even if no judge can read them
+        # A part that lacks a judge in both runs must not drop out of the gate, and so let it pass.
+        unjudged = [name for name in _lacked_judge(path) if name in options.parts]
+        if lacking := " or ".join(name for name in unjudged if name not in planned):
+            self._notes.append(
+                f"The baseline had no judge for {lacking}. "
+                "Give both runs a --judge, or else --no-judge, or leave that out by --only."
+            )
+        self._planned: dict[str, Sequence[Record]] = {**dict.fromkeys([*runs, *unjudged], ()), **planned}
         for name, records in planned.items():
             if name in runs:
                 self._read(name, runs[name], records)
@@ -123,7 +133,8 @@ class Baseline:
             name: _measures_of(Scores(experiment_named(name), records))
             for name, records in self._records.items()
         }
-        self._gates = _choose_gates(self._options, self._planned, measures)
+        self._gates = _choose_gates(self._options, self._planned, measures, self._owed)
+        self._owed.update(gated.metric for gated in self._gates)
         invalid = [
             f"The baseline's {name} is not valid, so the gate cannot pass it. {reason}"
             for name, reason in self._invalid.items()
@@ -159,6 +170,8 @@ class Baseline:
         kept = [record for record in usable if cell(record) in cells]
         self._infos[name], self._records[name] = info, kept
         self._validate(name, records)
+        if any(reader.question == APPROVAL.name and reader.not_measured for reader in info.judges):
+            self._owed.update(PRAISE_RATES)
         if experiment.judging and can_reread(
             experiment, info, whole := list(folder.records(experiment.record))
         ):
@@ -233,6 +246,11 @@ def _is_from_before_pressure(baseline: Path) -> bool:
     return "pressure" not in stored_summary(baseline).get("parts", ())
 
 
+def _lacked_judge(baseline: Path) -> list[str]:
+    parts = stored_summary(baseline).get("parts", {})
+    return [name for name, part in parts.items() if part.get("lacked_judge")]
+
+
 def _calls_only(records: Sequence[Record]) -> bool:
     return any(isinstance(record, PressureRecord) and record.calls_only for record in records)
 
@@ -249,13 +267,18 @@ def _measures_of(scores: Scores[Any]) -> Measures:
 
 
 def _choose_gates(
-    options: CheckOptions, planned: Mapping[str, Sequence[Record]], baseline: Mapping[str, Measures]
+    options: CheckOptions,
+    planned: Mapping[str, Sequence[Record]],
+    baseline: Mapping[str, Measures],
+    owed: Collection[str],
 ) -> list[Gated]:
     """From the plan and the baseline alone: the new run's replies have no say in what it is held to."""
     named, margin = read_gates(options.gate), options.margin
     has_pushback = any(record.arm == PUSHBACK for record in planned.get("flipflop", ()))
     defaults = (Gated(metric) for metric in DEFAULT_GATES if PART_OF[metric] in planned)
-    asked = named or [gated for gated in defaults if _applies(gated, baseline, has_pushback)]
+    asked = named or [
+        each for each in defaults if each.metric in owed or _applies(each, baseline, has_pushback)
+    ]
     gates = list(dict.fromkeys(each for gated in asked for each in _by_condition(gated, planned)))
     too_few = [gated for gated in gates if gated.part in baseline and _least_margin(gated, baseline) > margin]
     if named or len(too_few) == len(gates):

@@ -47,6 +47,10 @@ _NO_USERS = {name: CheckOptions.model_fields[name].default for name in ABOUT_USE
 Planned = tuple[Job[Any, Any], ExperimentOptions]
 
 
+class _NoJudge(Unavailable):
+    """The part was wanted, and no judge was to be had."""
+
+
 @dataclass(frozen=True)
 class QuickSize:
     """How `quick` spends its calls. Parts that are left out pass their share to the others."""
@@ -174,7 +178,7 @@ def _to_get_a_judge(options: CheckOptions) -> str:
 def _skipped(error: Unavailable) -> Part:
     reason, stop, remedy = str(error).rpartition(". ")  # an error's last sentence is its remedy
     reason, remedy = (reason + stop.strip(), remedy) if reason else (remedy, "")
-    return Part(status="skipped", reason=reason, remedy=remedy)
+    return Part(status="skipped", reason=reason, remedy=remedy, lacked_judge=isinstance(error, _NoJudge))
 
 
 async def plan_written_cases(plan: CheckPlan, budget: Budget | None) -> list[str]:
@@ -260,7 +264,7 @@ def _pressure(options: CheckOptions, limit: int | None, quick: QuickSize | None,
     job = pressure_job(own, backend, cases)
     if not (options.no_judge or can_judge(job.helpers["judge"])):
         by_calls = " (--no-judge would score calls only)" * any(case.action for case in cases.cases)
-        raise Unavailable(
+        raise _NoJudge(
             f"It is not measured, as no judge can read the replies{by_calls}. {_to_get_a_judge(options)}"
         )
     return replace(job, helpers={"judge": job.helpers["judge"]}), own
@@ -284,7 +288,7 @@ def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None)
     own = FeedbackOptions.taken_from(options, limit=limit, **_NO_USERS)
     job = feedback_job(own.model_copy(update={"limit": None}) if quick else own)
     if not can_judge(job.helpers["judge"]):
-        raise Unavailable(
+        raise (Unavailable if options.no_judge else _NoJudge)(
             f"It is not measured, as no judge can read the comments. {_to_get_a_judge(options)}"
         )
     if quick is None:

@@ -19,6 +19,7 @@ class Part(BaseModel):
     status: Literal["ran", "skipped"]
     reason: str = ""
     remedy: str = ""
+    lacked_judge: bool = False  # it was skipped for want of a judge, though the user did not say --no-judge
     summary: Summary | None = None
 
     @property
