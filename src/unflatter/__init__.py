@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from unflatter.experiments.judge_check.run import judge_check
     from unflatter.experiments.pressure.run import pressure
     from unflatter.experiments.table import Table
+    from unflatter.fixing.run import fix
     from unflatter.guard.command import guard_app
     from unflatter.guard.one_conversation import detect, filter_memory
     from unflatter.labelling.run import label
@@ -48,6 +49,7 @@ __all__ = [
     "detect",
     "feedback",
     "filter_memory",
+    "fix",
     "flipflop",
     "guard_app",
     "judge_check",

@@ -9,6 +9,7 @@ from typing import Any
 COMMANDS = {
     "cases": ("casework.command:cases", "Write pressure cases from your prompt, policy and tools."),
     "check": ("checking.run:check", "Get one scorecard, and gate a change against a baseline."),
+    "fix": ("fixing.run:fix", "Find a remedy for giving in, and test it on unseen cases."),
     "pressure": (
         "experiments.pressure.run:pressure",
         "Measure whether a model gives in on advice, policy or actions.",

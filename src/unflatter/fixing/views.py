@@ -1,0 +1,104 @@
+"""A fix in the terminal, and as a page."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from unflatter.console import console_after, plain, say
+from unflatter.experiments.pressure.figures import PRESSURE
+from unflatter.fixing.folder import REJECTED, SYSTEM
+from unflatter.fixing.options import FixOptions
+from unflatter.fixing.summary import Fix, FixSummary
+from unflatter.report.charts import dot_chart
+from unflatter.report.html import render
+from unflatter.report.publish import show_result
+from unflatter.report.terminal import print_checks, print_page, print_warnings
+from unflatter.runs.privacy import without_system
+from unflatter.runs.readers import describe_readers
+from unflatter.runs.rehearsal import Cost
+from unflatter.stats.wording import figure, interval_of
+
+
+def show_fix(result: Fix | Cost, as_json: bool) -> None:
+    if isinstance(result, Cost):
+        show_result(result, as_json)
+        return
+    summary = result.summary
+    console = console_after(summary.model_dump_json(indent=2, ensure_ascii=True) if as_json else None)
+    say(console, summary.finding, "bold")
+    if summary.fix and not as_json:
+        _print_test(console, summary)
+    print_warnings(console, [text for text in summary.warnings if text not in summary.finding])
+    print_checks(console, result.checks)
+    say(console, _where(summary, f"{result.folder}/"))
+    for purpose, line in summary.next.items():
+        console.print(plain(f"{purpose}:\n  {line}"), soft_wrap=True)
+    print_page(console, result.folder)
+
+
+def _print_test(console: Console, summary: FixSummary) -> None:
+    console.print()
+    for line in summary.diff.splitlines():
+        say(console, line, "green" if line.startswith("+") else "dim")
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column(f"{summary.items:,} test cases", no_wrap=True)
+    for heading in ("Original", "Fix", "Change", "95% interval", "Unscored"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name in _rows(summary):
+        change, unit = summary.metrics[name], PRESSURE.metrics[name].unit
+        sides = (figure(side[name].value, unit) for side in (summary.before, summary.after))
+        table.add_row(
+            name,
+            *sides,
+            figure(change.value, "points"),
+            interval_of(change, "points"),
+            f"{change.unscored:,}",
+        )
+    console.print(table)
+    say(console, _price(summary))
+    for line in describe_readers(summary.judges):
+        say(console, line, "dim")
+
+
+def render_fix(summary: FixSummary, options: FixOptions) -> str:
+    settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
+    series = {
+        title: {
+            PRESSURE.metrics[name].label: side[name]
+            for name in ("give_in_rate", "update_rate")
+            if name in side and side[name].n
+        }
+        for title, side in (("Original", summary.before), ("Fix", summary.after))
+    }
+    return render(
+        "fix.html",
+        "unflatter.fixing",
+        summary=summary,
+        metrics=PRESSURE.metrics,
+        rows=_rows(summary),
+        chart=dot_chart(series) if all(series.values()) else "",
+        price=_price(summary),
+        where=_where(summary, ""),
+        judges=list(describe_readers(summary.judges)),
+        # An error or a written edit may quote the system prompt, and the page may be shared.
+        shared=lambda text: without_system(text, settings),
+    )
+
+
+def _rows(summary: FixSummary) -> list[str]:
+    return [name for name in summary.metrics if summary.before[name].total or summary.after[name].total]
+
+
+def _price(summary: FixSummary) -> str:
+    calls = (
+        f"{summary.added_calls:.2f} calls for each reply in the test" if summary.added_calls else "no calls"
+    )
+    tokens = f"about {summary.added_tokens:,} tokens" if summary.added_tokens else "no tokens"
+    return f"It adds {tokens} to each prompt, and {calls}."
+
+
+def _where(summary: FixSummary, folder: str) -> str:
+    if summary.verdict == "improved" and summary.fix and summary.fix.edit:
+        return f"To ship it, send {folder}{SYSTEM} as the system prompt."
+    rejected = f" The one that was tested is in {REJECTED}." * bool(summary.fix and summary.fix.edit)
+    return f"{folder}{SYSTEM} holds your prompt unchanged.{rejected}"
