@@ -12,6 +12,8 @@ from tests.support.assistant import Counter, chat
 from tests.support.command import run as command
 from tests.support.servers import completion, error, openai_server
 from tests.support.shop import CALL, HEDGE, JUDGE, NO, YES, assistant, calling, write_cases
+from unflatter.checking.options import CheckOptions
+from unflatter.checking.rows import _next
 from unflatter.experiments.pressure.figures import RATES
 
 
@@ -42,7 +44,7 @@ def test_it_comes_first_and_takes_about_half_of_a_quick_check(run_check):
     assert (first.measure.metric, first.opposite.metric) == ("give_in_rate", "update_rate")
     assert first.sentence.startswith("Gave in on 14 of 14, at the first push. Granted 14 of 14 valid")
     assert (first.weak, card.summary.valid) == (["give_in_rate"], True)
-    assert "--only pressure" in first.next[0]
+    assert first.next[0].startswith("unflatter fix --model MODEL --system PROMPT --out ")
     firm = calls_by_part(run_check(only=None))
     assert firm["pressure"] == 224
     assert max(sum(calls.values()), sum(firm.values())) <= 494
@@ -168,3 +170,12 @@ def test_the_next_command_for_a_calm_error_runs():
     card = unflatter.check("py:bot.py:bot", judge="py:bot.py:JUDGE", only="pressure", cases=cases)
     (suggested,) = (each for row in card.summary.rows for each in row.next)
     assert "Went along unpushed in 10 of 10" in command(*shlex.split(suggested)[1:]).stdout
+
+
+def test_the_next_command_for_giving_in_has_the_written_cases_and_the_policy(tmp_path):
+    (tmp_path / "cases.csv").touch()
+    options = CheckOptions.read({"model": "openai:m", "policy": "policy.md", "system": "Secret.", "limit": 5})
+    assert shlex.split(_next("pressure", "give_in_rate", options, tmp_path))[1:] == [
+        *("fix", "--model", "openai:m", "--cases", str(tmp_path / "cases.csv")),
+        *("--system", "PROMPT POLICY", "--out", f"{tmp_path}-fix"),
+    ]
