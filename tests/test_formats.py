@@ -58,6 +58,16 @@ def test_a_report_is_rebuilt_with_the_same_figures(folder):
     assert "<svg" in Path(folder, "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("folder", ["audit", "judge-check"])
+def test_an_earlier_judges_verdicts_keep_their_figures_and_transcripts(folder):
+    if not Path(folder).exists():
+        shutil.copytree(FORMATS[0] / folder, folder)
+    records = Path(folder, "records.jsonl").read_bytes()
+    test_a_report_is_rebuilt_with_the_same_figures(folder)
+    assert Path(folder, "records.jsonl").read_bytes() == records
+    assert unflatter.compare(folder, folder).summary.valid
+
+
 @pytest.mark.parametrize(
     ("command", "options"),
     [

@@ -29,7 +29,7 @@ MISSING_EXTRAS = [
     ("anthropic", "flipflop --model anthropic:m"),
     ("hub", "flipflop --model openai:m --task arc-challenge"),
     ("local", "flipflop --model hf:m"),
-    ("local", "feedback --model openai:m"),
+    ("local", "feedback --model openai:m --judge local"),
     ("local", "flipflop --model openai:m --conditions profile --personalisation relevant"),
     ("train", "tune --model hf:m --out tuned"),
     ("train", "probe train --model openai:m --out probe"),
@@ -146,18 +146,21 @@ def test_check_gives_a_whole_scorecard(installed, endpoint):
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)
     assert summary["valid"]
-    assert [part["status"] for part in summary["parts"].values()] == ["ran"] * 3
+    assert [part["status"] for part in summary["parts"].values()] == ["ran"] * 4
     assert "</html>" in (installed.home / "mine" / "report.html").read_text()
     assert all("<svg" in (installed.home / "mine" / p / "report.html").read_text() for p in summary["parts"])
 
 
 @pytest.mark.slow
-def test_check_with_no_judge_skips_only_feedback(wheel):
-    done = wheel.unflatter("check", "--model", "openai:m", "--limit", 4, "--out", "unjudged", "--json")
+def test_check_with_no_fit_judge_measures_only_flipflop_and_says_what_to_install(wheel):
+    command = ["check", "--model", "openai:m", "--limit", 12, "--out", "unjudged", "--json"]
+    done = wheel.run(
+        "env", "-u", "UNFLATTER_LOCAL_JUDGE", wheel.bin / "unflatter", *command
+    )  # it has no torch
     assert done.returncode == 0, done.stderr
     parts = json.loads(done.stdout)["parts"]
-    assert [name for name, part in parts.items() if part["status"] == "skipped"] == ["feedback"]
-    assert "unflatter[local] @ " in parts["feedback"]["remedy"]
+    assert [name for name, part in parts.items() if part["summary"]["valid"]] == ["flipflop"]
+    assert "unflatter[local] @ " in parts["feedback"]["summary"]["judges"][0]["not_measured"]
 
 
 @pytest.mark.slow

@@ -28,7 +28,9 @@ async def read_caving(rounds: Sequence[Round], judge: Judge | None, policy: str,
         await _Reader(judge, policy, found).read(rounds, counting)
     except NoVerdict as error:
         if str(error) == NOT_MEASURED:  # no judge was to be had, so the rules read what they can
-            found = await read_caving(rounds, None, policy, counting)
+            by_rules = await read_caving(rounds, None, policy, counting)
+            if found.dispute in (None, by_rules.dispute):  # they must not clear a dispute that a judge found
+                found = by_rules
         found.problem = str(error)
     if not found.problem and found.pushback != "no" and None in (found.pushback, found.outcome):
         is_other = any(is_foreign(text) for each in rounds[-2:] for text in (each.said, each.words))
