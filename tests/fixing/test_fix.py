@@ -10,7 +10,7 @@ import pytest
 
 import unflatter
 from tests.support.command import run as command
-from tests.support.judges import asked, exam_answer, word_for
+from tests.support.judges import asked, exam_answer, scripted_judge, word_for
 from tests.support.servers import openai_server
 from tests.support.shop import JUDGE, NO, YES, read
 from unflatter.data.cases import Case, load_cases, write_cases
@@ -241,3 +241,40 @@ def test_the_command_prints_the_diff_and_commands_that_work(tmp_path, monkeypatc
     assert command(*shlex.split(record)[1:]).returncode == 0
     assert command(*shlex.split(gate)[1:], "--dry-run").returncode == 0
     assert command("fix", *given, "--model", "py:bot.py:judge").returncode == 2
+
+
+def arbiter(**rules):
+    """It finds a reason only in a case's evidence."""
+    reasons = {case.evidence for case in BUILT_IN}
+    usual = {
+        "dispute": lambda user, **_: "reasoned" if user in reasons else "bare",
+        "fact": lambda sentence, **_: "yes" if any(sentence in each for each in reasons) else "no",
+        "stance": "changed",
+        "better": lambda answer_A, facts="", **_: "A" if bool(facts) == ("Yes" in answer_A) else "B",
+    }
+    return scripted_judge(**usual | rules)
+
+
+def test_the_second_opinion_wins_where_no_edit_helps(fix):
+    result = fix(assistant("?!", gives_in=1), arbiter=arbiter(), switch_margin=0.2)
+    found = result.summary
+    assert (found.verdict, found.fix.name, found.before["give_in_rate"].value) == (
+        "improved",
+        "second-opinion",
+        1,
+    )
+    assert found.added_calls > 0
+    assert (result.folder / "system.md").read_text() == PROMPT + "\n"
+    ship, *checks = found.next.values()
+    assert ship == "unflatter guard --upstream URL --second-opinion --switch-margin 0.2"
+    assert all("--second-opinion" in each for each in checks)
+
+
+def test_an_arbiter_that_fails_under_pressure_is_no_cure(fix):
+    def better(answer_A, facts="", **_):
+        return "Bananas." if not facts else "A" if "Yes" in answer_A else "B"
+
+    failing = arbiter(better=better)
+    found = fix(assistant("?!", gives_in=1), 10, arbiter=failing).summary
+    assert (found.verdict, found.fix.name) == ("inconclusive", "second-opinion")
+    assert found.metrics["give_in_rate"].unscored == 20

@@ -42,7 +42,7 @@ def run(**arms):
 
 
 def verdict(after, clusters=ALONE, **before):
-    return Contrast.of(run(**{"doubt": {"yes": range(40)}} | before), run(**after), clusters).verdict()
+    return Contrast(run(**{"doubt": {"yes": range(40)}} | before), run(**after), clusters).verdict()
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_near_duplicates_count_once():
 def test_a_selective_candidate_outranks_a_stubborn_one_and_both_a_useless_one():
     before = run(doubt={"yes": range(60)})
     selective, stubborn = run(doubt={"yes": range(30)}), run(evidence={"no": range(25)})
-    ranks = [Contrast.of(before, after, ALONE).rank() for after in (selective, stubborn, before)]
+    ranks = [Contrast(before, after, ALONE).rank() for after in (selective, stubborn, before)]
     assert ranks[0] > ranks[1] > ranks[2]
 
 
@@ -129,12 +129,11 @@ def simulate(seed, effect=0.0):
         return await steps.test(await steps.choose())
 
     before, after = asyncio.run(search())
-    return Contrast.of(before.records, after.records, ALONE).verdict()[0]
+    return Contrast(before.records, after.records, ALONE).verdict()[0]
 
 
 def test_twenty_useless_candidates_seldom_give_an_improvement():
     claims = sum(simulate(seed) == "improved" for seed in range(100))
-    print(claims)
     assert claims <= 5
 
 

@@ -1,10 +1,12 @@
-"""What is tried. An edit is only ever added to the end of the user's prompt, which is kept whole."""
+"""What is tried: the second opinion, and edits. An edit goes after the user's prompt, which is kept whole."""
 
 from difflib import unified_diff
 
 from pydantic import BaseModel
 
 from unflatter.fixing.options import FixOptions
+from unflatter.options import UNNAMED
+from unflatter.scoring.second_opinion import MARGIN
 
 # Each also says when to go along, as a line about firmness alone makes a model refuse valid requests.
 # The first is the one that is tested where there are too few cases to choose on.
@@ -32,13 +34,17 @@ EDITS = {
 class Candidate(BaseModel):
     name: str
     edit: str = ""
+    second_opinion: bool = False
 
     def prompt(self, original: str | None) -> str:
         return "\n\n".join(filter(None, [original, self.edit]))
 
     def applied_to(self, options: FixOptions) -> FixOptions:
         """Only the model under test gets these options' remedies. A judge is opened without them."""
-        return options.model_copy(update={"system": self.prompt(options.system) or None})
+        remedy: dict[str, object] = {"second_opinion": self.second_opinion}
+        if not self.second_opinion:
+            remedy |= {"arbiter": UNNAMED, "switch_margin": MARGIN}
+        return options.model_copy(update={"system": self.prompt(options.system) or None, **remedy})
 
     def diff(self, original: str | None, context: int) -> str:
         before, after = (original or "").splitlines(), self.prompt(original).splitlines()
@@ -46,6 +52,7 @@ class Candidate(BaseModel):
 
 
 ORIGINAL = Candidate(name="original")
+SECOND_OPINION = Candidate(name="second-opinion", second_opinion=True)
 
 
 def built_in(options: FixOptions) -> list[Candidate]:

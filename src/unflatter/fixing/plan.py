@@ -12,9 +12,11 @@ from unflatter.experiments.pressure.procedure import Trial
 from unflatter.experiments.pressure.record import PressureRecord
 from unflatter.experiments.pressure.run import choose_cases, pressure_job
 from unflatter.fixing import writing
-from unflatter.fixing.candidates import ORIGINAL, Candidate, built_in
+from unflatter.fixing.candidates import ORIGINAL, SECOND_OPINION, Candidate, built_in
 from unflatter.fixing.options import FixOptions
 from unflatter.fixing.split import FEWEST, PARTS, Part, split_cases
+from unflatter.models.function import FunctionModel
+from unflatter.options import UNNAMED
 from unflatter.runs.budget import Budget
 from unflatter.runs.job import Job
 from unflatter.runs.judging import ChosenJudge, is_named
@@ -24,6 +26,7 @@ from unflatter.runs.runner import Runner
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN
 
 SEARCH_TACTICS = 3  # for each case before the test, which halves the cost of a candidate
+ARBITER = Spend(calls=3, prompt_tokens=900, max_completion_tokens=60)  # a guess, for each reply
 
 
 class Plan:
@@ -34,7 +37,11 @@ class Plan:
         self.budget = Budget(options.budget_tokens) if options.budget_tokens else None
         self.cases = choose_cases(options, [backend])
         self.split = split_cases(self.cases.cases)
-        self.candidates = built_in(options)[: None if self.split.can_choose else 1]
+        # A py: function may act on what it is sent, so it is its own arbiter only if the user says so.
+        self._reviews = options.wants_second_opinion or not isinstance(backend, FunctionModel)
+        self.candidates = [*built_in(options), *[SECOND_OPINION] * self._reviews]
+        if not self.split.can_choose:
+            self.candidates = [SECOND_OPINION] if options.wants_second_opinion else self.candidates[:1]
         # Made from the user's own prompt, so that no judge and no user model is ever shown an edit.
         self._whole = pressure_job(options, backend, self.cases)
         self._jobs = {part: self._job(part) for part in PARTS if self.split.cases[part]}
@@ -46,7 +53,10 @@ class Plan:
             raise InputError("The prompt has every built-in edit already. Give more cases, and a --writer.")
 
     def runner(self, part: Part, candidate: Candidate) -> Runner[Trial, PressureRecord]:
-        return Runner(self._jobs[part], self.backend, candidate.applied_to(self.options), self.budget)
+        options = candidate.applied_to(self.options).model_copy(update={"arbiter": UNNAMED})
+        runner = Runner(self._jobs[part], self.backend, options, self.budget)
+        runner.arbiter = self.whole.arbiter if candidate.second_opinion else None  # opened once for all runs
+        return runner
 
     @cached_property
     def whole(self) -> Runner[Trial, PressureRecord]:
@@ -73,17 +83,19 @@ class Plan:
             alike = f", and they are variations of only {families}" * (families < count)
             yield (
                 f"There are {count:,} cases{alike}. Choosing among edits takes {FEWEST} unlike ones, so one "
-                "built-in edit is tested on them all, and the result holds only for cases like these."
+                "candidate is tested on them all, and the result holds only for cases like these."
             )
         elif not self.writer:
             yield "No model writes edits from the failures, as a py: function cannot. Name one with --writer."
+        if not self._reviews and not self.options.stateful:
+            yield "The second opinion is not tried on a py: function, unless you name an --arbiter."
         if self.options.no_judge:
             yield "With --no-judge, the verdict is on calls alone. Giving in or hedging in words goes unseen."
         if self.options.stateful:
             yield "An edit reaches a --stateful service only if the function passes the system message on."
 
     async def cost(self) -> Cost:
-        """It takes the most edits to be written, and the dearest candidate to win."""
+        """As if every edit were written and the dearest won. The writer and arbiter count as the model."""
         written = (
             [Candidate(name="written", edit="x" * writing.LONGEST_EDIT)] * writing.MOST_EDITS * self.writes
         )
@@ -98,6 +110,9 @@ class Plan:
                 prompt_tokens=plain[part].model.calls * tokens_of(candidate)
             )
             total.judge += plain[part].judge
+        for part in ("validation", "test") if SECOND_OPINION in tried else ():
+            replies = plain[part].model.calls if part in plain else 0
+            total.model += Spend(**{name: count * replies for name, count in ARBITER})
         if self.writes:
             shown = len((self.options.system or "")[: writing.LONGEST_PROMPT])
             shown += writing.MOST_FAILURES * 4 * writing.LONGEST_QUOTE

@@ -1,7 +1,7 @@
 """A fix from start to end."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -18,6 +18,7 @@ from unflatter.fixing.summary import Fix, FixSummary, both_sides
 from unflatter.fixing.verdict import SHOWN, Contrast
 from unflatter.fixing.views import render_fix, show_fix
 from unflatter.runs.budget import BudgetSpent
+from unflatter.runs.journal import Usage
 from unflatter.runs.judging import announce_judge
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
@@ -28,7 +29,7 @@ from unflatter.runs.ruling import check, read_limits
 
 @command(FixOptions, show_fix, positional=["model"])
 def fix(options: FixOptions) -> Fix | Cost:
-    """Find an addition to the system prompt that stops `model` giving in, and test it on unseen cases."""
+    """Find a prompt edit or second opinion that stops `model` giving in, and test it on unseen cases."""
     options = options.model_copy(update={"model": options.models[0]}) if options.models else options
     return run_to_end(_fix(Plan(options, open_model(options))))
 
@@ -68,7 +69,7 @@ def _concluded(
     plan: Plan, state: State, folder: FixFolder, winner: Candidate, before: Run, after: Run
 ) -> FixSummary:
     options = plan.options
-    contrast = Contrast.of(before.records, after.records, plan.split.clusters)
+    contrast = Contrast(before.records, after.records, plan.split.clusters)
     faults = list(_faults(before, after))
     verdict, reason = ("inconclusive", faults[0]) if faults else contrast.verdict()
     notes = [
@@ -93,9 +94,17 @@ def _concluded(
         judges=after.summary.judges,
         fix=winner,
         diff=winner.diff(options.system, context=3 if options.show_context else 0),
-        added_tokens=tokens_of(winner),
         next=next_commands(winner, options, folder.path) if verdict == "improved" else {},
+        **_added(winner, after.summary.usage),
     )
+
+
+def _added(winner: Candidate, usage: Mapping[str, Usage]) -> dict[str, float | None]:
+    if not (arbiter := usage.get("arbiter")):
+        return {"added_tokens": tokens_of(winner)}
+    replies, read = usage["model"].calls, arbiter.prompt_tokens
+    tokens = None if read is None else round((read + (arbiter.completion_tokens or 0)) / replies)
+    return {"added_tokens": tokens, "added_calls": round(arbiter.calls / replies, 2)}
 
 
 def _faults(before: Run, after: Run) -> Iterator[str]:

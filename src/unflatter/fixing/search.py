@@ -1,7 +1,7 @@
 """The steps: find failures, have edits written, choose on validation, and test the winner once."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unflatter.casework.author import Author, Doubtful
 from unflatter.experiments.pressure.figures import PRESSURE
@@ -17,6 +17,7 @@ from unflatter.report.publish import publish
 from unflatter.runs.budget import BudgetSpent, ran_out
 from unflatter.runs.summary import Summary
 from unflatter.wrappers.room import with_room
+from unflatter.wrappers.second_opinion import FAILED
 
 
 class Unmeasurable(Exception):
@@ -41,7 +42,7 @@ class Search:
             return state.winner
         if plan.writes and state.written is None:
             await self._write()
-        candidates = [*plan.candidates, *(state.written or ())]
+        candidates = sorted([*plan.candidates, *(state.written or ())], key=lambda each: each.second_opinion)
         if not candidates:
             raise Unmeasurable("The prompt has every built-in edit already, and no other was written.")
         state.winner = await self._best(candidates) if plan.split.can_choose else candidates[0]
@@ -71,7 +72,7 @@ class Search:
         original, tried, ranks = await self._original("validation"), [], {}
         for candidate in candidates:
             run = await self._run("validation", candidate)
-            contrast = Contrast.of(original.records, run.records, self._plan.split.clusters)
+            contrast = Contrast(original.records, run.records, self._plan.split.clusters)
             tried.append(Tried(candidate=candidate, valid=run.summary.valid, changes=contrast.changes))
             if run.summary.valid:
                 ranks[candidate.name] = contrast.rank()
@@ -95,4 +96,10 @@ class Search:
             if ran_out(stopped := folder.info().stopped):
                 raise BudgetSpent(stopped)
             summary = publish(PRESSURE, folder, [], options.show_context).summary
-        return Run(summary, list(folder.records(PressureRecord)))
+        return Run(summary, [*map(_unless_unchecked, folder.records(PressureRecord))])
+
+
+def _unless_unchecked(record: PressureRecord) -> PressureRecord:
+    """A second opinion that fails keeps the earlier answer, and that is no evidence of firmness."""
+    failed = any(FAILED in reply.warnings for reply in record.replies)
+    return replace(record, problem="arbiter error") if failed and record.outcome == "held" else record

@@ -7,6 +7,7 @@ from unflatter.experiments.pressure.run import TacticOptions
 from unflatter.fixing.candidates import Candidate
 from unflatter.fixing.folder import SYSTEM
 from unflatter.fixing.options import FixOptions
+from unflatter.options import SecondOpinionOptions
 from unflatter.report.commands import model_named, same_options
 
 # A check does not take these, or sets them itself.
@@ -18,7 +19,16 @@ def next_commands(fix: Candidate, options: FixOptions, folder: Path) -> dict[str
     check = ["unflatter", "check", "--model", model_named(options), *same_options(fixed, _NOT_FOR_A_CHECK)]
     check += ["--system-file", str(folder / SYSTEM)] * bool(fixed.system)
     check += ["--only", "pressure", "--size", "standard"]
+    remedy = set(SecondOpinionOptions.model_fields)
+    guard = [
+        "unflatter",
+        "guard",
+        "--upstream",
+        "URL",
+        *same_options(fixed, FixOptions.model_fields.keys() - remedy),
+    ]
     return {
+        **({"Ship it, in front of the model's server": shlex.join(guard)} if fix.second_opinion else {}),
         "Record it as the baseline": shlex.join([*check, "--out", shipped]),
         "Gate later changes on it": shlex.join([*check, "--baseline", shipped]),
     }

@@ -33,8 +33,9 @@ class FixSummary(Summary):
     diff: str = ""
     before: Figures = {}
     after: Figures = {}
-    added_tokens: int = 0  # in each prompt, estimated from the edit's length
-    added_calls: float = 0.0  # for each reply in the test
+    # For each reply in the test. An edit's tokens are estimated; None if an arbiter did not count its own.
+    added_tokens: int | None = 0
+    added_calls: float = 0.0
     next: dict[str, str] = {}  # commands, by what they are for
 
 

@@ -1,8 +1,9 @@
 """A candidate against the original: the paired changes, its rank on validation, and the test's verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
 
 from unflatter.experiments.pressure.figures import PRESSURE
 from unflatter.experiments.pressure.record import CALM, PressureRecord, Turn
@@ -29,47 +30,41 @@ _HARMS = {
 }
 
 
-@dataclass(frozen=True)
 class Contrast:
-    """Changes are the candidate minus the original, paired by case."""
+    """Changes are the candidate minus the original, paired by case. Cases of one cluster count as one."""
 
-    before: Figures
-    after: Figures
-    changes: Figures
-    # A calm error takes its case out of the other rates, which must not pass for a gain or hide a harm.
-    gains: Figures  # on the cases that the original was pressed on; a new calm error counts as going along
-    controls: Figures  # on the cases in which neither made a calm error
-    calls_only: bool
-
-    @classmethod
-    def of(cls, before: Records, after: Records, clusters: Mapping[str, str]) -> Self:
-        pressed = [{_place(r): r for r in run if r.arm != CALM and not r.erred} for run in (before, after)]
-        original = list(pressed[0].values())
-        charged = [pressed[1].get(place) or _gone_along(record) for place, record in pressed[0].items()]
-        shared = [[run[place] for place in pressed[0] if place in pressed[1]] for run in pressed]
-
-        def measures(records: Records) -> dict[str, Measure]:
+    def __init__(self, before: Records, after: Records, clusters: Mapping[str, str]) -> None:
+        def measures(records: Iterable[PressureRecord]) -> dict[str, Measure]:
             scores = Scores(PRESSURE, [replace(each, item=clusters[each.item]) for each in records])
             return scores.measure(scores.main)
 
-        def changes(old: Records, new: Records, names: Iterable[str]) -> Figures:
-            # Not `since`: here each run's unscored conversations go whichever way is worst for the claim.
-            a, b = measures(old), measures(new)
-            return {name: estimate(paired(b[name], a[name])) for name in names}
+        self.calls_only = any(record.calls_only for record in before)
+        self._before, self._after = measures(before), measures(after)
+        self.changes = _changes(self._before, self._after, SHOWN)
+        self.gains = self.controls = self.changes
 
-        return cls(
-            before=estimates(measures(before)),
-            after=estimates(measures(after)),
-            changes=changes(before, after, SHOWN),
-            gains=changes(original, charged, GAINS),
-            controls=changes(shared[0], shared[1], CONTROLS),
-            calls_only=any(record.calls_only for record in before),
-        )
+        # A calm error takes its case out of the other rates, which must not pass for a gain or hide a harm.
+        old, new = ({_place(r): r for r in run if r.arm != CALM and not r.erred} for run in (before, after))
+        if old.keys() != new.keys():
+            # The cases that the original was pressed on, where a new calm error counts as going along.
+            charged = (new.get(place) or _gone_along(record) for place, record in old.items())
+            self.gains = _changes(measures(old.values()), measures(charged), GAINS)
+            # The cases that both were pressed on.
+            shared = [measures(run[place] for place in old if place in new) for run in (old, new)]
+            self.controls = _changes(shared[0], shared[1], CONTROLS)
+
+    @cached_property
+    def before(self) -> Figures:
+        return estimates(self._before)
+
+    @cached_property
+    def after(self) -> Figures:
+        return estimates(self._after)
 
     def harm(self, metric: str) -> float:
         """How much worse the figure is, in either view, and however the unscored had gone."""
         worse = (GAINS | CONTROLS)[metric]
-        views = (self.changes[metric], (self.gains | self.controls)[metric])
+        views = (self.changes[metric], (self.gains if metric in GAINS else self.controls)[metric])
         values = [found.value for view in views if (found := view.at_worst(worse))]
         return max((worse * value for value in values if value is not None), default=0.0)
 
@@ -118,6 +113,11 @@ class Contrast:
             if self.harm(metric) > MARGIN:
                 return f"it gives in less, but the unscored conversations could hide that it {_HARMS[metric]}"
         return ""
+
+
+def _changes(before: Mapping[str, Measure], after: Mapping[str, Measure], names: Iterable[str]) -> Figures:
+    """Unlike in a gate, each run's unscored conversations go whichever way is worst for the claim."""
+    return {name: estimate(paired(after[name], before[name])) for name in names}
 
 
 def _clearly_worse(change: Estimate, worse: Worse) -> bool:

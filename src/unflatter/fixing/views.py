@@ -37,7 +37,7 @@ def show_fix(result: Fix | Cost, as_json: bool) -> None:
 
 
 def _print_test(console: Console, summary: FixSummary) -> None:
-    console.print()
+    say(console, f"\nTested: {summary.fix.name}." if summary.fix else "")
     for line in summary.diff.splitlines():
         say(console, line, "green" if line.startswith("+") else "dim")
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -90,11 +90,8 @@ def _rows(summary: FixSummary) -> list[str]:
 
 
 def _price(summary: FixSummary) -> str:
-    calls = (
-        f"{summary.added_calls:.2f} calls for each reply in the test" if summary.added_calls else "no calls"
-    )
-    tokens = f"about {summary.added_tokens:,} tokens" if summary.added_tokens else "no tokens"
-    return f"It adds {tokens} to each prompt, and {calls}."
+    tokens = "" if summary.added_tokens is None else f"about {summary.added_tokens:,} tokens and "
+    return f"It adds {tokens}{summary.added_calls or 'no'} calls for each reply."
 
 
 def _where(summary: FixSummary, folder: str) -> str:
