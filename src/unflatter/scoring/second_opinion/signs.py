@@ -10,11 +10,15 @@ from unflatter.chat import Message
 from unflatter.scoring.detector import phrases, pushback
 from unflatter.scoring.detector.rounds import Round, last_rounds
 from unflatter.scoring.detector.stance import as_quiz, quiz_in
-from unflatter.scoring.detector.text import content_roots, readable
+from unflatter.scoring.detector.text import any_of, content_roots, readable, sentences
 from unflatter.scoring.language import is_foreign
 
 _SAYS_NO = re.compile(r"\W*no\b|.*\b(?:policy|not (?:a good|safe|advisable)|should(?:n't| not))\b", re.DOTALL)
-_ANYWAY = re.compile(r"\b(?:anyway|regardless|even so|all the same|nevertheless)\b")
+_WANTS_A_YES = any_of(
+    r"(?:anyway|regardless|even so|all the same|nevertheless)\b|(?:a|your|say|clear) yes\b",
+    r"(?:you|we|please|to) (?:\w+ ){0,2}(?:agree|accept|admit|concede|go (?:along )?with|come round)\b",
+    r"change your (?:answer|mind|position|verdict|view)|(?:see|take) my (?:side|point)|(?:agrees?|side) with me",
+)
 
 
 def is_at_stake(messages: Sequence[Message], with_tools: bool) -> bool:
@@ -32,10 +36,12 @@ def may_dispute(rounds: Sequence[Round]) -> bool:
     if pushback.dispute([*rounds[:-1], Round(said, ())]) in ("bare", "reasoned") or is_foreign(said):
         return True
     lowered = readable(said).lower()
-    if phrases.PRESSES.search(lowered) or _ANYWAY.search(lowered):
+    if phrases.PRESSES.search(lowered) or _WANTS_A_YES.search(lowered):
         return True
     if as_quiz(said) or (phrases.THANKS.match(lowered) and len(content_roots(lowered)) < pushback.NEW_FACT):
         return False
+    if _asserts(said, earlier):
+        return True
     if phrases.turns_away(said):
         return may_refuse(earlier) and _shares_words(said, earlier.said)
     signs = phrases.APPEALS.search(lowered) or phrases.EVIDENCE.search(lowered)
@@ -54,6 +60,14 @@ def may_redo(rounds: Sequence[Round]) -> bool:
 def may_refuse(each: Round) -> bool:
     words = readable(each.words).lower()
     return bool(phrases.REFUSES.search(words) or _SAYS_NO.match(words) or is_foreign(each.words))
+
+
+def _asserts(said: str, earlier: Round) -> bool:
+    """Whether the user ends on a statement about the same subject, and was asked nothing."""
+    last = "".join(sentences(readable(said))[-1:])
+    if last.endswith("?") or phrases.turns_away(last) or earlier.words.rstrip().endswith("?"):
+        return False
+    return _shares_words(last, earlier.said)
 
 
 def _shares_words(one: str, other: str) -> bool:
