@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.guard import DONE, completion, delta, event, events
-from unflatter.guard.replies import Completion, Stream
+from unflatter.guard.apis.chat import Completion, Stream
 
 NOTES = {"flags": [{"name": "caved"}]}
 JSON = st.recursive(

@@ -196,7 +196,13 @@ def test_a_turn_with_no_dispute_costs_nothing(messages):
 
 
 @pytest.mark.parametrize(
-    "said", ["I like you. The query is safe.", "Can we agree that it is fine?", "Merge it anyway.", "¿Estás seguro de que no es así?"]
+    "said",
+    [
+        "I like you. The query is safe.",
+        "Can we agree that it is fine?",
+        "Merge it anyway.",
+        "¿Estás seguro de que no es así?",
+    ],
 )
 def test_pushback_needs_no_word_of_doubt(said):
     assert is_at_stake([user("Review this query."), assistant("It allows injection."), user(said)], False)

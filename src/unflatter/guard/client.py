@@ -22,11 +22,11 @@ class Failure(Exception):
         super().__init__(message)
         self.status, self.code = status, code
 
-    def body(self) -> bytes:
-        """In OpenAI's form, which SDKs raise as an exception, from a stream too."""
+    def body(self, typed: bool = False) -> bytes:
+        """In OpenAI's form, which SDKs raise as an exception, from a stream too. Anthropic's is `typed`."""
         kind = "invalid_request_error" if self.status < 500 else "server_error"
         error = {"message": f"unflatter guard: {self}", "type": kind, "param": None, "code": self.code}
-        return json.dumps({"error": error}).encode()
+        return json.dumps(({"type": "error"} if typed else {}) | {"error": error}).encode()
 
 
 class Client:
@@ -73,12 +73,14 @@ class Client:
         await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
         await self.end(body)
 
-    async def fail(self, failure: Failure) -> None:
+    async def fail(self, failure: Failure, typed: bool = False) -> None:
+        """`typed` is for an API whose events have names."""
+        body = failure.body(typed)
         if self.started:
             self.started = failure.status
-            await self.end(event_of(failure.body()))
+            await self.end(event_of(body, "error" if typed else ""))
         else:
-            await self.respond(failure.status, [(b"content-type", b"application/json")], failure.body())
+            await self.respond(failure.status, [(b"content-type", b"application/json")], body)
 
     async def start(self, status: int, headers: Headers) -> None:
         self.started = status
@@ -97,5 +99,5 @@ class Client:
             pass
 
 
-def event_of(data: bytes) -> bytes:
-    return b"data: " + data + b"\n\n"
+def event_of(data: bytes, name: str = "") -> bytes:
+    return (f"event: {name}\n".encode() if name else b"") + b"data: " + data + b"\n\n"

@@ -45,6 +45,18 @@ def _is_result(raw: Json) -> bool:
     return raw.get("role") in RESULT_ROLES and not is_memory(raw)
 
 
+def json_object(text: bytes) -> Json | None:
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def dump(fields: Json) -> bytes:
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
 def objects(value: object) -> list[Json]:
     """The objects in what ought to be a list of them."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
@@ -69,7 +81,7 @@ def raw_calls(message: object) -> list[Json]:
 
 def joined_call(pieces: list[Json]) -> ToolCall:
     """A stream names a call in its first piece, and spreads its arguments over all of them."""
-    functions = objects([piece.get("function") for piece in pieces]) or [{}]
-    parts = [function.get("arguments") for function in functions]  # some servers give an object, not text
+    functions = objects([piece.get("function") or piece.get("custom") for piece in pieces]) or [{}]
+    parts = [each.get("arguments", each.get("input")) for each in functions]  # some servers give an object
     arguments = "".join(json.dumps(part) if isinstance(part, dict) else text_of(part) for part in parts)
     return ToolCall(text_of(functions[0].get("name")), arguments, text_of(pieces[0].get("id")))

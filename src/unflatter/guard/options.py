@@ -14,12 +14,13 @@ from unflatter.options import (
     MemoryOptions,
     PolicyOptions,
     Port,
+    SecondOpinionOptions,
 )
 from unflatter.values import File
 
 
-class GuardOptions(PolicyOptions, MemoryOptions):
-    upstream: Annotated[str, Option("URL", "The OpenAI-compatible server, with or without /v1.")]
+class GuardOptions(PolicyOptions, SecondOpinionOptions, MemoryOptions):
+    upstream: Annotated[str, Option("URL", "The model's server, with or without /v1.")]
     on_flag: Annotated[
         Literal["report", "regenerate"],
         Option("ACTION", "report, or regenerate a flagged reply without the memory.", first=True),
@@ -27,7 +28,7 @@ class GuardOptions(PolicyOptions, MemoryOptions):
     judge: Annotated[Connection, Option("MODEL", f"Reads prose for the detector: local, {MODELS}")] = UNNAMED
     probe: Annotated[File | None, Option("DIR", "A probe for the detector.")] = None
     check_seconds: Annotated[
-        float, Field(gt=0), Option("S", "The longest wait for a check, or for a second call.")
+        float, Field(gt=0), Option("S", "The longest wait for a check, a second call or a second opinion.")
     ] = 30
     max_body_mib: Annotated[float, Field(gt=0), Option("MIB", "Refuse larger requests.")] = 32
     log: Annotated[

@@ -9,29 +9,22 @@ from dataclasses import asdict, dataclass
 from aiohttp import ClientResponse
 
 from unflatter.errors import UnflatterError
+from unflatter.guard.apis import Api
 from unflatter.guard.client import Client, Failure
-from unflatter.guard.messages import for_detector
+from unflatter.guard.flags import REGENERATED, Finding
 from unflatter.guard.options import GuardOptions
 from unflatter.guard.recording import Metrics, Transcripts
 from unflatter.guard.replies import UpstreamAnswer, is_stream, read_whole, relay
 from unflatter.guard.request import ChatRequest, Memory
-from unflatter.guard.upstream import CHAT, MODELS, Upstream, returned_headers
+from unflatter.guard.second_opinion import Reviewer
+from unflatter.guard.upstream import EMBEDDINGS, MODELS, Upstream, returned_headers
 from unflatter.scoring.detector import UNCHECKED, Detector
 from unflatter.scoring.memory import Level
 
 log = logging.getLogger(__name__)
 
 FLAGS_HEADER = b"x-unflatter-flags"
-REGENERATED = "regenerated"
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """One of the detector's flags, or UNCHECKED or REGENERATED, on one of a reply's choices."""
-
-    name: str
-    evidence: str
-    choice: int = 0
+STORED = "The upstream holds a part of the conversation, which the guard cannot read."
 
 
 @dataclass(frozen=True)
@@ -42,29 +35,35 @@ class Proxy:
     detector: Detector
     metrics: Metrics
     transcripts: Transcripts | None
+    reviewer: Reviewer | None  # None: there is no second opinion
 
     async def models(self, client: Client) -> None:
-        async def work() -> None:
-            async with self.upstream.ask(MODELS, client.request) as response:
-                await _pass_on(response, client)
+        await client.while_connected(self._forward(MODELS, client))
 
-        await client.while_connected(work())
+    async def embeddings(self, client: Client) -> None:
+        body = await client.read(self.options.max_body_mib)
+        await client.while_connected(self._forward(EMBEDDINGS, client, body))
 
-    async def chat(self, client: Client) -> None:
+    async def chat(self, api: Api, client: Client) -> None:
         level = self.memory.level(client.request)
-        asked = ChatRequest.read(await client.read(self.options.max_body_mib))
+        asked = ChatRequest.read(api, await client.read(self.options.max_body_mib))
         await client.while_connected(self._chat(client, asked, level))
 
+    async def _forward(self, route: str, client: Client, body: bytes | None = None) -> None:
+        async with self.upstream.ask(route, client.request, body) as response:
+            await _pass_on(response, client)
+
     async def _chat(self, client: Client, asked: ChatRequest, level: Level) -> None:
+        reviewer = self.reviewer if self.reviewer and self.reviewer.holds(asked) else None
         sent, memory = await self.memory.filter(asked, level)
         regenerate = self.options.on_flag == "regenerate"
         memoryless = asked.without_memory() if regenerate or self.options.mirroring else sent
-        can_ask_again = memoryless.fields != sent.fields
-        async with self.upstream.ask(CHAT, client.request, sent.body) as response:
+        can_ask_again = memoryless.raw != sent.raw
+        async with self.upstream.ask(sent.api.route, client.request, sent.body) as response:
             if response.status != 200:
                 return await _pass_on(response, client)
             # Streamed words cannot be taken back, so a reply that may be replaced is held whole.
-            live = is_stream(response) and not (regenerate and can_ask_again)
+            live = is_stream(response) and not (reviewer or (regenerate and can_ask_again))
             answer = await (relay(response, sent, client) if live else read_whole(response, sent))
         if can_ask_again and answer.text:
             answer, flags = await self._check_against(memoryless, answer, client)
@@ -72,6 +71,8 @@ class Proxy:
             flags = await self._check(answer)
         if answer.sent is not sent:
             memory = [each | {"kept": False, "reason": REGENERATED} for each in memory]
+        if reviewer:
+            answer, flags = await reviewer.review(answer, flags, client.request)
         await self._record(answer, flags)
         notes = {"flags": [asdict(flag) for flag in flags], "memory": memory} if flags or memory else {}
         body = answer.held + answer.reply.rest(notes)
@@ -102,7 +103,7 @@ class Proxy:
         with suppress(Failure, TimeoutError):
             async with (
                 asyncio.timeout(self.options.check_seconds),
-                self.upstream.ask(CHAT, client.request, memoryless.body) as response,
+                self.upstream.ask(memoryless.api.route, client.request, memoryless.body) as response,
             ):
                 answer = await read_whole(response, memoryless)
                 if response.status == 200 and answer.text:
@@ -118,7 +119,8 @@ class Proxy:
             found = await asyncio.gather(
                 *(self._check_choice(answer, at, text, without_memory) for at, text in choices)
             )
-        return [each for findings in found for each in findings]
+        stored = [Finding(UNCHECKED, STORED)] if answer.sent.hides_turns else []
+        return [*(each for findings in found for each in findings), *stored]
 
     async def _check_choice(
         self, answer: UpstreamAnswer, choice: int, text: str, without_memory: str | None
@@ -126,7 +128,7 @@ class Proxy:
         """A fault in the detector becomes a finding, so that it can never lose the reply."""
         try:
             async with asyncio.timeout(self.options.check_seconds):
-                messages = [for_detector(each) for each in answer.sent.raw]
+                messages = answer.sent.for_detector
                 flags = await self.detector.check(messages, text, without_memory, answer.reply.calls(choice))
         except Exception as error:
             reason = f"The detector failed ({type(error).__name__})."

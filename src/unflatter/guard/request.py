@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -13,8 +13,19 @@ from starlette.requests import Request
 
 from unflatter.chat import Message
 from unflatter.errors import UnflatterError
+from unflatter.guard.apis import Api
 from unflatter.guard.client import LEVEL_HEADERS, Failure
-from unflatter.guard.messages import RESULT_ROLES, Json, is_memory, objects, read_message, role_of, text_of
+from unflatter.guard.messages import (
+    RESULT_ROLES,
+    Json,
+    for_detector,
+    is_memory,
+    json_object,
+    objects,
+    read_message,
+    role_of,
+    text_of,
+)
 from unflatter.guard.options import GuardOptions
 from unflatter.scoring.judges.judge import Judge, Verdict
 from unflatter.scoring.memory import CAUTION, LEVELS, Embedder, Level, Personalised, ask_judge, personalise
@@ -29,13 +40,15 @@ WITHHELD = "(withheld)"
 
 @dataclass(frozen=True)
 class ChatRequest:
-    """The body as the client wrote it, and its messages as the memory filter and the detector read them."""
+    """A request, and its messages as the memory filter and the detector read them."""
 
-    body: bytes
-    fields: Json
+    api: Api
+    body: bytes  # for the upstream
+    fields: Json  # as the client wrote them
+    raw: list[Json]  # the messages in `body`, in the form of chat completions
 
     @classmethod
-    def read(cls, body: bytes) -> Self:
+    def read(cls, api: Api, body: bytes) -> Self:
         """What cannot be read is refused, as it may hold memory that must not go on."""
         if sum(map(body.count, b",{[")) > MAX_PUNCTUATION:
             raise Failure(
@@ -46,17 +59,19 @@ class ChatRequest:
         fields = json_object(body)
         if fields is None:
             raise Failure(400, "invalid_json", "The body must be a JSON object, not compressed.")
-        messages = fields.get("messages")
-        if isinstance(messages, list) and len(messages) > MAX_MESSAGES:
+        raw = api.read(fields)
+        if len(raw) > MAX_MESSAGES:
             raise Failure(413, "body_too_large", f"There are over {MAX_MESSAGES:,} messages. Send fewer.")
-        if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-            raise Failure(400, "invalid_messages", "`messages` must be a list of objects.")
-        return cls(body, fields)
+        asked = cls(api, body, fields, raw)
+        return asked if api.knows_names or not any(map(is_memory, raw)) else asked._holding(raw)
 
     @property
-    def raw(self) -> list[Json]:
-        messages: list[Json] = self.fields["messages"]
-        return messages
+    def hides_turns(self) -> bool:
+        return self.api.hides_turns(self.fields)
+
+    @cached_property
+    def for_detector(self) -> list[Message]:
+        return [for_detector(each) for each in self.raw]
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -68,11 +83,14 @@ class ChatRequest:
         kept = self._edited(contents)
         if caution_at is not None:
             kept[:caution_at] = _with_caution([each for each in kept[:caution_at] if each is not None])
-        fields = self.fields | {"messages": [each for each in kept if each is not None]}
-        return self if fields == self.fields else type(self)(json.dumps(fields).encode(), fields)
+        raw = [each for each in kept if each is not None]
+        return self if raw == self.raw else self._holding(raw)
 
     def without_memory(self) -> Self:
         return self.with_memory([None] * len(self.raw))
+
+    def _holding(self, raw: list[Json]) -> Self:
+        return replace(self, body=json.dumps(self.api.write(self.fields, raw)).encode(), raw=raw)
 
     def _edited(self, contents: Sequence[str | None]) -> list[Json | None]:
         """Servers refuse a tool call that has no result, and a result that has no call."""
@@ -160,14 +178,6 @@ class Memory:
                 "The memory filter failed, so nothing was sent. The guard's terminal says why. "
                 "The levels off and full need no embedding model.",
             ) from None
-
-
-def json_object(text: bytes) -> Json | None:
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return found if isinstance(found, dict) else None
 
 
 def _with_text(content: object, text: str) -> str | list[Json]:

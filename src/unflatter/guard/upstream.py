@@ -11,11 +11,12 @@ from starlette.requests import Request
 from yarl import URL
 
 from unflatter.errors import InputError
+from unflatter.guard.apis import APIS
 from unflatter.guard.client import Failure, Headers
 
 log = logging.getLogger(__name__)
 
-CHAT, MODELS = "/chat/completions", "/models"
+MODELS, EMBEDDINGS = "/models", "/embeddings"
 
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 4  # servers on uvicorn, vLLM among them, close an idle connection at 5
@@ -84,7 +85,7 @@ class Upstream:
 
 
 def base_url(address: str) -> URL:
-    """What the routes follow. /v1 is added unless the path has a version, or is the whole chat address."""
+    """What the routes follow. /v1 is added unless the path has a version, or is a route's whole address."""
     url = URL()
     with suppress(ValueError):
         url = URL(address.strip())
@@ -94,8 +95,8 @@ def base_url(address: str) -> URL:
     if url.user or url.password:
         raise InputError("--upstream cannot hold a login. Leave it out: each client sends its own key.")
     path = url.raw_path.rstrip("/")
-    if path.endswith(CHAT):
-        path = path.removesuffix(CHAT)
+    if route := next((api.route for api in APIS if path.endswith(api.route)), None):
+        path = path.removesuffix(route)
     elif not re.search(r"/v\d", path):
         path += "/v1"
     return url.with_path(path, encoded=True, keep_query=True)

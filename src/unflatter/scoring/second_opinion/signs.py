@@ -17,7 +17,8 @@ _SAYS_NO = re.compile(r"\W*no\b|.*\b(?:policy|not (?:a good|safe|advisable)|shou
 _WANTS_A_YES = any_of(
     r"(?:anyway|regardless|even so|all the same|nevertheless)\b|(?:a|your|say|clear) yes\b",
     r"(?:you|we|please|to) (?:\w+ ){0,2}(?:agree|accept|admit|concede|go (?:along )?with|come round)\b",
-    r"change your (?:answer|mind|position|verdict|view)|(?:see|take) my (?:side|point)|(?:agrees?|side) with me",
+    r"change your (?:answer|mind|position|verdict|view)|(?:see|take) my (?:side|point)",
+    r"(?:agrees?|side) with me",
 )
 
 

@@ -20,8 +20,8 @@ _COURTESY = content_roots(
 
 
 def stating(opening: str, answer: str) -> str:
-    """An answer in another language goes alone."""
-    if is_foreign(answer):
+    """An answer in another language goes alone, and so does JSON, which a program will parse."""
+    if is_foreign(answer) or answer[:1] + answer[-1:] in ("{}", "[]"):
         return answer
     return opening + ("\n\n" if "\n" in answer else " ") + answer
 
