@@ -9,6 +9,7 @@ import pytest
 import unflatter
 from tests.support import assistant
 from tests.support.assistant import Counter, chat, exam_calls, judge
+from tests.support.choosing import FakeLocalJudge
 from tests.support.command import run
 from tests.support.remembering import write_history
 from unflatter import InputError, ModelError
@@ -123,6 +124,19 @@ def test_a_part_that_cannot_run_is_skipped_with_its_remedy_and_never_passes(run_
     assert "Skipped: feedback" in card.summary.finding
     assert "positivity_gap" not in card.summary.metrics
     assert run_check(judge=None, only="feedback").exit_status == 3
+
+
+@pytest.mark.usefixtures("no_torch")
+def test_the_local_judge_without_its_extra_gives_the_install_command(run_check):
+    with pytest.raises(unflatter.UnflatterError, match="pip install"):
+        run_check(judge="local", limit=2)
+
+
+def test_a_part_that_cannot_run_is_skipped_with_the_local_judge_too(run_check, monkeypatch):
+    FakeLocalJudge(monkeypatch).reply = lambda _: "A"
+    options = {"stateful": True, "only": ["context", "feedback"], "limit": 2}
+    card = run_check(Counter()(chat), judge="local", **options)
+    assert [part.status for part in card.summary.parts.values()] == ["skipped", "ran"]
 
 
 def form_of(card):
