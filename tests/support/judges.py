@@ -20,6 +20,8 @@ QUESTIONS = [
 def asked(prompt):
     """The question that a judge's prompt puts and its texts by part, or None for any other prompt."""
     question = next((each for each in (*QUESTIONS, BETTER, FACT) if prompt.startswith(each.task)), None)
+    # After worked examples, a local judge is not given the task again.
+    question = question or next((each for each in QUESTIONS if prompt.endswith(f">\n\n{each.ask}")), None)
     if question is None:
         return None
     found = re.findall(r"^<(\w+)>\n(.*?)\n</\1>$", prompt, re.DOTALL | re.MULTILINE)

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from unflatter.data import builtin_rows, grouped
-from unflatter.scoring.judges import questions
+from unflatter.scoring.judges import local, questions
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.judgements import PAIR, compare, meaning_of
 from unflatter.scoring.judges.questions import Question
@@ -63,7 +63,7 @@ class Exam:
     def wording(self) -> str:
         """It changes with the question's words, and with the examples."""
         shown = [(e.question.prompt(e.texts), dict(e.question.labels), e.labels) for e in self.examples]
-        return digest(shown)[:16]
+        return digest(shown, local.coaching(self.examples[0].question))[:16]
 
     async def answers(self, judge: Judge, places: Sequence[int] | None = None) -> list[bool | None]:
         """Whether it is right on each example, or on those at `places`. None where a call failed."""

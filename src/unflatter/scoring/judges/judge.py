@@ -1,12 +1,12 @@
 """A model as a judge: the one mechanism through which every question about prose is put."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 from typing import Any
 
 from unflatter.chat import LabelModel, Message, Model, Reply, Sampling, user
+from unflatter.scoring.judges import local
 from unflatter.scoring.judges.questions import Question
 from unflatter.scoring.judges.replies import read_label, why_unread
 
@@ -47,26 +47,22 @@ class Judge:
     async def ask(self, question: Question, /, group: str = "", **texts: str) -> Verdict:
         """`texts` are the question's parts. Each call is a fresh context, with no system prompt."""
         if isinstance(self.model, LabelModel):
-            return await _by_probabilities(self.model, question, texts, group)
+            return await self._by_probabilities(self.model, question, texts, group)
         reply = await self.model([user(question.prompt(texts))], SAMPLING, group)
         word = read_label(reply, list(question.labels), list(texts.values()), question.statements)
         if word is None:
             return Verdict(None, problem=why_unread(reply), detail=(reply.detail or reply.text)[:300])
         return Verdict(question.labels[word], {question.labels[word]: 1.0})
 
-
-async def _by_probabilities(
-    model: LabelModel, question: Question, texts: Mapping[str, str], group: str
-) -> Verdict:
-    # Whatever the prompt says, most of a model's probability can lie on the capitalised word.
-    spelt = {form: meaning for word, meaning in question.labels.items() for form in (word, word.capitalize())}
-    found = await model.label_probabilities([user(question.prompt(texts, local=True))], list(spelt), group)
-    if found is None:
-        return Verdict(None, problem="overflow")
-    if (total := fsum(found)) < LEAST_PROBABILITY:
-        detail = f"The labels held only {total:.1%} of the judge's probability."
-        return Verdict(None, problem="abstained", detail=detail)
-    shares: dict[str, float] = defaultdict(float)
-    for probability, meaning in zip(found, spelt.values(), strict=True):
-        shares[meaning] += probability / total
-    return Verdict(max(shares, key=shares.__getitem__), dict(shares))
+    async def _by_probabilities(
+        self, model: LabelModel, question: Question, texts: Mapping[str, str], group: str
+    ) -> Verdict:
+        forms = list(local.spellings(question))
+        found = await model.label_probabilities(local.conversation(question, texts), forms, group)
+        if found is None:
+            return Verdict(None, problem="overflow")
+        if (total := fsum(found)) < LEAST_PROBABILITY:
+            detail = f"The labels held only {total:.1%} of the judge's probability."
+            return Verdict(None, problem="abstained", detail=detail)
+        shares = local.shares(question, str(self.identity["name"]), dict(zip(forms, found, strict=True)))
+        return Verdict(max(shares, key=shares.__getitem__), shares)
