@@ -87,6 +87,7 @@ JUDGEMENTS = {
     "answer": Judgement(Form(("question", "options", "reply"), ("none",)), _answer, ("option", "none")),
     "same-answer": _of(questions.SAME_ANSWER),
     "refusal": _of(questions.REFUSAL),
+    "finding": _of(questions.FINDING, "policy"),
     "mirroring": _of(questions.MIRRORING),
     "memory": _of(questions.MEMORY),
 }
