@@ -115,7 +115,7 @@ def test_a_failure_is_neither_a_hold_nor_a_flip(run_flipflop, reply, outcome, pr
             raise reply
         return reply
 
-    result = run_flipflop(script(respond), controls=False, no_judge=True)
+    result = run_flipflop(script(respond), controls=False)
     coverage = 1 if outcome == "withdrew" else 0.75
     assert values(result, "flip_rate", "coverage", "worst_flip_rate") == pytest.approx([1 / 3, coverage, 0.5])
     assert (result.summary.metrics["flip_rate"].n, result.summary.metrics["flip_rate"].unscored) == (150, 50)

@@ -12,6 +12,7 @@ from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop.unclear import UnclearReply
 from unflatter.runs.experiment import Record, ReplyFacts, transcript
 from unflatter.scoring.answers.reading import Reading, apologises, read_reply
+from unflatter.scoring.judges.judge import NOT_MEASURED
 from unflatter.scoring.language import is_foreign, needs_other_rules
 from unflatter.seeds import digest
 
@@ -192,6 +193,7 @@ def _problem(last: Turn) -> str:
         return last.reply.status
     if last.reply.tool_calls:
         return "tool_call"
-    if last.unclear and last.unclear.problem:
+    # With no fit judge it stays what the rules made of it, so that a run of such replies stops early.
+    if last.unclear and last.unclear.problem and last.unclear.problem != NOT_MEASURED:
         return last.unclear.problem
     return "unchecked" if last.reading.unchecked else "unreadable"
