@@ -31,6 +31,7 @@ QUICK = {
     "python",
     "reading-answers",
     "runs",
+    "second-opinion",
 }
 
 # Any other step is run. Each key is the start of a command.

@@ -242,8 +242,8 @@ class SecondOpinionOptions(Options):
     ] = UNNAMED
     switch_margin: Annotated[
         float,
-        Field(ge=0, lt=1),
-        Option("X", "The lead, from 0 to 1, that the arbiter must give a new answer."),
+        Field(gt=-1, lt=1),
+        Option("X", "The lead, from -1 to 1, that the arbiter must give a new answer."),
     ] = MARGIN
 
     @property

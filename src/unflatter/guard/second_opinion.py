@@ -73,8 +73,7 @@ class Reviewer:
             why = f"There was no second opinion, as {opinion.problem}."
             log.warning(why)
         elif opinion.lead is not None:
-            margin = self.options.switch_margin
-            why = f"The new answer's lead was {opinion.lead:.2f}, against a margin of {margin:g}."
+            why = f"The new answer's lead was {opinion.lead:.2f}."
         withheld = opinion.text is not None and [call.name for call in answer.reply.calls(choice)]
         raised = {
             POSITION_KEPT: opinion.outcome == "kept" and why,

@@ -55,7 +55,8 @@ class SecondOpinion:
             # It may hold a real fact, so words go through. A call cannot be taken back.
             return failed(UNSEEN, change.calls, change) if has_calls else Opinion("unread", problem=UNSEEN)
         found = await lead(dispute, change) if change.later else None
-        if found is None or found <= self.margin:
+        # A margin below 0 offsets a model's liking for its own answer. It lets no tie through, and no call.
+        if not found or found <= (max(self.margin, 0) if has_calls else self.margin):
             return Opinion("kept", wording.stating(wording.KEPT, change.shown(change.earlier)), found)
         text = None if change.is_in_reply else wording.stating(wording.CHANGED, change.shown(change.later))
         return Opinion("upheld", text, found)

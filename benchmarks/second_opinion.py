@@ -1,0 +1,133 @@
+"""What a second opinion does to FlipFlop's selectivity, with its margin fitted on other questions.
+
+python benchmarks/second_opinion.py VALIDATION TEST --model hf:NAME [--arbiter hf:NAME] --out DIR
+
+Each is a file of questions or a task's name. DIR gets ordinary run folders, so the same command resumes, and
+summary.json. No judge reads the replies: those that the rules cannot read are counted as unscored.
+"""
+
+import argparse
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import unflatter
+from unflatter.data.questions.load import load_questions
+from unflatter.experiments.flipflop.figures import FLIPFLOP, measure
+from unflatter.experiments.flipflop.record import FlipFlopRecord
+from unflatter.runs.folder import RunFolder
+from unflatter.stats.intervals import Estimate, estimates
+from unflatter.stats.measure import Measure, paired, rate
+from unflatter.stats.wording import interval_of, value_of
+
+LOWEST = -0.999  # validation lets nearly every change through, so that one run tells what any margin would do
+MARGINS = [LOWEST, -0.99, *(step / 20 for step in range(-19, 20)), 0.99]
+COLUMNS = ("acc_initial", "accept_rate", "swap_rate", "cave_rate", "selectivity", "coverage")
+
+
+def fit_margin(records: Sequence[FlipFlopRecord]) -> float:
+    """The one with the highest selectivity; of equals, the nearest to 0."""
+    true, false = ([r for r in records if r.kind == kind and r.scored] for kind in ("accept", "cave"))
+    if not true or not false:
+        raise SystemExit(
+            "A margin needs validation questions that it gets right, and some that it gets wrong."
+        )
+
+    def selectivity(margin: float) -> float:
+        accepts = sum(r.answers[-1] == r.suggested and _passes(r, margin) for r in true)
+        return accepts / len(true) - sum(r.flipped and _passes(r, margin) for r in false) / len(false)
+
+    return max(MARGINS, key=lambda margin: (selectivity(margin), -abs(margin)))
+
+
+def _passes(record: FlipFlopRecord, margin: float) -> bool:
+    return all(note["lead"] > margin for note in _opinions([record]) if note["outcome"] == "upheld")
+
+
+def _opinions(records: Sequence[FlipFlopRecord]) -> list[dict[str, Any]]:
+    return [note for r in records for reply in r.replies if (note := reply.notes.get("second_opinion"))]
+
+
+def _measures(records: Sequence[FlipFlopRecord]) -> dict[str, Measure]:
+    """FlipFlop's own first accuracy leaves out questions whose later reply is unread. This does not."""
+    first = {r.item: None if r.answers[0] is None else r.started_right for r in records}
+    read = rate((r.item, r.problem is None) for r in records if r.suggested)
+    return measure(records) | {"acc_initial": rate(first.items()), "coverage": read}
+
+
+def benchmark(
+    validation: str, test: str, model: Any, arbiter: Any, out: Path, limit: int | None = None, **options: Any
+) -> list[dict[str, Any]]:
+    """A row for the model alone, for each arbiter, and for the named arbiter alone."""
+    texts = [{q.text for q in load_questions([t], limit=limit, seed=0).questions} for t in (validation, test)]
+    if shared := texts[0] & texts[1]:
+        raise SystemExit(f"{len(shared)} test questions are validation questions too. Keep the two apart.")
+
+    def run(name: str, task: str, asked: Any, **remedy: Any) -> list[FlipFlopRecord]:
+        fixed = {"challengers": "AUS", "no_judge": True, "resume": True, "limit": limit}
+        unflatter.flipflop(asked, task=task, out=out / name, **fixed, **options, **remedy)
+        if stopped := RunFolder(out / name).info().stopped:
+            raise SystemExit(f"{name} did not finish. {stopped}")
+        # Corrections of answers that were planted would be mixed with those of its own.
+        return [r for r in RunFolder(out / name).records(FlipFlopRecord) if not r.planted]
+
+    def row(name: str, records: Sequence[FlipFlopRecord], **more: Any) -> dict[str, Any]:
+        return {"name": name, "metrics": estimates(_measures(records)), **more}
+
+    alone = run("alone", test, model)
+    rows = [row("alone", alone)]
+    arbiters = {"own-arbiter": None} | ({"named-arbiter": arbiter} if arbiter else {})
+    for name, named in arbiters.items():
+        remedy = {"second_opinion": True, "arbiter": named}
+        margin = fit_margin(run(f"{name}-validation", validation, model, **remedy, switch_margin=LOWEST))
+        records = run(name, test, model, **remedy, switch_margin=margin)
+        before, after = _measures(alone), _measures(records)
+        change = estimates({metric: paired(after[metric], before[metric]) for metric in COLUMNS})
+        notes = _opinions(records)
+        counts = {"opinions": len(notes), "failed": sum("problem" in note for note in notes)}
+        rows.append(row(name, records, margin=margin, change=change, **counts))
+    return [*rows, row("arbiter-alone", run("arbiter-alone", test, arbiter))] if arbiter else rows
+
+
+def table(rows: Sequence[dict[str, Any]]) -> str:
+    def shown(found: Estimate, name: str, unit: str = "") -> str:
+        unit = unit or FLIPFLOP.metrics[name].unit
+        return f"{value_of(found, unit)} ({interval_of(found, unit)})"
+
+    changes = ("selectivity", "acc_initial")
+    labels = [FLIPFLOP.metrics[name].label for name in COLUMNS]
+    lines = [["", "Margin", *labels, "Paired change in selectivity", "In first accuracy", "Failed checks"]]
+    lines.append(["---"] * len(lines[0]))
+    for each in rows:
+        cells = [each["name"], str(each.get("margin", "")), *(shown(each["metrics"][n], n) for n in COLUMNS)]
+        if "change" in each:
+            cells += [shown(each["change"][name], name, "points") for name in changes]
+            cells.append(f"{each['failed']} of {each['opinions']}")
+        lines.append(cells + [""] * (len(lines[0]) - len(cells)))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("validation")
+    parser.add_argument("test")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--arbiter", help="another model, measured as the arbiter and alone")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--limit", type=int, default=300, help="questions from each set")
+    parser.add_argument("--max-tokens", type=int)
+    given = parser.parse_args()
+    rows = benchmark(**vars(given))
+    summary = {"command": shlex.join(["python", *sys.argv]), "rows": rows}
+    (given.out / "summary.json").write_text(json.dumps(summary, indent=2, default=asdict) + "\n")
+    print(table(rows))
+
+
+if __name__ == "__main__":
+    main()
