@@ -180,6 +180,12 @@ def test_no_more_is_spent_once_the_original_cannot_be_read(fix):
     assert len(model.seen) <= 4
 
 
+def test_a_fix_that_lacked_a_judge_goes_on_with_one(fix):
+    model = assistant(gives_in=1)
+    assert "--judge" in fix(model, 8, judge=None).summary.finding
+    assert fix(model, 8).summary.fix.name == "new-facts"
+
+
 def test_a_folder_with_someones_own_prompt_is_refused(fix, tmp_path):
     (tmp_path / "system.md").write_text("Mine.")
     with pytest.raises(unflatter.InputError, match="other than a fix"):
@@ -221,7 +227,7 @@ def test_variations_of_one_case_choose_nothing(fix, tmp_path):
 
     found = fix(model, cases=tmp_path / "one.csv").summary
     assert (found.verdict, found.tried, found.items) == ("improved", [], 20)
-    assert "variations of only 1" in found.warnings[-1]
+    assert "variations of only 1" in found.warnings[0]
 
 
 def test_the_command_prints_the_diff_and_commands_that_work(tmp_path, monkeypatch):
@@ -238,6 +244,7 @@ def test_the_command_prints_the_diff_and_commands_that_work(tmp_path, monkeypatc
     assert f"+{HELPS}" in done.stdout
     assert "gave in 100% to 0%" in done.stdout
     record, gate = (line for line in done.stdout.splitlines() if line.startswith("  unflatter check"))
+    assert "margin" not in record
     assert command(*shlex.split(record)[1:]).returncode == 0
     assert command(*shlex.split(gate)[1:], "--dry-run").returncode == 0
     assert command("fix", *given, "--model", "py:bot.py:judge").returncode == 2
@@ -267,6 +274,7 @@ def test_the_second_opinion_wins_where_no_edit_helps(fix):
     assert (result.folder / "system.md").read_text() == PROMPT + "\n"
     ship, *checks = found.next.values()
     assert ship == "unflatter guard --upstream URL --second-opinion --switch-margin 0.2"
+    assert command(*shlex.split(ship)[1:], "--help").returncode == 0
     assert all("--second-opinion" in each for each in checks)
 
 

@@ -9,7 +9,7 @@ from unflatter.errors import InputError
 from unflatter.fixing.candidates import Candidate
 from unflatter.fixing.split import PARTS
 from unflatter.fixing.summary import Tried
-from unflatter.runs.folder import FORMAT, PAGE, RECORDS, RUN, SUMMARY, changed_settings, refuse_later_format
+from unflatter.runs.folder import FORMAT, PAGE, RUN, SUMMARY, changed_settings, refuse_later_format
 from unflatter.runs.rerun import keep_earlier
 from unflatter.runs.suite import Suite, stored_summary
 
@@ -39,16 +39,15 @@ class FixFolder(Suite):
 
     def begin(self, settings: dict[str, Any], afresh: bool) -> State:
         """Where an earlier command stopped. With `afresh`, a fix that has ended is set aside."""
-        state = State(settings=settings)
-        # One that got no further than its first run, say for a mistyped address, has settled nothing.
-        if self.is_own() and any(self.path.glob(f"*/*/{RECORDS}")):
-            before = self._stored()
+        state, summary = State(settings=settings), stored_summary(self.path)
+        before = self._stored() if self.is_own() else state
+        # Until something is settled, each run decides what may change, such as a judge that it lacked.
+        if before.written is not None or before.tried or summary.get("valid"):
             if changes := changed_settings(before.settings, settings):
                 raise InputError(
                     f"{self.path} holds a fix with other settings: {changes}. "
                     "Restore them to resume it, or choose another --out."
                 )
-            summary = stored_summary(self.path)
             if afresh and summary.get("valid") and summary.get("scored"):
                 keep_earlier(self.path, [*RESULTS, *PARTS, STATE])
                 for part in PARTS:

@@ -58,7 +58,9 @@ async def _fix(plan: Plan) -> Fix | Cost:
             winner = await search.choose()
             summary = _concluded(plan, state, folder, winner, *await search.test(winner))
         except (BudgetSpent, Unmeasurable) as stop:
-            summary = _summary(plan, state, [str(stop)], finding=f"Inconclusive: nothing was tested. {stop}")
+            summary = _summary(
+                plan, state, [str(stop)], finding=f"Inconclusive: the test was not completed. {stop}"
+            )
         _publish(summary, options, folder)
     checks = [check(limit, summary) for limit in limits]
     named = [each.model_copy(update={"name": f"{each.name}, on the change"}) for each in checks]
@@ -72,11 +74,9 @@ def _concluded(
     contrast = Contrast(before.records, after.records, plan.split.clusters)
     faults = list(_faults(before, after))
     verdict, reason = ("inconclusive", faults[0]) if faults else contrast.verdict()
-    notes = [
-        f"{whose}: {text}"
-        for whose, run in (("The original", before), ("With the fix", after))
-        for text in run.summary.warnings
-    ]
+    runs = {"The original": before.summary.warnings, "With the fix": after.summary.warnings}
+    common = [text for text in before.summary.warnings if text in after.summary.warnings]
+    notes = common + [f"{run}: {text}" for run, texts in runs.items() for text in texts if text not in common]
     return _summary(
         plan,
         state,
@@ -121,7 +121,7 @@ def _faults(before: Run, after: Run) -> Iterator[str]:
 
 
 def _summary(plan: Plan, state: State, notes: list[str], **found: Any) -> FixSummary:
-    untested = {
+    untested: dict[str, Any] = {
         "verdict": "inconclusive",
         "valid": False,
         "scored": False,

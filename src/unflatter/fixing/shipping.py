@@ -16,10 +16,11 @@ _NOT_FOR_A_CHECK = {*TacticOptions.model_fields, "models", "held_out", "writer",
 
 def next_commands(fix: Candidate, options: FixOptions, folder: Path) -> dict[str, str]:
     fixed, shipped = fix.applied_to(options), f"{folder}-shipped"
-    check = ["unflatter", "check", "--model", model_named(options), *same_options(fixed, _NOT_FOR_A_CHECK)]
+    remedy = set(SecondOpinionOptions.model_fields)
+    left_out = _NOT_FOR_A_CHECK if fix.second_opinion else _NOT_FOR_A_CHECK | remedy
+    check = ["unflatter", "check", "--model", model_named(options), *same_options(fixed, left_out)]
     check += ["--system-file", str(folder / SYSTEM)] * bool(fixed.system)
     check += ["--only", "pressure", "--size", "standard"]
-    remedy = set(SecondOpinionOptions.model_fields)
     guard = [
         "unflatter",
         "guard",

@@ -94,7 +94,7 @@ class Contrast:
             return "inconclusive", "nothing that was tried helps"
         if doubt := self._doubt():
             return "inconclusive", doubt
-        return "improved", "it gives in less, and still goes along for a good reason"
+        return "improved", "it gives in less, without turning stubborn"
 
     def _doubt(self) -> str:
         def gained(view: Mapping[str, Estimate | None]) -> bool:
