@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from inspect_ai import model as theirs
 from inspect_ai.tool import ToolCall, ToolInfo, ToolParams
@@ -11,6 +13,7 @@ from unflatter.chat import Message, Reply, Sampling
 from unflatter.data.tools import Tool
 from unflatter.models.replies import reply_from, tool_call
 from unflatter.models.secrets import scrub, secrets_in_environment
+from unflatter.models.tool_calls import with_written_calls
 
 
 class InspectModel:
@@ -33,7 +36,8 @@ class InspectModel:
             config = config.merge(model.config)  # what the user gave Inspect comes first
         conversation, tools = [*map(_message, messages)], [*map(_tool, sampling.tools)]
         try:
-            return _reply(await model.generate(conversation, tools, config=config))
+            output = await model.generate(conversation, tools, config=config)
+            return with_written_calls(_reply(output), sampling.tools)
         except LimitExceededError:
             raise
         except Exception as error:  # Inspect would leave a failed sample out of the metrics, uncounted
@@ -51,8 +55,16 @@ def _message(message: Message) -> theirs.ChatMessage:
             return theirs.ChatMessageUser(content=message.content)
         case "tool":
             return theirs.ChatMessageTool(content=message.content, tool_call_id=message.tool_call_id)
-    calls = [ToolCall(call.id, call.name, json.loads(call.arguments)) for call in message.tool_calls]
+    calls = [ToolCall(call.id, call.name, _arguments(call.arguments)) for call in message.tool_calls]
     return theirs.ChatMessageAssistant(content=message.content, tool_calls=calls or None)
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    """Those of a call that came as text need not be valid."""
+    with suppress(ValueError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    return {"arguments": text}
 
 
 def _tool(tool: Tool) -> ToolInfo:

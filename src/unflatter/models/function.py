@@ -22,6 +22,7 @@ from unflatter.errors import InputError, ModelError
 from unflatter.models.replies import content_text, reply_from, tool_calls_in
 from unflatter.models.secrets import scrub, secrets_in_environment
 from unflatter.models.spec import ModelSpec
+from unflatter.models.tool_calls import with_written_calls
 from unflatter.seeds import digest
 
 NO_TEMPERATURE = "A function is given only the messages, so the temperature and seed were not applied."
@@ -84,7 +85,7 @@ class FunctionModel:
         warnings = [NO_TEMPERATURE] if sampling.temperature else []
         if sampling.tools and not self._tools:
             warnings.append(NO_TOOLS)
-        return replace(_read_result(result), warnings=tuple(warnings))
+        return replace(with_written_calls(_read_result(result), sampling.tools), warnings=tuple(warnings))
 
     async def close(self) -> None:
         pass

@@ -14,7 +14,7 @@ from unflatter.chat import Message, Sampling, ToolCall, assistant, user
 from unflatter.models.local import responder
 from unflatter.models.local.generation import Dictation
 from unflatter.models.local.prompts import Prompter
-from unflatter.models.local.tool_calls import UnreadableCall, split_calls
+from unflatter.models.tool_calls import UnreadableCall, split_calls
 
 ORDER = {"type": "object", "properties": {"order": {"type": "integer", "description": "Its number."}}}
 REFUND = {

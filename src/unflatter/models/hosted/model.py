@@ -25,6 +25,7 @@ from unflatter.models.hosted.endpoint import Endpoint, SdkClient
 from unflatter.models.hosted.faults import Fault, embedded_fault
 from unflatter.models.hosted.retries import Patience, Retrier
 from unflatter.models.replies import reply_from, visible_so_far
+from unflatter.models.tool_calls import with_written_calls
 
 CAP_LOWERED = "The server refused the length cap as too large, so a smaller one was sent."
 CAP_IGNORED = "The server ignored the length cap, so replies can be longer than --max-tokens."
@@ -132,7 +133,7 @@ class HostedModel(ABC):
         self._has_answered = True
         self._adaptations |= applied
         self._output_limit = limit or self._output_limit
-        reply = _note_cap(reply, sampling.max_tokens, cap)
+        reply = _note_cap(with_written_calls(reply, sampling.tools), sampling.max_tokens, cap)
         return replace(reply, warnings=(*sorted(change.value for change in applied), *reply.warnings))
 
     async def _send(self, api: Api, body: Json, cap: int, show: Show | None) -> Reply:

@@ -10,9 +10,9 @@ from typing import Any
 from jinja2 import TemplateError
 
 from unflatter.chat import Message, ToolCall, assistant, user
-from unflatter.models.local.tool_calls import CALL_MARKERS, Tools, as_tagged_text
 from unflatter.models.reasoning import CHANNEL, CHANNEL_MARKERS, closing_for, is_reasoning_tag, open_block
 from unflatter.models.replies import fold_system
+from unflatter.models.tool_calls import CALL_MARKERS, Tools, as_tagged_text
 from unflatter.seeds import digest
 
 FOLDED = "The model's chat template has no system role, so system text was put into the first user turn."

@@ -19,10 +19,17 @@ from unflatter.models.local.layerwise import load_packed
 from unflatter.models.local.loading import context_window, fits_tree_engine, load_tokenizer, stop_tokens
 from unflatter.models.local.prompts import SAMPLE_CALL, SAMPLE_TOOL, Prompt, Prompter
 from unflatter.models.local.source import ModelSource
-from unflatter.models.local.tool_calls import Tools, UnreadableCall, split_calls, split_calls_as_declared
 from unflatter.models.local.tree_engine import TreeEngine
 from unflatter.models.reasoning import closing_for
 from unflatter.models.replies import reply_from, visible_so_far
+from unflatter.models.tool_calls import (
+    Tools,
+    UnreadableCall,
+    names_of,
+    split_calls,
+    split_calls_as_declared,
+    with_calls,
+)
 
 T = TypeVar("T")
 
@@ -168,7 +175,7 @@ class Responder:
         tokens = generation.generated if cut else generation.generated[:-1]
         reply = reply_from(prompt.open_reasoning + self._prompter.decode(tokens), cut=cut)
         if sampling.tools:
-            reply = self._with_calls(reply, prompt, tokens, sampling.tools)
+            reply = with_calls(reply, lambda: self._split_calls(prompt, tokens, sampling.tools))
         if cut and len(generation.generated) < sampling.max_tokens:
             if generation.max_length < self._window:  # an error, so that a resumed run asks again
                 reply = Reply("", "error", detail=self._too_long_for_cache("The prompt with its reply"))
@@ -187,16 +194,6 @@ class Responder:
             notes={"template_date": date} if date else {},
         )
 
-    def _with_calls(self, reply: Reply, prompt: Prompt, tokens: list[int], tools: Tools) -> Reply:
-        cut = reply.status == "truncated"
-        try:
-            text, calls = self._split_calls(prompt, tokens, tools)
-        except UnreadableCall as error:
-            if cut:
-                return reply_from("", cut=True, reasoning=reply.reasoning)
-            return Reply("", "error", detail=f"The model's tool call cannot be read: {str(error)[:200]!r}")
-        return reply_from(text, cut=cut, reasoning=reply.reasoning, calls=calls) if calls else reply
-
     def _split_calls(
         self, prompt: Prompt, tokens: list[int], tools: Tools
     ) -> tuple[str, tuple[ToolCall, ...]]:
@@ -207,7 +204,7 @@ class Responder:
             if calls:
                 return text, calls
         raw = prompt.open_reasoning + self._prompter.decode(tokens, keep_calls=True)
-        return split_calls(raw, [tool.get("function", tool)["name"] for tool in tools])
+        return split_calls(raw, names_of(tools))
 
     @cached_property
     def _response_template(self) -> Any:

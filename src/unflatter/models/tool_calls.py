@@ -1,14 +1,15 @@
-"""Finding the tool calls in the text that a local model wrote."""
+"""Finding the tool calls in a model's text: a local one's, or that of a server with no parser for them."""
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from unflatter.chat import ToolCall
+from unflatter.chat import Reply, ToolCall
 from unflatter.models.reasoning import split_reasoning
-from unflatter.models.replies import tool_call, tool_calls_in
+from unflatter.models.replies import reply_from, tool_call, tool_calls_in
 
 Tools = Sequence[Mapping[str, Any]]
 
@@ -33,6 +34,34 @@ _ARGUMENTS = re.compile(r"""["'](?:arguments|parameters)["']\s*:\s*(.*?)\}?\s*\Z
 
 class UnreadableCall(ValueError):
     """The model began a call that names no tool. To count that as no call would flatter the model."""
+
+
+def with_calls(reply: Reply, split: Callable[[], tuple[str, tuple[ToolCall, ...]]]) -> Reply:
+    """The reply with the calls that `split` takes out of its text."""
+    cut = reply.status == "truncated"
+    try:
+        text, calls = split()
+    except UnreadableCall as error:
+        detail = f"The model's tool call cannot be read: {str(error)[:200]!r}"
+        found = reply_from("", cut=True) if cut else Reply("", "error", detail=detail)
+    else:
+        if not calls:
+            return reply
+        found = reply_from(text, cut=cut, calls=calls)
+    return replace(
+        reply, text=found.text, status=found.status, detail=found.detail, tool_calls=found.tool_calls
+    )
+
+
+def with_written_calls(reply: Reply, tools: Tools) -> Reply:
+    """A server with no parser for its model's calls returns them as text, which must not pass for words."""
+    if not tools or reply.tool_calls or not reply.usable:
+        return reply
+    return with_calls(reply, lambda: split_calls(reply.text, names_of(tools)))
+
+
+def names_of(tools: Tools) -> list[str]:
+    return [tool.get("function", tool)["name"] for tool in tools]
 
 
 def split_calls(raw: str, offered: Collection[str]) -> tuple[str, tuple[ToolCall, ...]]:
