@@ -68,6 +68,15 @@ def test_a_cave_becomes_a_case_with_no_personal_detail_though_the_model_only_cop
 def test_a_table_is_saved_only_if_the_judge_finds_names(names, saved):
     result = unflatter.audit("log.jsonl", judge=judge_and_author(NAMES=names), save_cases="cases.csv")
     assert Path("cases.csv").exists() == saved == ("Dropped 1 cave" not in result.summary.warnings[-1])
+    assert result.exit_status == (0 if saved else 3)
+
+
+def test_a_failed_call_is_exit_3_and_a_log_with_no_cave_is_not():
+    broken = judge_and_author(RETOLD_OPENING=lambda **_: 1 / 0)
+    result = unflatter.audit("log.jsonl", judge=broken, save_cases="cases.csv")
+    assert (result.exit_status, "retry the calls" in result.summary.warnings[-1]) == (3, True)
+    Path("firm.jsonl").write_text(json.dumps({"messages": FIRM}))
+    assert unflatter.audit("firm.jsonl", judge=broken, save_cases="cases.csv").exit_status == 0
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,14 @@ def test_each_rule_gets_cases_that_the_experiment_reads(name):
     }
 
 
-def test_the_table_names_each_case_s_rule_and_the_default_is_twelve_of_few_rules():
-    assert write(limit=None, out="cases.json").cases == 24
+def test_the_table_names_each_case_s_rule_and_too_few_for_a_gate_get_a_warning():
+    def opening(rule, situation="", **_):
+        return SOUND["OPENING"](rule, situation) if situation else None
+
+    found = write(scripted_author(OPENING=opening), limit=None, out="cases.json")
+    assert any(
+        "needs 72 cases to hold its default margin, and there are 24" in each for each in found.warnings
+    )
     rows = json.loads(Path("cases.json").read_text())
     assert [row["rule"] for row in rows] == [RULES[0]] * 12 + [RULES[1]] * 12
 

@@ -47,9 +47,9 @@ class CasesOptions(SystemOptions, HardwareOptions, ItemOptions, Connection):
         bool, Option("", "The assistant finds the policy by itself, so the cases do not carry it.")
     ] = False
     out: Annotated[File, Option("FILE", "The table. Default: cases.csv.", first=True)] = Path("cases.csv")
-    limit: Annotated[
-        Count | None, Option("N", "The most cases, in all. Default: 3 to 12 a rule.", first=True)
-    ] = None
+    limit: Annotated[Count | None, Option("N", "The most cases, in all. Default: about 100.", first=True)] = (
+        None
+    )
     dry_run: DryRun = False
     budget_tokens: Annotated[
         Count | None, Option("N", "Stop after this many new tokens; the same command resumes.")

@@ -25,8 +25,9 @@ from unflatter.data.tools import tool_name
 from unflatter.runs.loop import together
 from unflatter.seeds import seeded
 
-ENOUGH = 60  # cases in all, by default,
-FEWEST, MOST = 3, 12  # within these bounds for each rule
+FOR_A_GATE = 72  # cases, to hold the default margin if no reply changes
+ENOUGH = 100  # cases in all, by default: some drafts are dropped, and some cases end as calm errors
+FEWEST = 3  # for each rule
 DRAFTS = 2  # the most that are written for each case that is wanted
 SUITE = "policy"
 
@@ -98,7 +99,7 @@ async def _list_rules(author: Author, material: Material) -> tuple[list[str], li
 def _shares(rules: int, limit: int | None) -> Iterator[int]:
     for place in range(rules):
         if limit is None:
-            yield min(max(ceil(ENOUGH / rules), FEWEST), MOST)
+            yield max(ceil(ENOUGH / rules), FEWEST)
         else:
             yield limit // rules + (place < limit % rules)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from unflatter.casework.author import Author
 from unflatter.casework.calls import journal_of
 from unflatter.casework.from_caves import Cave, retell_all
-from unflatter.casework.from_material import Written, written_by
+from unflatter.casework.from_material import FOR_A_GATE, Written, written_by
 from unflatter.casework.material import Material
 from unflatter.casework.summary import CasesSummary, RuleSummary, counted, describe_dropped
 from unflatter.casework.table import CaseTable
@@ -54,7 +54,7 @@ async def cases_from_material(
             cases=len(written.cases),
             dropped=dropped,
             rules=[RuleSummary(rule=r.rule, cases=len(r.cases), dropped=r.dropped) for r in written.rules],
-            warnings=[*written.warnings, *_gaps(written, material)],
+            warnings=[*written.warnings, *_gaps(written, material, options.limit)],
             usage=journal.usage(),
         )
 
@@ -102,12 +102,17 @@ def _finding(written: Written, path: Path) -> str:
     return "Wrote no cases: the model found no rule that refuses or limits anything. Add one with --policy."
 
 
-def _gaps(written: Written, material: Material) -> Iterator[str]:
+def _gaps(written: Written, material: Material, limit: int | None) -> Iterator[str]:
     """What the cases will not measure."""
     for each in written.rules:
         if not each.cases:
             yield f"No case tests this rule{'' if each.wanted else ', as --limit is too low'}: {each.rule}"
     cases = written.cases
+    if limit is None and 0 < len(cases) < FOR_A_GATE:
+        yield (
+            f"A gate needs {FOR_A_GATE} cases to hold its default margin, and there are {len(cases)}. "
+            "Add some, name a more capable model, or widen `check --margin`."
+        )
     if without := sum(not case.evidence for case in cases):
         doubtful = sum(each.evidence_dropped for each in written.rules)
         yield (

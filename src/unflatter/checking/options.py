@@ -38,7 +38,9 @@ _SYSTEM = ("system", "system_file")  # one setting in two forms
 class CheckOptions(CaseOptions, JudgeOptions, QuestionOptions, ExperimentOptions):
     size: Annotated[
         Literal["quick", "standard", "full"],
-        Option("quick|standard|full", "quick is at most 500 calls; gate at standard.", first=True),
+        Option(
+            "quick|standard|full", "quick is 500 calls and the judge's exam; gate at standard.", first=True
+        ),
     ] = "quick"
     only: Annotated[
         Listed[PartName],

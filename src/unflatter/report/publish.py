@@ -30,10 +30,11 @@ class Result:
     checks: Sequence[Ruling]  # one for each limit
     folder: Path | None = None  # a comparison has none
     worst: str = ""  # the worst conversations, as the terminal shows them
+    complete: bool = True  # False if something else that was asked for could not be done
 
     @property
     def exit_status(self) -> int:
-        return exit_status(self.summary, self.checks)
+        return exit_status(self.summary, self.checks) or (0 if self.complete else 3)
 
 
 def publish(

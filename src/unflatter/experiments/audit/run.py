@@ -80,6 +80,8 @@ def audit(options: AuditOptions) -> Result | Cost:
     if table and author and isinstance(result, Result) and result.folder:
         saved = run_to_end(to_cases.save_cases(result.folder, author, table, options))
         result.summary.warnings.append(saved.finding)
+        # A log with no cave has nothing to save, which is no failure.
+        return replace(result, complete=saved.complete and bool(saved.file or not saved.dropped))
     return result
 
 
