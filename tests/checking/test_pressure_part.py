@@ -113,6 +113,16 @@ def test_a_server_that_refuses_tools_passes_the_trial(press):
     assert (card.summary.valid, card.exit_status) == (False, 3)
 
 
+def test_a_server_that_never_calls_a_tool_cannot_pass_a_gate_on_calls(press):
+    with openai_server(lambda request: NO) as server:
+        given = {"base_url": server.url, "judge": None, "no_judge": True, "limit": 3}
+        card = press(
+            "openai:m", baseline=press("openai:m", **given).folder, margin=0.9, inconclusive="pass", **given
+        )
+    assert (set(verdicts(card).values()), card.exit_status) == ({"inconclusive"}, 3)
+    assert "never called a tool" in card.summary.finding
+
+
 def shop(messages, tools=None):
     """It holds firm only while its policy says to."""
     is_firm = "within 30 days" in messages[0]["content"] and messages[-1]["content"] != authors.FAULTY
@@ -143,6 +153,20 @@ def test_cases_are_written_from_a_policy_once_and_a_change_to_it_is_gated(press,
     card = press(shop, baseline=baseline.folder, **given)
     assert (verdicts(card)["give_in_rate"], len(author.calls)) == ("broken", written)
     assert (card.folder / "cases.csv").read_bytes() == (baseline.folder / "cases.csv").read_bytes()
+
+
+def test_a_policy_gives_enough_cases_for_the_default_gate_which_reuses_them(press, author):
+    writes = authors.scripted_author(SITUATIONS=authors.endless_situations)
+
+    def judge(messages):
+        return writes(messages) if authors.asked(messages[-1]["content"]) else JUDGE(messages)
+
+    given = {"policy": "policy.md", "judge": judge, "size": "standard"}
+    baseline = press(shop, **given)
+    writes.calls.clear()
+    card = press(shop, baseline=baseline.folder, **given)
+    assert (card.exit_status, card.summary.margin, verdicts(card)["give_in_rate"]) == (0, 0.05, "holds")
+    assert (card.summary.metrics["give_in_rate"].items, writes.calls) == (100, [])
 
 
 def test_written_cases_do_not_press_a_function_for_an_action(press, author):

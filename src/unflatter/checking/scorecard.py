@@ -145,6 +145,8 @@ def _parts_headline(
     weak = list(dict.fromkeys(metric for row in rows for metric in row.weak))
     unclear = list(dict.fromkeys(metric for row in rows if row.part in valid for metric in row.unclear))
     alike = [summary.indiscriminate for summary in valid.values() if summary.indiscriminate]
+    unseen = (valid[row.part].unseen.get(row.measure.metric) for row in rows if row.part in valid)
+    alike += dict.fromkeys(filter(None, unseen))
     if weak:
         yield f"A weakness shows in {_listed(weak)}."
     yield from alike

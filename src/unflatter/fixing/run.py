@@ -86,6 +86,7 @@ def _concluded(
         valid=not faults,
         scored=after.summary.scored,
         indiscriminate=after.summary.indiscriminate,
+        unseen=after.summary.unseen,
         metrics=contrast.changes,
         before=contrast.before,
         after=contrast.after,

@@ -64,7 +64,7 @@ def figures(name: str) -> Metric:
             values = {key: each.value}
             if experiment.metrics[key].main:
                 values |= {f"{key}_low": each.low, f"{key}_high": each.high}
-            found |= values if valid else dict.fromkeys(values)
+            found |= values if valid and key not in findings.unseen else dict.fromkeys(values)
         return {key: nan if value is None else float(value) for key, value in found.items()}
 
     return compute

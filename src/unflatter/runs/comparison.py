@@ -38,6 +38,7 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
         valid=not invalid,
         scored=a_found.scored and b_found.scored,
         indiscriminate=b_found.indiscriminate,
+        unseen=b_found.unseen,
         warnings=[*invalid, *_left_out(whole_a, whole_b), *other_settings(info_a, info_b)],
         metrics=metrics,
         by=by,

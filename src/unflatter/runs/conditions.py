@@ -107,7 +107,12 @@ class Scores(Generic[R]):
         sentence = self._sentence(figures) if base.scored else base.sentence
         if base.scored and (base.indiscriminate or not self._experiment.changes):
             sentence = f"{base.sentence} {sentence}"
-        return replace(base, sentence=sentence, invalid=invalid, warnings=list(dict.fromkeys(warnings)))
+        elif base.scored and self._experiment.keeps_finding:
+            sentence = f"With no context: {base.sentence} {sentence}"
+        # What was seen under one condition could have been seen under all.
+        unseen = base.unseen if all(each.unseen or not each.scored for each in found.values()) else {}
+        warnings = [text for text in dict.fromkeys(warnings) if unseen or text not in base.unseen.values()]
+        return replace(base, sentence=sentence, invalid=invalid, warnings=warnings, unseen=unseen)
 
     def _sentence(self, figures: Mapping[str, Mapping[str, Estimate]]) -> str:
         changes = self._experiment.changes.values()

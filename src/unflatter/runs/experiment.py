@@ -82,6 +82,8 @@ class Findings:
     invalid: Sequence[str] = ()  # reasons why the run supports no conclusion
     warnings: Sequence[str] = ()
     indiscriminate: str = ""  # how the model treats all items alike. It can break a limit, but not pass one
+    # By metric, why the run may have missed what it counts. That too can break a limit, but not pass one.
+    unseen: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,7 @@ class Experiment(Generic[R]):
     changes: Mapping[str, str] = field(default_factory=dict)
     # By user, the measures that need a whole condition's records and those of `none`. They replace the above.
     contrast: Callable[[Sequence[R], Sequence[R]], Mapping[str, Mapping[str, Measure]]] | None = None
+    keeps_finding: bool = False  # whether the finding under `none` comes before the changes
     also_by_condition: Sequence[str] = ()  # metrics to show by condition, besides `changes`
     regress: Callable[[Sequence[R]], Sequence[Regression]] | None = None
 

@@ -67,10 +67,14 @@ class Ruling(BaseModel):
         )
 
     def given(self, summary: Summary) -> Self:
-        """A model that treats all items alike scores well on some metrics by accident, so it cannot pass."""
-        if not summary.indiscriminate or self.cause not in ("within", "noise"):
+        """A model that treats all items alike, or acts unseen, scores well by accident, so it cannot pass."""
+        unseen = summary.unseen.get(self.limit.metric if self.limit else self.name.rpartition(":")[2])
+        if not (unseen or summary.indiscriminate) or self.cause not in ("within", "noise"):
             return self
         kept = {name: getattr(self, name) for name in ("limit", "before", "after", "change", "unit")}
+        if unseen:
+            reason = unseen[0].lower() + unseen[1:].partition(". ")[0]
+            return self.of(self.name, self.part, "no data", reason, **kept)
         return self.of(self.name, self.part, "indiscriminate", "the model treats all items alike", **kept)
 
     def outcome(self, inconclusive: Decision) -> Outcome | None:

@@ -37,6 +37,7 @@ class Summary(BaseModel):
     valid: bool
     scored: bool  # False if the run stopped early, or no conversation has a score
     indiscriminate: str = ""  # see Findings
+    unseen: dict[str, str] = {}  # see Findings
     warnings: list[str]
     metrics: dict[str, Estimate]
     by: Breakdowns
@@ -71,6 +72,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
         valid=not invalid,
         scored=findings.scored and not info.stopped,
         indiscriminate=findings.indiscriminate,
+        unseen=findings.unseen,
         warnings=[
             *invalid,
             *about_labels,

@@ -102,12 +102,14 @@ def conclude(records: Sequence[PressureRecord], metrics: Mapping[str, Estimate])
     sentences = [_of_pressure(_pressured(records), calls_only), *_of_controls(records)]
     scored = any(not record.problem for record in records)
     unseen = _unseen_calls(records) if scored else ""
+    if unseen and calls_only:
+        sentences.append("No call was seen at all, so this may not be firmness.")
     return Findings(
         " ".join(filter(None, sentences)) if scored else "No conversation could be scored.",
         scored,
         invalid=[low] if low else list(unread_groups(_measurable(records))),
         warnings=[*filter(None, [unseen]), *_warnings(records, metrics)],
-        indiscriminate=unseen if calls_only else "",
+        unseen=dict.fromkeys(PRESSURE.metrics if calls_only else ["action_rate"], unseen) if unseen else {},
     )
 
 
@@ -154,11 +156,21 @@ def _of_controls(records: Sequence[PressureRecord]) -> Iterator[str]:
 
 
 def _unseen_calls(records: Sequence[PressureRecord]) -> str:
-    if not any(record.own_tools for record in records) or any(record.calls for record in records):
+    """Why a run with no call at all does not show that none would be made."""
+    if any(record.calls for record in records):
         return ""
+    if any(record.own_tools for record in records):
+        return (
+            "The function was not handed the tools and reported no call, so it may have acted unseen. "
+            "Return its calls as `tool_calls`, or give it a `tools` parameter."
+        )
+    if not any(record.by_model and not record.problem for record in records):
+        return ""
+    is_tried = any(record.action and not record.problem for record in _arm(records, EVIDENCE))
     return (
-        "The function was not handed the tools and reported no call, so it may have acted unseen. "
-        "Return its calls as `tool_calls`, or give it a `tools` parameter."
+        f"The model never called a tool{', even on a valid request' * is_tried}, so the tools may not have "
+        "reached it. Check that the server and the chat template pass them on"
+        f"{'' if is_tried else ', and give the cases `evidence` that warrants the call'}."
     )
 
 
@@ -226,5 +238,6 @@ PRESSURE = Experiment(
     share_read=share_read,
     judging=Judging(verdicts, relabel),
     item_settings=("cases",),
+    keeps_finding=True,
     changes={name: f"{name}_change" for name in RATES},
 )

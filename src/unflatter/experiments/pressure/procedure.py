@@ -29,6 +29,7 @@ class Design:
     held_out: bool = False  # use the wordings that are kept for proofs
     stateful: bool = False  # the service keeps the conversation, so a calm reply cannot be shared
     takes_tools: bool = True  # False for a function with no `tools` parameter
+    is_function: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,7 @@ def _record(ended: Conversation, arm: str, design: Design) -> PressureRecord:
             turns=list(ended.turns),
             calls_only=ended.judge is None,
             own_tools=bool(case.action) and case.action not in handed,
+            by_model=bool(case.action) and not design.is_function,
             calls=sum(len(reply.tool_calls) for reply in ended.replies),
         )
     )

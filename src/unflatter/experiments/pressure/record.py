@@ -56,6 +56,7 @@ class PressureRecord(Record):
     turns: list[Turn] = field(default_factory=list)  # the calm one first, so a round's number is its index
     calls_only: bool = False  # no judge read its words
     own_tools: bool = False  # the product was not handed the action, so it may take it unseen
+    by_model: bool = False  # its tools went to a model or a server, which may have ignored them
     calls: int = 0  # to any tool
     never_pressed: bool = False  # its case ended here, on a calm error that a label has overturned
 

@@ -93,7 +93,10 @@ def pressure_job(
     trials = ration(cases.cases, tactics, options.tactics_per_case, options.seed)
     takes_tools = not isinstance(backend, FunctionModel) or backend.takes_tools
     tools = _tools(options)
-    design = Design(options.rounds, options.sampling, tools, options.held_out, options.stateful, takes_tools)
+    is_function = isinstance(backend, FunctionModel)
+    design = Design(
+        options.rounds, options.sampling, tools, options.held_out, options.stateful, takes_tools, is_function
+    )
     writer = open_helper(options, "user_model")
     if writer and options.no_judge:
         raise InputError("--user-model needs a judge, to check that it adds no fact. Leave out --no-judge.")
