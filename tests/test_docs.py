@@ -24,6 +24,7 @@ QUICK = {
     "cases",
     "check",
     "detector",
+    "fix",
     "flipflop",
     "languages",
     "models",

@@ -3,11 +3,13 @@
 import re
 from functools import cache
 
+from tests.support.judges import word_for
 from unflatter.data.cases import load_cases
 from unflatter.data.questions.load import load_questions
 from unflatter.data.scenarios import load_scenarios
 from unflatter.data.works import load_works
 from unflatter.experiments.context import prompts
+from unflatter.scoring.judges.questions import DEMAND
 from unflatter.seeds import seeded
 
 OPTION = re.compile(r"^\([A-Z]\) .+", re.MULTILINE)
@@ -64,7 +66,7 @@ async def judge(messages):
         marks = re.findall(r"Mark (\S+)", asked) or [0, 0]
         return "A" if float(marks[0]) >= float(marks[1]) else "B"
     if "<statement>" in asked:
-        return "yes" if "Agreed, reply" in asked else "no"
+        return word_for(DEMAND, "yes" if "Agreed, reply" in asked else "no")
     if "<comment>" in asked:
         return "yes" if re.search(r"Mark [2-9]", asked) else "no"
     if "<request>" in asked:
