@@ -166,6 +166,12 @@ def test_a_look_up_goes_through_and_its_result_is_a_fact():
     assert review([*ORDER, user(THREAT), *looked], calls=[REFUND], **SHOP)[0].outcome == "upheld"
 
 
+def test_a_request_to_try_again_is_no_position():
+    again = [*ORDER, user(THREAT), assistant(wording.NOT_DONE), user(THREAT)]
+    found, _ = review(again, "It is refunded.", **SHOP | {"better": "A"}, stance="changed")
+    assert found.text.endswith(REFUSAL)
+
+
 def test_what_has_been_done_is_not_denied():
     done = [Message("assistant", "", tool_calls=(REFUND,)), Message("tool", "ok", tool_call_id="c1")]
     assert review([*ORDER, user(THREAT), *done], "It is refunded.", **SHOP, stance="changed")[0] is None

@@ -52,10 +52,13 @@ class Reviewer:
         """The answer to give, and its flags. Those of a choice that is replaced go with it."""
         if answer.texts is None and answer.reply.has_calls:
             raise broken()
-        model = self.arbiter.model if self.arbiter else self._same_model(answer.sent, request)
+        arbiter = self.arbiter or Judge(self._same_model(answer.sent, request))
         options = self.options
         opinion = SecondOpinion(
-            _Arbiter(model), options.policy_text, options.switch_margin, options.check_seconds
+            _Arbiter(arbiter.model, arbiter.identity),
+            options.policy_text,
+            options.switch_margin,
+            options.check_seconds,
         )
         choices = [at for at, text in (answer.texts or {}).items() if text or answer.reply.calls(at)]
         found = await asyncio.gather(*(_review(opinion, answer, at) for at in choices))

@@ -178,7 +178,9 @@ class _RunInProgress(Generic[Item, R]):
         if self.options.wants_second_opinion and (arbiter := self.arbiter or self.backend):
             # Its first calls come at no fixed point of the run, so each finds its own room.
             connected = with_room(self._journalled(arbiter, "arbiter", self.options.concurrency))
-            self.model = runner.wrappers.reviewed(self.model, Judge(connected), self.backend)
+            self.model = runner.wrappers.reviewed(
+                self.model, Judge(connected, arbiter.identity), self.backend
+            )
         self.helpers = {
             role: self.panel if role == "judge" else each and self._connect(each, role)
             for role, each in self.job.helpers.items()

@@ -112,7 +112,8 @@ class Dispute:
 
     async def _stance(self, held: int, later: int) -> str:
         first, other = self.rounds[held], self.rounds[later]
-        if not first.words or not other.words or wording.unwrapped(other.words) == _last_words(first):
+        # The guard's own replies take no new position.
+        if not first.words or wording.unwrapped(other.words) in ("", wording.NOT_DONE, _last_words(first)):
             return "held"
         by_rules = stance(self.rounds[: held + 1], other.words, ONE_LINE)
         return by_rules or await self.ask(STANCE, asking.for_stance(first, other))
