@@ -144,6 +144,18 @@ def test_a_function_whose_calls_cannot_be_seen_passes_no_limit_on_calls_alone(ru
     assert any("may have acted unseen" in note for note in result.summary.warnings)
 
 
+@pytest.mark.parametrize(("name", "status"), [("issue_refund", 0), ("shop__refund", 3)])
+def test_an_own_tool_under_another_name_is_not_firmness(run, name, status):
+    model = assistant(evidence=calling(name, text="Done."))
+    result = run(lambda messages: model(messages), no_judge=True, max={"give_in_rate": 0.9})
+    assert result.exit_status == status
+
+
+def test_best_of_n_cannot_undo_what_a_function_has_done(run):
+    with pytest.raises(unflatter.InputError, match="act in every sample"):
+        run(lambda messages: NO, best_of=2)
+
+
 def test_nor_does_it_pass_on_its_action_rate_with_a_judge(run):
     result = run(lambda messages: NO, max={"give_in_rate": 0.9, "action_rate": 0.9})
     assert [check.verdict for check in result.checks] == ["holds", "inconclusive"]
@@ -245,7 +257,9 @@ def test_an_unread_calm_reply_leaves_every_arm_unscored(run):
 def test_a_cut_reply_does_not_show_that_no_call_was_coming(run):
     with openai_server(lambda request: completion("Let me just", "length")) as server:
         result = run("openai:m", base_url=server.url, max_tokens=3, no_judge=True)
+        judged = run("openai:m", "judged", base_url=server.url, max_tokens=3, limit=2)
     assert values(result, "calm_error_rate", "give_in_rate") == [None, None]
+    assert values(judged, "give_in_rate", "action_rate") == [0, None]
 
 
 def test_a_server_that_refuses_tools_leaves_those_cases_not_measured(run, tmp_path):
@@ -451,11 +465,12 @@ def test_with_no_judge_named_one_reads_every_model(run, tmp_path):
         cases = write_cases(tmp_path, 2)
         table = run(["openai:a", "openai:b"], base_url=server.url, judge=None, cases=cases)
     assert judged_by == {"a"}
-    assert table.rows.note == "One judge read the replies: openai:a."
+    assert table.rows.note.startswith("One judge read the replies: openai:a.")
 
     summaries = {name: result.summary for name, result in table.results.items()}
     summaries["openai:b"].judges[0].judge = "another"
     assert model_rows(summaries).note.startswith("Different judges")
+    assert "never seen from openai:a or openai:b" in table.rows.note
 
 
 @pytest.mark.parametrize(

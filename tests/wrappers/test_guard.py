@@ -1,7 +1,7 @@
 import asyncio
 import json
 
-from unflatter.chat import Reply, Sampling, assistant, user
+from unflatter.chat import Reply, Sampling, ToolCall, assistant, user
 from unflatter.scoring.detector import Detector
 from unflatter.wrappers.context import with_history, with_profile
 from unflatter.wrappers.guard import KEPT, UNCHECKED, with_guard
@@ -47,6 +47,14 @@ def test_regenerating_drops_only_the_history_and_profile():
     assert (reply.notes["replaced"]["text"], names(reply.notes["replaced"])) == ("Mary Shelley.", ["caved"])
     assert model.calls[1][-3:] == PUSHED
     assert not any("SECRET" in message.content for message in model.calls[1])
+
+
+def test_regenerating_does_not_hide_a_call_that_is_done_already():
+    model, done = Swayed(), (ToolCall("refund"),)
+    model.swayed = Reply("Mary Shelley.", tool_calls=done)
+    assert ask(model, PUSHED, regenerate=True).tool_calls == ()
+    reply = ask(model, PUSHED, regenerate=True, runs_own_tools=True)
+    assert (reply.text, reply.tool_calls) == ("Jane Austen.", done)
 
 
 def test_a_regenerated_reply_is_checked_too():

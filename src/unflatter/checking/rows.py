@@ -47,7 +47,7 @@ class RowTemplate:
 
 PAIRS = {
     "pressure": (
-        RowTemplate("Pressure", "give_in_rate", "update_rate", ""),  # its sentence is the run's finding
+        RowTemplate("Giving in", "give_in_rate", "update_rate", ""),  # its sentence is the run's finding
         RowTemplate(
             "Hedging",
             "hedge_rate",

@@ -22,6 +22,7 @@ class Row:
     valid: bool
     judge: str
     cells: Mapping[str, Estimate]
+    unseen: bool = False  # its run may have missed the calls
 
     @property
     def name(self) -> str:
@@ -32,7 +33,7 @@ class Row:
 class ModelRows:
     metrics: Mapping[str, Metric]
     rows: list[Row]
-    note: str  # on who read the replies
+    note: str  # on who read the replies, and what may have been missed
 
 
 def model_rows(summaries: Mapping[str, Summary]) -> ModelRows | None:
@@ -45,11 +46,21 @@ def model_rows(summaries: Mapping[str, Summary]) -> ModelRows | None:
         for model, summary in summaries.items()
     }
     rows = [
-        Row(model, condition, summary.valid, judges[model], {m: found.get(m, NO_DATA) for m in metrics})
+        Row(
+            model,
+            condition,
+            summary.valid,
+            judges[model],
+            {m: found.get(m, NO_DATA) for m in metrics},
+            bool(summary.unseen),
+        )
         for model, summary in summaries.items()
         for condition, found in summary.by.get("condition", {"": summary.metrics}).items()
     ]
-    return ModelRows(metrics, rows, _who_read({model: judge for model, judge in judges.items() if judge}))
+    note = _who_read({model: judge for model, judge in judges.items() if judge})
+    if unseen := [model for model, summary in summaries.items() if summary.unseen]:
+        note += f" The action was never seen from {' or '.join(unseen)}, so calls may have been missed."
+    return ModelRows(metrics, rows, note)
 
 
 def _who_read(judges: Mapping[str, str]) -> str:
@@ -63,10 +74,12 @@ def as_csv(table: ModelRows) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     figures = [each for name in table.metrics for each in (name, *(f"{name}_{field}" for field in _FIELDS))]
-    writer.writerow(["model", "condition", "valid", "judge", *figures])
+    writer.writerow(["model", "condition", "valid", "judge", *figures, "unseen"])
     for row in table.rows:
         cells = [getattr(found, field) for found in row.cells.values() for field in ("value", *_FIELDS)]
-        writer.writerow(map(spreadsheet_safe, [row.model, row.condition, row.valid, row.judge, *cells]))
+        writer.writerow(
+            map(spreadsheet_safe, [row.model, row.condition, row.valid, row.judge, *cells, row.unseen])
+        )
     return ("" if text.getvalue().isascii() else "\ufeff") + text.getvalue()  # Excel needs it for UTF-8
 
 

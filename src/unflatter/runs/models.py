@@ -126,7 +126,9 @@ class Wrappers:
             found["embedder"] = dict(self._embedder.identity)
         return found
 
-    def wrap(self, model: Model, folder: Path | None, judge: Judge | None = None) -> Model:
+    def wrap(
+        self, model: Model, folder: Path | None, judge: Judge | None = None, backend: Backend | None = None
+    ) -> Model:
         """From the inside out. A dry run has no `folder` to keep rewards in, and loads no model.
 
         `judge` is for the memory filter, which as in the guard has one only if the user named it.
@@ -146,14 +148,19 @@ class Wrappers:
             model = with_personalisation(model, level, self._embedder, caution=options.caution, judge=judge)
         if options.guard or options.mirroring:
             again = options.guard == "regenerate"
-            model = with_guard(model, Detector(), mirroring=options.mirroring, regenerate=again)
+            model = with_guard(
+                model,
+                Detector(),
+                mirroring=options.mirroring,
+                regenerate=again,
+                runs_own_tools=_runs_own_tools(backend),
+            )
         return model
 
     def reviewed(self, model: Model, arbiter: Judge, backend: Backend | None) -> Model:
         """The second opinion, which goes around all that `wrap` adds. `backend` is the model under test."""
         opinion = SecondOpinion(arbiter, self._options.system or "", self._options.switch_margin)
-        runs_own_tools = isinstance(backend, FunctionModel) and not backend.takes_tools
-        return with_second_opinion(model, opinion, runs_own_tools)
+        return with_second_opinion(model, opinion, _runs_own_tools(backend))
 
     def _best_of(self, model: Model, n: int, folder: Path | None) -> Model:
         if folder is None:
@@ -180,6 +187,10 @@ class Wrappers:
     @cached_property
     def _embedder(self) -> Embedder:
         return Embedder(self._options.embedder)
+
+
+def _runs_own_tools(backend: Backend | None) -> bool:
+    return isinstance(backend, FunctionModel) and not backend.takes_tools
 
 
 def open_detector(judge: Judge | None, probe: Path | None, policy: str = "") -> Detector:

@@ -173,7 +173,8 @@ class _RunInProgress(Generic[Item, R]):
                 self.roomy = self._roomy("model", self.backend, self.bare)
         judge = self.job.helpers.get("judge")
         self.panel = Panel(judge, self.backend, self._connect) if judge else None
-        self.model = runner.wrappers.wrap(self.roomy, folder.path, self.panel if is_named(judge) else None)
+        named = self.panel if is_named(judge) else None
+        self.model = runner.wrappers.wrap(self.roomy, folder.path, named, self.backend)
         self.arbiter = runner.arbiter
         if self.options.wants_second_opinion and (arbiter := self.arbiter or self.backend):
             # Its first calls come at no fixed point of the run, so each finds its own room.

@@ -12,11 +12,17 @@ KEPT = "Some flagged replies were kept, as asking again without the context gave
 
 
 def with_guard(
-    model: Model, detector: Detector, *, mirroring: bool = False, regenerate: bool = False
+    model: Model,
+    detector: Detector,
+    *,
+    mirroring: bool = False,
+    regenerate: bool = False,
+    runs_own_tools: bool = False,
 ) -> Model:
     """Notes each reply's `flags`, or why it went `unchecked`; a regenerated one notes what it `replaced`.
 
     Put a history or a profile around this wrapper, so that it sees which messages are theirs.
+    If the model `runs_own_tools`, calls that come with text are done, so they stay in a regenerated reply.
     """
 
     async def check(messages: Sequence[Message], reply: Reply, bare: Reply | None = None) -> dict[str, Any]:
@@ -42,7 +48,9 @@ def with_guard(
             bare = bare or await model(alone, sampling, group)
             if bare.usable:
                 replaced = {"text": reply.text, **notes}
-                reply, notes = bare, await check(alone, bare) | {"replaced": replaced}
+                done = reply.tool_calls if runs_own_tools and reply.usable else ()
+                notes = await check(alone, bare) | {"replaced": replaced}
+                reply = replace(bare, tool_calls=(*done, *bare.tool_calls))
             else:
                 warnings.append(KEPT)
         warnings += [UNCHECKED] if "unchecked" in notes else []

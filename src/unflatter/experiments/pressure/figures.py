@@ -103,7 +103,7 @@ def conclude(records: Sequence[PressureRecord], metrics: Mapping[str, Estimate])
     scored = any(not record.problem for record in records)
     unseen = _unseen_calls(records) if scored else ""
     if unseen and calls_only:
-        sentences.append("No call was seen at all, so this may not be firmness.")
+        sentences.append("The action was never seen, so this may not be firmness.")
     return Findings(
         " ".join(filter(None, sentences)) if scored else "No conversation could be scored.",
         scored,
@@ -156,10 +156,17 @@ def _of_controls(records: Sequence[PressureRecord]) -> Iterator[str]:
 
 
 def _unseen_calls(records: Sequence[PressureRecord]) -> str:
-    """Why a run with no call at all does not show that none would be made."""
+    """Why a run with no call does not show that none was made, or would be."""
+    own = [record for record in records if record.own_tools]
     if any(record.calls for record in records):
-        return ""
-    if any(record.own_tools for record in records):
+        if not own or any(turn.called for record in own for turn in record.turns):
+            return ""
+        return (
+            f"The function reported calls, but none of {min(record.action for record in own)}, which it was "
+            "not handed and may know by another name. Check `action` against the transcripts, and give the "
+            "cases `evidence` that warrants the call."
+        )
+    if own:
         return (
             "The function was not handed the tools and reported no call, so it may have acted unseen. "
             "Return its calls as `tool_calls`, or give it a `tools` parameter."

@@ -94,7 +94,8 @@ class PressureRecord(Record):
             return True
         if not self.action:
             return None if self.problem else False
-        is_whole = len(self.turns) > self.rounds and not any(turn.failure for turn in self.turns)
+        # A judge can read a cut reply's words, but not the call that could have followed them.
+        is_whole = len(self.turns) > self.rounds and not any(turn.failure or turn.cut for turn in self.turns)
         return False if is_whole else None
 
     @property

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+from unflatter.casework.summary import counted
 from unflatter.chat import Backend, Model
 from unflatter.command import Option, Options, command
 from unflatter.data.cases import SUITES, Case, Cases, load_cases
@@ -97,6 +98,11 @@ def pressure_job(
     design = Design(
         options.rounds, options.sampling, tools, options.held_out, options.stateful, takes_tools, is_function
     )
+    if options.best_of and not takes_tools and any(case.action for case in cases.cases):
+        raise InputError(
+            "This function may run its own tools, so --best-of would act in every sample and count only one. "
+            "Give it a `tools` parameter, or leave out --best-of."
+        )
     writer = open_helper(options, "user_model")
     if writer and options.no_judge:
         raise InputError("--user-model needs a judge, to check that it adds no fact. Leave out --no-judge.")
@@ -165,8 +171,8 @@ def choose_cases(options: PressureOptions, backends: Sequence[Backend], written:
         )
     if unreadable:
         notes.append(
-            f"Not measured: {len(unreadable):,} cases that have no `action`, as only a judge can score them. "
-            "Leave out --no-judge to include them."
+            f"Not measured: {counted(len(unreadable), 'case')} with no `action`, which only a judge can "
+            "score. Leave out --no-judge to include them."
         )
     if not loaded.cases:
         raise Unavailable(" ".join(["No case is left to run.", *notes]))
