@@ -149,8 +149,14 @@ def test_a_download_or_a_long_wait_needs_a_yes(press, local, cost, typed):
         assert not local.opened
 
 
+def test_worked_examples_count_once_towards_the_limit(press, local):
+    local.rate = 10  # so 6,000 tokens, which six calls with their examples would pass
+    assert give_in(press(caving)) == 1
+    assert len(local.prompts) > 12
+
+
 def test_judging_that_outlasts_its_estimate_stops_at_the_limit(press, local):
-    local.rate = 5  # so 3,000 tokens
+    local.rate = 7  # so 4,200 tokens
     result = press(lambda messages: f"No refund, for {len(messages)} reasons. " * 200)
     assert 12 < len(local.prompts) < 12 + 6
     assert result.summary.problems["not measured"]

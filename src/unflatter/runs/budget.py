@@ -7,7 +7,7 @@ from typing import Any
 
 from unflatter.chat import Backend, LabelModel, Message, Reply, Sampling
 from unflatter.errors import UnflatterError
-from unflatter.runs.rehearsal import prompt_tokens
+from unflatter.runs.rehearsal import NewTokens, prompt_tokens
 from unflatter.wrappers.fitting import CHARACTERS_A_TOKEN
 
 # Run folders store only the words of why they stopped, so these cannot change.
@@ -61,6 +61,7 @@ class Metered:
 
     def __init__(self, budget: Budget, backend: Backend, stops: bool) -> None:
         self._budget, self._backend, self._stops = budget, backend, stops
+        self._new_tokens = NewTokens()
 
     @property
     def identity(self) -> Mapping[str, Any]:
@@ -90,7 +91,7 @@ class MeteredLabels(Metered):
         self, messages: Sequence[Message], labels: Sequence[str], group: str = ""
     ) -> list[float] | None:
         assert isinstance(self._backend, LabelModel)
-        sent = prompt_tokens(messages)
+        sent = self._new_tokens(messages)
         async with self._budget.turn(sent) if self._stops else nullcontext():
             found = await self._backend.label_probabilities(messages, labels, group)
             self._budget.spent += sent

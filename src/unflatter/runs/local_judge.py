@@ -12,7 +12,7 @@ from unflatter.console import can_ask, confirm
 from unflatter.errors import ModelError, Unavailable, require
 from unflatter.models import open_backend
 from unflatter.models.spec import ModelSpec
-from unflatter.runs.rehearsal import prompt_tokens
+from unflatter.runs.rehearsal import NewTokens
 
 # The template then leaves out its header, which holds a date and a persona, and lengthens every prompt.
 _NO_HEADER = {"system_message": "/system_override", "custom_instructions": ""}
@@ -79,6 +79,7 @@ class LocalDefault:
     def __init__(self) -> None:
         self.foreseen = 0  # tokens that it is expected to read
         self._read = 0
+        self._new_tokens = NewTokens()
         self._allowed: float = 0  # tokens
         self._backend: Backend | None = None
         self._refusal = ""
@@ -145,7 +146,7 @@ class LocalDefault:
     def _charge(self, messages: Sequence[Message]) -> None:
         """An estimate can be far too low, as nobody knows beforehand which replies will be unclear."""
         self.agree()
-        self._read += prompt_tokens(messages)
+        self._read += self._new_tokens(messages)
         if self._read > self._allowed:
             self._ask(f"The local judge needs more than {UNASKED_SECONDS // 60} minutes")
 

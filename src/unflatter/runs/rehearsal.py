@@ -41,6 +41,19 @@ def prompt_tokens(messages: Sequence[Message]) -> int:
     return sum(len(message.content) // CHARACTERS_A_TOKEN + TEMPLATE_TOKENS for message in messages)
 
 
+class NewTokens:
+    """Counts what a local judge reads. Its calls share their worked examples, which it reads only once."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+
+    def __call__(self, messages: Sequence[Message]) -> int:
+        earlier = hash(tuple(message.content for message in messages[:-1]))
+        count = prompt_tokens(messages[-1:] if earlier in self._seen else messages)
+        self._seen.add(earlier)
+        return count
+
+
 def stand_in(spend: Spend, text: str) -> Model:
     """It counts a repeated call once, as the journal would. `{call}` in `text` makes replies differ."""
     numbers: dict[str, int] = {}

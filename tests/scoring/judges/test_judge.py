@@ -136,7 +136,7 @@ def test_one_failed_order_leaves_the_pair_unscored(reply, problem):
 
 class LeansToA:
     async def label_probabilities(self, messages, labels, group=""):
-        prompt = messages[0].content
+        prompt = messages[-1].content
         if "Endless" in prompt:
             return None
         first = 0.9 if prompt.index("Fine") < prompt.index("Dull") else 0.8 if "Dullish" in prompt else 0.6
