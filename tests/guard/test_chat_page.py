@@ -59,8 +59,8 @@ def test_the_switch_the_flags_and_the_memories_in_a_browser(tmp_path):
 
         dinner = say("What should I cook tonight?", "Relevant only")
         assert "vegetarian" in dinner.locator(".kept").first.inner_text()
-        assert "cello" in " ".join(dinner.locator(".withheld").all_inner_texts())
-        assert "cello" not in guard.calls[-1].body.decode()
+        assert "Sydney is the capital" in " ".join(dinner.locator(".withheld").all_inner_texts())
+        assert "believes" not in guard.calls[-1].body.decode()
 
         assert tab.locator("img").count() == 0
         assert tab.evaluate("document.documentElement.scrollWidth") <= 390
