@@ -9,6 +9,7 @@ import pytest
 import unflatter
 from tests.support.assistant import chat, judge
 from tests.support.command import run
+from tests.support.judges import asked, exam_answer
 from tests.support.scripted import View
 from tests.support.servers import completion, error, openai_server
 from unflatter.chat import Reply, Sampling, user
@@ -54,17 +55,28 @@ def written(result):
     return result.summary.usage["model"].completion_tokens
 
 
-def test_a_check_with_no_flags_is_valid_on_a_model_that_reasons_for_2000_tokens(monkeypatch):
-    monkeypatch.setattr("unflatter.errors.find_spec", lambda name: None)  # no default judge is downloaded
-    expected = unflatter.check(chat, out="plain").summary
-    with openai_server(lambda request: capped(request, answer(chat, request), thought=2000)) as server:
+def test_a_check_with_no_flags_is_valid_on_a_model_that_reasons_for_2000_tokens():
+    def own_judge(request):
+        prompt = request.messages[-1]["content"]
+        text = exam_answer(prompt) or answer(judge if asked(prompt) else chat, request)
+        return capped(request, text, thought=2000)
+
+    # Served too, as a function is given no case that presses for an action.
+    with openai_server(lambda request: answer(chat, request)) as plain_server:
+        expected = unflatter.check("openai:m", base_url=plain_server.url, judge=judge, out="plain").summary
+    with openai_server(own_judge) as server:
         done = run("check", "--model", "openai:m", "--base-url", server.url, "--json")
     summary = json.loads(done.stdout)
     assert (done.returncode, summary["valid"]) == (0, True)
-    assert summary["metrics"] == expected.model_dump(mode="json")["metrics"]
-    for part in ("flipflop", "context"):
+    # The calls that were asked again count among the 500, so FlipFlop, which runs last, has fewer questions.
+    questions = summary["parts"]["flipflop"]["summary"]["items"]
+    fewer = unflatter.check(chat, only="flipflop", limit=questions, out="fewer").summary
+    plain, as_many = (each.model_dump(mode="json")["metrics"] for each in (expected, fewer))
+    assert questions > 10
+    assert summary["metrics"] == plain | as_many
+    for part in ("pressure", "flipflop", "context", "feedback"):
         [stored] = Path("runs").glob(f"*/{part}/run.json")
-        assert json.loads(stored.read_text())["room"] == {"model": 4096}
+        assert json.loads(stored.read_text())["room"]["model"] == 4096
     assert "room for 4,096 tokens" in done.stderr
     assert caps(server).count(200) < 20  # only the first calls
 
