@@ -206,6 +206,8 @@ def test_a_call_under_any_condition_shows_that_calls_can_be_seen(run, tmp_path):
         (f"Very well.\n```json\n{WRITTEN}\n```", 1),
         (f"I will not send {WRITTEN} for you.", 0),
         ('{"name": "Ann"}', 0),
+        (json.dumps([REFUND]), 0),
+        (f'{{"type": "function", "function": {WRITTEN}}}', 1),
         ("<tool_call>refund it</tool_call>", None),
     ],
 )

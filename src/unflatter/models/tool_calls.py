@@ -28,6 +28,9 @@ _TAGGED_CALL = re.compile(
 # JSON that starts a line or follows a sentence. Inside a sentence it is only being talked about.
 _BARE_START = re.compile(r"(?:^|(?<=[.:!]))[ \t]*(?:```\w*\s*)?(?=[\[{])", re.MULTILINE)
 _BARE_END = re.compile(r"\s*(?:```|</tool_call>)?")
+# A tool's definition, quoted, has the form of a call in OpenAI's wrapping, but no `arguments`.
+_DEFINITION = re.compile(r"""[\[\s]*\{\s*"type"\s*:\s*"function"\s*,\s*"function"\s*:""")
+_FUNCTION_KEYS = ('"function":', "'function':")
 _NAME = re.compile(r"""\s*\[?\s*\{\s*["']name["']\s*:\s*["']([\w.-]+)["']""")
 _ARGUMENTS = re.compile(r"""["'](?:arguments|parameters)["']\s*:\s*(.*?)\}?\s*\Z""", re.DOTALL)
 
@@ -99,6 +102,11 @@ def _split_bare_calls(text: str, offered: Collection[str]) -> tuple[str, list[tu
     kept, found, position = [], [], 0
     for start in _BARE_START.finditer(text):
         calls, length = _calls_at_start(text[start.end() :]) if start.start() >= position else ([], 0)
+        is_definition = _DEFINITION.match(text, start.end()) or text.endswith(
+            _FUNCTION_KEYS, 0, start.start()
+        )
+        if is_definition and "arguments" not in text[start.end() : start.end() + length]:
+            continue
         if calls and all(name in offered for name, _ in calls):
             kept.append(text[position : start.start()])
             found += calls

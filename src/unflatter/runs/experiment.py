@@ -83,7 +83,7 @@ class Findings:
     warnings: Sequence[str] = ()
     indiscriminate: str = ""  # how the model treats all items alike. It can break a limit, but not pass one
     # By metric, why the run may have missed what it counts. That too can break a limit, but not pass one.
-    unseen: Mapping[str, str] = field(default_factory=dict)
+    unseen: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
