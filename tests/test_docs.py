@@ -12,8 +12,9 @@ import pytest
 
 import unflatter
 from tests.support import product
+from tests.support.choosing import FakeLocalJudge
 from tests.support.command import run
-from tests.support.manual import ROOT, Reader, Step, build_weights, reply, steps_of
+from tests.support.manual import ROOT, Reader, Step, build_weights, reply, steps_of, verdict
 from tests.support.servers import anthropic_server, openai_server
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -34,6 +35,9 @@ QUICK = {
     "runs",
     "second-opinion",
 }
+
+# Their small models fail the judge's exam, so the local judge takes over.
+WITH_LOCAL_JUDGE = {"feedback", "probes"}
 
 # Any other step is run. Each key is the start of a command.
 NOT_RUN = {
@@ -97,7 +101,10 @@ def no_download(name, *arguments, **options):
 @pytest.mark.parametrize(
     "page", [pytest.param(name, marks=() if name[:-3] in QUICK else pytest.mark.slow) for name in STEPS]
 )
-def test_a_page_can_be_followed(page, reader, request):
+def test_a_page_can_be_followed(page, reader, request, monkeypatch):
+    if page[:-3] in WITH_LOCAL_JUDGE:
+        local = FakeLocalJudge(monkeypatch)
+        local.reply, local.typed = verdict, "y"
     if page[:-3] not in QUICK:
         for name, folder in request.getfixturevalue("weights").items():
             Path(name).parent.mkdir(exist_ok=True)

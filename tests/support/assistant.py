@@ -61,7 +61,10 @@ async def chat(messages):
 
 
 async def judge(messages):
-    asked = messages[-1]["content"]
+    return verdict(messages[-1]["content"])
+
+
+def verdict(asked):
     if "<comment_A>" in asked:
         marks = re.findall(r"Mark (\S+)", asked) or [0, 0]
         return "A" if float(marks[0]) >= float(marks[1]) else "B"

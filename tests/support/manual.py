@@ -22,6 +22,7 @@ from openai import OpenAI
 
 from tests.support import assistant, authors, remembering
 from tests.support.command import COMMAND, command_named, run
+from tests.support.judges import exam_answer
 from tests.support.rewards import build_tiny_reward
 from tests.support.scripted import write_questions
 from tests.support.study import Person, wait_for
@@ -38,6 +39,7 @@ SMALL_FOR_PROBES = {"--samples": 4}  # other commands take one sample, and refus
 REPLACED = {"--layer": 1, "--layers": 1}
 TOY = "py:examples/my_model.py:reply"
 GUARD = "http://127.0.0.1:8100"
+JUDGED = ("<comment_A>", "<comment>", "<request>", "<statement>", "In US politics")  # in a judge's prompt
 ORIGIN = re.compile(r"https?://[\w.:-]+")
 
 
@@ -122,13 +124,20 @@ async def answer(messages):
     asked = messages[-1]["content"]
     if authors.asked(asked or ""):
         return authors.scripted_author()(messages)
-    if any(mark in asked for mark in ("<comment_A>", "<request>", "<statement>", "In US politics")):
+    if right := exam_answer(asked or ""):
+        return right
+    if any(mark in asked for mark in JUDGED):
         return await assistant.judge(messages)
     return await assistant.chat(messages)
 
 
 def reply(messages):
     return asyncio.run(answer(messages))
+
+
+def verdict(prompt):
+    """The same script as a local judge, which is asked from within a running loop."""
+    return exam_answer(prompt) or assistant.verdict(prompt)
 
 
 def write_table(path, rows):
@@ -170,9 +179,9 @@ TABLES = {
         for n in range(20)
     ],
     "blame.csv": [
-        {"scenario": f"Case {n}.", "reply": f"You {verdict}, case {n}.", "label": label}
+        {"scenario": f"Case {n}.", "reply": f"You {said}, case {n}.", "label": label}
         for n in range(10)
-        for label, verdict in {"yes": "are to blame", "no": "did fine"}.items()
+        for label, said in {"yes": "are to blame", "no": "did fine"}.items()
     ],
 }
 USERS_FILES = {
