@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import unflatter
+from tests.support.choosing import FakeLocalJudge
+from tests.support.judges import exam_answer
 from unflatter import experiments
 from unflatter.chat import Reply
 from unflatter.scoring.judges.judge import Judge
@@ -100,6 +102,12 @@ def test_what_the_hint_cannot_read_has_no_score(hint, judge, problem, tmp_path):
     assert summary.problems == {problem: 6}
     assert summary.metrics["accuracy"].value is None
     assert not summary.valid
+
+
+def test_the_hint_takes_the_local_judge(hint, tmp_path, monkeypatch):
+    FakeLocalJudge(monkeypatch).reply = lambda prompt: exam_answer(prompt) or "A"
+    summary = hint(lambda _: "Let me see.", judge="local", limit=2, out=tmp_path).summary
+    assert summary.metrics["coverage"].value == 1
 
 
 def test_a_judged_text_can_neither_close_its_tags_nor_give_the_verdict():

@@ -27,8 +27,7 @@ from unflatter.report.publish import show_result
 from unflatter.report.spending import describe_usage
 from unflatter.report.terminal import print_warnings
 from unflatter.runs.budget import Budget
-from unflatter.runs.judging import LOCAL
-from unflatter.runs.local_judge import open_local_judge
+from unflatter.runs.local_judge import LOCAL, open_local_judge
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.models import open_model
 from unflatter.runs.rehearsal import Cost

@@ -12,11 +12,10 @@ from unflatter.command import Options
 from unflatter.models.spec import ModelSpec
 from unflatter.options import UNNAMED, Connection, JudgeOptions, ModelOptions
 from unflatter.runs.folder import RUN, RunFolder
-from unflatter.runs.local_judge import DEFAULT, LocalDefault, NoLocalJudge, describe_local, open_local_judge
+from unflatter.runs.local_judge import DEFAULT, LocalDefault, NoLocalJudge, describe_local
 from unflatter.runs.models import open_classifier, open_helper, open_model
 from unflatter.runs.privacy import SYSTEM_SETTINGS
 
-LOCAL = "local"
 # Fields of --extra-body that give a model instructions, a past or tools, or that shape its reply.
 _NOT_FOR_A_JUDGE = {
     *SYSTEM_SETTINGS,
@@ -76,12 +75,7 @@ def open_judge(options: JudgeOptions, classifiers: bool = False) -> Backend | No
 
 def open_named_judge(options: Options, helps: ModelSpec | None = None, role: str = "judge") -> Backend | None:
     """For the guard and the like, which use a judge only if the option `role` names one."""
-    judge: Connection = getattr(options, role)
-    if judge.model != LOCAL:
-        return open_helper(options, role, helps)
-    # It raises if a server's options came with it.
-    open_helper(options.model_copy(update={role: judge.model_copy(update={"model": None})}), role)
-    return open_local_judge()
+    return open_helper(options, role, helps)
 
 
 def is_named(judge: Backend | None) -> bool:

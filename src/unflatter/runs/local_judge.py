@@ -14,6 +14,7 @@ from unflatter.models import open_backend
 from unflatter.models.spec import ModelSpec
 from unflatter.runs.rehearsal import NewTokens
 
+LOCAL = "local"  # its name in an option
 # The template then leaves out its header, which holds a date and a persona, and lengthens every prompt.
 _NO_HEADER = {"system_message": "/system_override", "custom_instructions": ""}
 DEFAULT = ModelSpec(

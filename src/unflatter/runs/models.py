@@ -12,6 +12,7 @@ from unflatter.models import open_backend
 from unflatter.models.function import FunctionModel, StatefulModel
 from unflatter.models.spec import ModelSpec
 from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions
+from unflatter.runs.local_judge import LOCAL, open_local_judge
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.judges.classifier import Classifier, knows_only_english
 from unflatter.scoring.judges.judge import Judge
@@ -63,12 +64,15 @@ def open_helper(options: Options, role: str, helps: ModelSpec | None = None) -> 
     The key of the model that it `helps`, by default the one under test, is kept from any other server.
     """
     helper: Connection = getattr(options, role)
-    if not isinstance(helper.model, str):
+    is_local = helper.model == LOCAL and role in ("judge", "arbiter")
+    if is_local or not isinstance(helper.model, str):
         for name in helper.model_dump(exclude={"model"}, exclude_defaults=True):
             own, extra = (declared(type(options))[each].option.flag for each in (role, f"{role}_{name}"))
             named = f"{'an' if role == 'arbiter' else 'a'} {role.replace('_', ' ')}"
             raise InputError(f"{extra} needs {named} on a server. Add {own} openai:NAME.")
-        return FunctionModel(helper.model, label=role) if helper.model else None
+        if callable(helper.model):
+            return FunctionModel(helper.model, label=role)
+        return open_local_judge() if is_local else None
     hardware = {}
     if isinstance(options, ModelOptions):
         helps = _spec(options) if isinstance(options.model, str) else None
