@@ -36,7 +36,8 @@ def by_texts(*rules):
         texts = {name.replace(" ", "_"): text for name, text in card.texts.items()}
         names = (rule.__code__.co_varnames[: rule.__code__.co_argcount] for rule in rules)
         rule = next(rule for rule, own in zip(rules, names, strict=True) if set(own) == set(texts))
-        return rule(**texts)
+        meaning = rule(**texts)
+        return card.word_for(meaning) if meaning in card.meanings.values() else meaning
 
     return ask
 
