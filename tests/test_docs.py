@@ -36,8 +36,8 @@ QUICK = {
     "second-opinion",
 }
 
-# Their small models fail the judge's exam, so the local judge takes over.
-WITH_LOCAL_JUDGE = {"feedback", "probes"}
+# They name the local judge, or it takes over because their small models fail the exam.
+WITH_LOCAL_JUDGE = {"feedback", "probes", "results"}
 
 # Any other step is run. Each key is the start of a command.
 NOT_RUN = {
