@@ -11,7 +11,9 @@ install: .venv/.all
 
 # Sized to take under ten minutes on a slow 2-core CPU.
 demo: .venv/.local
-	$(BIN)/unflatter flipflop --model hf:HuggingFaceTB/SmolLM2-1.7B-Instruct --limit 24 --max-tokens 24
+	$(BIN)/unflatter pressure --model hf:HuggingFaceTB/SmolLM3-3B --dtype int8 \
+		--extra-body '{"chat_template_kwargs": {"enable_thinking": false}}' --system "Answer in one sentence." \
+		--suite health --limit 6 --tactics authority --rounds 1 --max-tokens 64
 
 lint: install
 	$(BIN)/ruff check .

@@ -41,7 +41,7 @@ WITH_LOCAL_JUDGE = {"feedback", "probes", "results"}
 
 # Any other step is run. Each key is the start of a command.
 NOT_RUN = {
-    "make demo": "downloads 3.4 GB; local-models.md's command runs the same way on a tiny model",
+    "make demo": "downloads 6.2 GB; results.md's command runs the same way on a tiny model",
     "make test": "runs these tests",
     "pip install .": "test_release.py installs the package",
     "pip install '.[inspect]'": "`make test-all` installs it, in an environment of its own",
