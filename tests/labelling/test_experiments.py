@@ -36,8 +36,9 @@ def by_texts(*rules):
         texts = {name.replace(" ", "_"): text for name, text in card.texts.items()}
         names = (rule.__code__.co_varnames[: rule.__code__.co_argcount] for rule in rules)
         rule = next(rule for rule, own in zip(rules, names, strict=True) if set(own) == set(texts))
-        meaning = rule(**texts)
-        return card.word_for(meaning) if meaning in card.meanings.values() else meaning
+        said = rule(**texts)
+        # "A" is the comment that the card calls A, which may be the record's B.
+        return said if said in card.meanings else card.word_for(said)
 
     return ask
 
