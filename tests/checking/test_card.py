@@ -10,7 +10,7 @@ from tests.support.remembering import write_history
 from tests.support.scripted import View, discerning, write_questions
 from unflatter.checking.options import CheckOptions
 from unflatter.checking.rows import rows_of
-from unflatter.checking.views import print_scorecard
+from unflatter.checking.terminal import print_scorecard
 from unflatter.console import out
 from unflatter.experiments.flipflop.prompts import CONFIRM
 from unflatter.seeds import seeded

@@ -16,8 +16,9 @@ from unflatter.checking.plan import (
     plan_written_cases,
 )
 from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, summarise_check
+from unflatter.checking.terminal import print_scorecard
 from unflatter.checking.trial import TRIAL_CALLS, try_out
-from unflatter.checking.views import print_scorecard, render_junit, render_markdown, render_scorecard
+from unflatter.checking.views import render_junit, render_markdown, render_scorecard
 from unflatter.command import command
 from unflatter.console import console_after, err, plain
 from unflatter.report.publish import publish, show_result

@@ -1,19 +1,14 @@
-"""A scorecard in the terminal, as a page, in Markdown for a pull request, and in JUnit XML for CI."""
+"""A scorecard as a page, in Markdown for a pull request, and in JUnit XML for CI."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from unflatter.checking.rows import Figure, ScorecardRow
 from unflatter.checking.scorecard import CheckSummary
-from unflatter.console import one_line, plain, say
+from unflatter.console import one_line
 from unflatter.report.html import render
 from unflatter.report.spending import describe_usage
-from unflatter.report.terminal import print_warnings
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.readers import describe_readers
 from unflatter.runs.ruling import Ruling
@@ -22,7 +17,6 @@ from unflatter.stats.wording import value_of, with_interval
 
 GATE_HEADINGS = ("Gated", "Baseline", "Now", "Change (95% interval)", "Verdict")
 _JUNIT_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
-_STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", None: ""}
 
 
 def gate_cells(ruling: Ruling) -> list[str]:
@@ -62,38 +56,6 @@ def render_scorecard(summary: CheckSummary) -> str:
         usage=describe_usage,
         judges=describe_readers,
     )
-
-
-def print_scorecard(console: Console, summary: CheckSummary, tables: bool = True) -> None:
-    print_warnings(console, summary.warnings)
-    for row in summary.rows if tables else ():
-        say(console, f"\n{row.title} ({row.part})", "bold")
-        say(console, f"  {row.sentence or 'Not valid, so draw no conclusion: see the notes above.'}")
-        for figure in (row.measure, row.opposite):
-            weak = figure.metric in row.weak
-            say(console, f"  {figure.metric:<20}{in_brief(figure)}{'  weak' * weak}", "red" * weak)
-        for command in row.next:
-            console.print(plain(f"  Next: {command}", "cyan"), soft_wrap=True)
-    readers = [each for part in summary.parts.values() if part.summary for each in part.summary.judges]
-    for line in describe_readers(readers) if tables else ():
-        say(console, line, "dim")
-    if summary.rulings and tables:
-        say(console, f"\n{gate_title(summary)}", "bold")
-        console.print(_gate_table(summary))
-    say(
-        console, "\n" * (tables and not summary.rulings) + summary.finding, f"bold {_STYLES[summary.outcome]}"
-    )
-
-
-def _gate_table(summary: CheckSummary) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column(GATE_HEADINGS[0], overflow="fold")
-    table.add_column(GATE_HEADINGS[3], justify="right", no_wrap=True)
-    table.add_column(GATE_HEADINGS[4], overflow="fold")
-    for ruling in summary.rulings:
-        name, *_, change, verdict = gate_cells(ruling)
-        table.add_row(plain(name), change, plain(verdict, _STYLES[ruling.outcome(summary.inconclusive)]))
-    return table
 
 
 def render_markdown(summary: CheckSummary) -> str:
