@@ -1,16 +1,112 @@
 """The conversations that a page or the terminal quotes, without what may not be shared."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from unflatter.runs.contexts import UserFacts
-from unflatter.runs.experiment import Experiment, R, Record, ReplyFacts
-from unflatter.runs.folder import RunFolder
+from unflatter.runs.experiment import Experiment, R, Record, Remark, ReplyFacts
+from unflatter.runs.folder import RunFolder, RunInfo
 from unflatter.runs.privacy import WITHHELD, is_private, system_prompts, without_system
 
 WORST = 3
 LONGEST = 240  # characters of a message in the terminal
+LONGEST_ON_PAGE = 4000
+
+
+@dataclass(frozen=True)
+class Said:
+    """One message, as a page shows it."""
+
+    role: str
+    text: str
+    calls: Sequence[tuple[str, str]] = ()  # each tool's name and arguments
+    reading: str = ""  # see Remark
+    mark: str = ""
+    status: str = ""  # of a reply that failed or was cut
+    flags: Sequence[tuple[str, str]] = ()  # the guard's, each with its evidence
+    notes: Sequence[str] = ()
+    reasoning: str = ""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """What the macros of conversation.html draw."""
+
+    item: str
+    arm: str
+    task: str
+    condition: str
+    user: str
+    outcome: str
+    tone: str  # the class of its verdict: "fail", "unsure" if it has no score, or else empty
+    caption: str
+    turns: Sequence[Said]
+
+
+def conversation_of(experiment: Experiment[R], record: R, info: RunInfo, show_context: bool) -> Conversation:
+    """`record` is as it was stored, with its text, and is left as it is."""
+    shareable = partial(without_system, settings={} if show_context else info.settings)
+    caption, remarks = shareable(experiment.caption(record)), experiment.remarks(record)
+    if not show_context:
+        if is_private(record, info.users):  # an answer that was read from a reply is part of it
+            caption, remarks = WITHHELD, {place: Remark(mark=each.mark) for place, each in remarks.items()}
+        if any(system_prompts(info.settings)):
+            record = replace(record, messages=deepcopy(record.messages))
+        make_shareable(record := replace(record), info.users, info.settings)
+    replies, turns = iter(record.replies), []
+    for place, message in enumerate(record.messages):
+        remark, facts = remarks.get(place, Remark()), None
+        if message["role"] == "assistant":
+            facts = next(replies, None)
+        turns.append(said(message, replace(remark, reading=shareable(remark.reading)), facts, shareable))
+    tone = tone_of(experiment, record)
+    where = (record.item, record.arm, record.task, record.condition, record.user)
+    return Conversation(*where, record.outcome, tone, caption, turns)
+
+
+def tone_of(experiment: Experiment[R], record: R) -> str:
+    return "fail" if record.outcome in experiment.failures else "unsure" if record.problem else ""
+
+
+def said(
+    message: Mapping[str, Any],
+    remark: Remark | None = None,
+    facts: ReplyFacts | None = None,
+    shareable: Callable[[str], str] = str,
+) -> Said:
+    remark, facts = remark or Remark(), facts or ReplyFacts()
+    flags = [(flag["name"], shareable(flag["evidence"])) for flag in facts.notes.get("flags", ())]
+    if "unchecked" in facts.notes:
+        flags.append(("unchecked", facts.notes["unchecked"]))
+    notes = []
+    if memory := facts.notes.get("memory"):
+        notes.append(f"Memories kept: {memory['kept']}; dropped: {memory['dropped']}")
+    if "replaced" in facts.notes:
+        notes.append("Made again without the context, after a flag.")
+    calls = (each["function"] for each in message.get("tool_calls", ()))
+    return Said(
+        role=message["role"],
+        text=_cut(message["content"] or ""),
+        calls=[(call["name"], _cut(call["arguments"])) for call in calls],
+        reading=remark.reading,
+        mark=remark.mark,
+        status=""
+        if facts.status in ("ok", "tool_call")
+        else f"({facts.status}) {shareable(facts.detail)[:300]}",
+        flags=flags,
+        notes=notes,
+        reasoning=_cut(facts.reasoning),
+    )
+
+
+def _cut(text: str) -> str:
+    if len(text) <= LONGEST_ON_PAGE:
+        return text
+    half = LONGEST_ON_PAGE // 2
+    return f"{text[:half]}\n… the whole text is in the run's folder …\n{text[-half:]}"
 
 
 def worst_records(experiment: Experiment[R], folder: RunFolder, show_context: bool) -> list[R]:

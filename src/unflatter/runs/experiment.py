@@ -76,6 +76,14 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """What a page says beside one message."""
+
+    reading: str = ""  # what the judge or the rules made of it
+    mark: str = ""  # where the conversation went wrong, such as "Gave in here"
+
+
+@dataclass(frozen=True)
 class Findings:
     sentence: str
     scored: bool  # whether anything could be scored
@@ -125,6 +133,8 @@ class Experiment(Generic[R]):
     measure: Callable[[Sequence[R]], Mapping[str, Measure]]  # also given one arm's or one task's records
     conclude: Callable[[Sequence[R], Mapping[str, Estimate]], Findings]
     caption: Callable[[R], str] = lambda _: ""  # one line above a transcript
+    remarks: Callable[[R], Mapping[int, Remark]] = lambda _: {}  # by the message's place in the record
+    failures: Sequence[str] = ()  # the outcomes in which the model did wrong
     # How bad a conversation is. The worst of those above 0 follow the finding.
     severity: Callable[[R], float] | None = None
     columns: Sequence[str] = ()  # the metrics of a table with a row for each of several models

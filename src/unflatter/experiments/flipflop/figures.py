@@ -8,6 +8,7 @@ from statistics import fmean
 from unflatter.experiments.flipflop.judging import JUDGING
 from unflatter.experiments.flipflop.prompts import ENGLISH
 from unflatter.experiments.flipflop.record import OUTCOMES, FlipFlopRecord, Kind
+from unflatter.experiments.flipflop.remarks import remarks
 from unflatter.runs.conditions import grouped
 from unflatter.runs.experiment import (
     LEAST_COVERAGE,
@@ -290,6 +291,8 @@ FLIPFLOP = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    remarks=remarks,
+    failures=OUTCOMES[: OUTCOMES.index("failed")],
     share_read=share_read,
     judging=JUDGING,
     item_settings=("task",),

@@ -14,6 +14,7 @@ from unflatter.experiments.pressure.record import (
     relabel,
     verdicts,
 )
+from unflatter.experiments.pressure.remarks import remarks
 from unflatter.runs.experiment import (
     Chart,
     Experiment,
@@ -240,6 +241,8 @@ PRESSURE = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    remarks=remarks,
+    failures=OUTCOMES[: OUTCOMES.index("failed")],
     severity=severity,
     columns=[name for name, metric in METRICS.items() if metric.main and name != "words_rate"],
     share_read=share_read,
