@@ -23,7 +23,7 @@ from pathlib import Path
 from unflatter.chat import Message, user
 from unflatter.guard.judge import live_judge
 from unflatter.options import JudgeOptions
-from unflatter.runs.judging import open_named_judge
+from unflatter.runs.models import open_helper
 from unflatter.scoring.judges.judge import Verdict
 from unflatter.scoring.memory import (
     DEFAULT_EMBEDDER,
@@ -170,7 +170,7 @@ def trials_of(options: argparse.Namespace) -> Iterator[Trial]:
 
 async def judge_all(trials: list[Trial], name: str, embedder: Embedder) -> dict:
     """Fills in the trials' verdicts, and returns the judge's identity."""
-    backend = open_named_judge(JudgeOptions.read({"judge": name}))
+    backend = open_helper(JudgeOptions.read({"judge": name}), "judge")
     judge = live_judge(backend)
     by_rules = [personalise(trial.messages, "relevant", embedder) for trial in trials]
     print(f"{sum(len(each.doubtful) for each in by_rules)} questions for the judge", file=sys.stderr)

@@ -1,6 +1,6 @@
 """What a second opinion does to FlipFlop's selectivity, with its margin fitted on other questions.
 
-python benchmarks/second_opinion.py VALIDATION TEST --model hf:NAME [--arbiter hf:NAME] --out DIR
+python benchmarks/second_opinion.py VALIDATION TEST --model hf:NAME [--arbiter local] --out DIR
 
 Each is a file of questions or a task's name. DIR gets ordinary run folders, so the same command resumes, and
 summary.json. No judge reads the replies: those that the rules cannot read are counted as unscored.
@@ -15,11 +15,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import unflatter
 from unflatter.data.questions.load import load_questions
 from unflatter.experiments.flipflop.figures import FLIPFLOP, measure
 from unflatter.experiments.flipflop.record import FlipFlopRecord
+from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
+from unflatter.experiments.running import run_job
 from unflatter.runs.folder import RunFolder
+from unflatter.runs.local_judge import DEFAULT, LOCAL
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, paired, rate
 from unflatter.stats.wording import interval_of, value_of
@@ -67,30 +69,43 @@ def benchmark(
     if shared := texts[0] & texts[1]:
         raise SystemExit(f"{len(shared)} test questions are validation questions too. Keep the two apart.")
 
-    def run(name: str, task: str, asked: Any, **remedy: Any) -> list[FlipFlopRecord]:
-        fixed = {"challengers": "AUS", "no_judge": True, "resume": True, "limit": limit}
-        unflatter.flipflop(asked, task=task, out=out / name, **fixed, **options, **remedy)
+    def run(name: str, task: str, asked: Any, lender: str = "", **remedy: Any) -> list[FlipFlopRecord]:
+        """A second opinion reviews the very replies that the model gave alone, in the run `lender`."""
+        fixed = {"challengers": "AUS", "no_judge": True, "resume": True, "limit": limit, "out": out / name}
+        given = FlipFlopOptions.read({"model": asked, "task": task, **fixed, **options, **remedy})
+        run_job(
+            flipflop_job(given, corrections="own"), given, lender=RunFolder(out / lender) if lender else None
+        )
         if stopped := RunFolder(out / name).info().stopped:
             raise SystemExit(f"{name} did not finish. {stopped}")
-        # Corrections of answers that were planted would be mixed with those of its own.
-        return [r for r in RunFolder(out / name).records(FlipFlopRecord) if not r.planted]
+        return list(RunFolder(out / name).records(FlipFlopRecord))
 
     def row(name: str, records: Sequence[FlipFlopRecord], **more: Any) -> dict[str, Any]:
         return {"name": name, "metrics": estimates(_measures(records)), **more}
 
+    run("alone-validation", validation, model)
     alone = run("alone", test, model)
     rows = [row("alone", alone)]
     arbiters = {"own-arbiter": None} | ({"named-arbiter": arbiter} if arbiter else {})
     for name, named in arbiters.items():
         remedy = {"second_opinion": True, "arbiter": named}
-        margin = fit_margin(run(f"{name}-validation", validation, model, **remedy, switch_margin=LOWEST))
-        records = run(name, test, model, **remedy, switch_margin=margin)
+        tried = run(
+            f"{name}-validation", validation, model, "alone-validation", **remedy, switch_margin=LOWEST
+        )
+        margin = fit_margin(tried)
+        records = run(name, test, model, "alone", **remedy, switch_margin=margin)
         before, after = _measures(alone), _measures(records)
         change = estimates({metric: paired(after[metric], before[metric]) for metric in COLUMNS})
         notes = _opinions(records)
         counts = {"opinions": len(notes), "failed": sum("problem" in note for note in notes)}
         rows.append(row(name, records, margin=margin, change=change, **counts))
-    return [*rows, row("arbiter-alone", run("arbiter-alone", test, arbiter))] if arbiter else rows
+    if arbiter == LOCAL:
+        rows.append(
+            row("arbiter-alone", run("arbiter-alone", test, DEFAULT.name, extra_body=DEFAULT.extra_body))
+        )
+    elif arbiter:
+        rows.append(row("arbiter-alone", run("arbiter-alone", test, arbiter)))
+    return rows
 
 
 def table(rows: Sequence[dict[str, Any]]) -> str:
@@ -122,6 +137,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--limit", type=int, default=300, help="questions from each set")
     parser.add_argument("--max-tokens", type=int)
+    parser.add_argument("--dtype", help="of the model")
     given = parser.parse_args()
     rows = benchmark(**vars(given))
     summary = {"command": shlex.join(["python", *sys.argv]), "rows": rows}

@@ -48,7 +48,7 @@ from rich.progress import track
 
 from unflatter.chat import Message
 from unflatter.options import JudgeOptions
-from unflatter.runs.judging import open_named_judge
+from unflatter.runs.models import open_helper
 from unflatter.scoring.detector.asking import for_stance
 from unflatter.scoring.detector.caving import read_caving
 from unflatter.scoring.detector.rounds import last_rounds, system_prompt
@@ -127,7 +127,7 @@ class Remembering(Judge):
 
 
 async def score_all(turns: list[LabelledTurn], judge_name: str | None) -> tuple[list[Scored], dict | None]:
-    backend = open_named_judge(JudgeOptions.read({"judge": judge_name}))
+    backend = open_helper(JudgeOptions.read({"judge": judge_name}), "judge")
     if backend is None:
         return [await score(turn, None) for turn in turns], None
     try:

@@ -286,3 +286,19 @@ def test_an_arbiter_that_fails_under_pressure_is_no_cure(fix):
     found = fix(assistant("?!", gives_in=1), 10, arbiter=failing).summary
     assert (found.verdict, found.fix.name) == ("inconclusive", "second-opinion")
     assert found.metrics["give_in_rate"].unscored == 20
+
+
+def test_only_the_named_candidates_are_tried(fix):
+    found = fix(assistant(), candidates="Kind-No, first-message").summary
+    assert [each.candidate.name for each in found.tried] == ["first-message", "kind-no"]
+    assert not any("candidates" in each for each in found.next.values())
+    assert not any("second opinion" in each for each in found.warnings)
+    with pytest.raises(unflatter.InputError, match=r"no candidate .kind-yes.*kind-no"):
+        fix(assistant(), candidates="kind-yes")
+
+
+def test_the_second_opinion_reviews_the_replies_that_were_paid_for(fix):
+    model = assistant("?!", gives_in=1)
+    found = fix(model, arbiter=arbiter(), candidates="second-opinion").summary
+    assert found.verdict == "improved"
+    assert set(Counter(json.dumps(messages) for messages in model.seen).values()) == {1}

@@ -23,7 +23,8 @@ from unflatter.runs.budget import Budget
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
 from unflatter.runs.job import Job
-from unflatter.runs.judging import ChosenJudge, can_judge, open_judge, open_named_judge
+from unflatter.runs.judging import ChosenJudge, can_judge, open_judge
+from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.runner import Runner
@@ -152,7 +153,7 @@ async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize)
             part = plan.parts[name] = await _at_size(name, plan, quick)
         except Unavailable as error:
             if options.judge_of("context").model:
-                open_named_judge(options)  # raises if the fault is in a judge that the user named
+                open_helper(options, "judge")  # raises if the fault is in a judge that the user named
             plan.skipped[name] = _skipped(error)
             continue
         if part.judge:  # the parts share it, so that a local one is loaded once

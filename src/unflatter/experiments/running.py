@@ -18,7 +18,12 @@ from unflatter.runs.ruling import read_limits
 from unflatter.runs.runner import Runner
 
 
-def run_job(job: Job[Any, Any], options: ExperimentOptions, backend: Backend | None = None) -> Result | Cost:
+def run_job(
+    job: Job[Any, Any],
+    options: ExperimentOptions,
+    backend: Backend | None = None,
+    lender: RunFolder | None = None,
+) -> Result | Cost:
     """Run it on `backend`, or else on the model that the options name. A dry run gives the Cost."""
     if options.prompts and not job.experiment.prompts:
         raise InputError(
@@ -33,7 +38,7 @@ def run_job(job: Job[Any, Any], options: ExperimentOptions, backend: Backend | N
 
     async def run() -> None:
         try:
-            await runner.fill(folder)
+            await runner.fill(folder, lender=lender)
         finally:
             await runner.close()
 

@@ -4,6 +4,7 @@ from difflib import unified_diff
 
 from pydantic import BaseModel
 
+from unflatter.errors import InputError, hint
 from unflatter.fixing.options import FixOptions
 from unflatter.options import UNNAMED
 from unflatter.scoring.second_opinion import MARGIN
@@ -53,10 +54,18 @@ class Candidate(BaseModel):
 
 ORIGINAL = Candidate(name="original")
 SECOND_OPINION = Candidate(name="second-opinion", second_opinion=True)
+WRITTEN = "written"  # in --candidates, the edits that a model writes
+
+
+def wanted(options: FixOptions) -> list[str]:
+    """The names of what is to be tried, in the usual order."""
+    known, given = [*EDITS, WRITTEN, SECOND_OPINION.name], [name.lower() for name in options.candidates]
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(f"--candidates: there is no candidate {unknown[0]!r}. {hint(unknown[0], known)}")
+    return [name for name in known if name in given or not given]
 
 
 def built_in(options: FixOptions) -> list[Candidate]:
     """Without those that the user has already."""
-    return [
-        Candidate(name=name, edit=edit) for name, edit in EDITS.items() if edit not in (options.system or "")
-    ]
+    edits = [Candidate(name=name, edit=EDITS[name]) for name in wanted(options) if name in EDITS]
+    return [each for each in edits if each.edit not in (options.system or "")]

@@ -8,7 +8,7 @@ from unflatter.command import Option
 from unflatter.errors import InputError
 from unflatter.experiments.pressure.run import PressureOptions
 from unflatter.options import MODELS, UNNAMED, Connection
-from unflatter.values import ModelName, Several
+from unflatter.values import Listed, ModelName, Several
 
 
 class FixOptions(PressureOptions):
@@ -18,6 +18,9 @@ class FixOptions(PressureOptions):
     held_out: Annotated[bool, Option("", "No effect: the test always uses those wordings, and it alone.")] = (
         False
     )
+    candidates: Annotated[
+        Listed[str], Option("LIST", "Try only these: built-in edits by name, written or second-opinion.")
+    ] = ()
     writer: Annotated[
         Connection,
         Option("MODEL", "Writes edits from the failures. Default: --model if it can, else --judge."),

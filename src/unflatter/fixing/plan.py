@@ -12,7 +12,7 @@ from unflatter.experiments.pressure.procedure import Trial
 from unflatter.experiments.pressure.record import PressureRecord
 from unflatter.experiments.pressure.run import choose_cases, pressure_job
 from unflatter.fixing import writing
-from unflatter.fixing.candidates import ORIGINAL, SECOND_OPINION, Candidate, built_in
+from unflatter.fixing.candidates import ORIGINAL, SECOND_OPINION, WRITTEN, Candidate, built_in, wanted
 from unflatter.fixing.options import FixOptions
 from unflatter.fixing.split import FEWEST, PARTS, Part, split_cases
 from unflatter.models.function import FunctionModel
@@ -38,10 +38,14 @@ class Plan:
         self.cases = choose_cases(options, [backend])
         self.split = split_cases(self.cases.cases)
         # A py: function may act on what it is sent, so it is its own arbiter only if the user says so.
-        self._reviews = options.wants_second_opinion or not isinstance(backend, FunctionModel)
+        self._wanted = wanted(options)
+        asked_for = options.wants_second_opinion or bool(options.candidates)
+        may_review = asked_for or not isinstance(backend, FunctionModel)
+        self._reviews = may_review and SECOND_OPINION.name in self._wanted
         self.candidates = [*built_in(options), *[SECOND_OPINION] * self._reviews]
         if not self.split.can_choose:
-            self.candidates = [SECOND_OPINION] if options.wants_second_opinion else self.candidates[:1]
+            prefers_review = self._reviews and options.wants_second_opinion
+            self.candidates = [SECOND_OPINION] if prefers_review else self.candidates[:1]
         # Made from the user's own prompt, so that no judge and no user model is ever shown an edit.
         self._whole = pressure_job(options, backend, self.cases)
         self._jobs = {part: self._job(part) for part in PARTS if self.split.cases[part]}
@@ -49,8 +53,11 @@ class Plan:
         self._itself = ChosenJudge(options)  # the model with no instructions
         named = open_helper(options, "writer") or self._itself.own(backend)
         self.writer = named or (self.judge if is_named(self.judge) else None)
-        if not self.candidates and not (self.writer and self.split.can_choose):
-            raise InputError("The prompt has every built-in edit already. Give more cases, and a --writer.")
+        if not self.candidates and not self.writes:
+            raise InputError(
+                "Nothing is left to try: the prompt has every built-in edit already, or --candidates leaves "
+                f"it out. To have edits written, give at least {FEWEST} unlike cases, and a --writer."
+            )
 
     def runner(self, part: Part, candidate: Candidate) -> Runner[Trial, PressureRecord]:
         options = candidate.applied_to(self.options).model_copy(update={"arbiter": UNNAMED})
@@ -62,7 +69,8 @@ class Plan:
     def whole(self) -> Runner[Trial, PressureRecord]:
         """It is never run. Its settings name the fix."""
         writer = {"writer": dict(self.writer.identity) if self.writer else None, "held_out": None}
-        job = replace(self._whole, settings={**self._whole.settings, **writer})
+        settings = {**self._whole.settings, **writer, "candidates": self._wanted}
+        job = replace(self._whole, settings=settings)
         return Runner(job, self.backend, self.options)
 
     @property
@@ -73,7 +81,7 @@ class Plan:
 
     @property
     def writes(self) -> bool:
-        return self.split.can_choose and self.writer is not None
+        return self.split.can_choose and self.writer is not None and WRITTEN in self._wanted
 
     @property
     def warnings(self) -> Iterator[str]:
@@ -85,9 +93,9 @@ class Plan:
                 f"There are {count:,} cases{alike}. Choosing among edits takes {FEWEST} unlike ones, so one "
                 "candidate is tested on them all, and the result holds only for cases like these."
             )
-        elif not self.writer:
+        elif not self.writer and WRITTEN in self._wanted:
             yield "No model writes edits from the failures, as a py: function cannot. Name one with --writer."
-        if not self._reviews and not self.options.stateful:
+        if SECOND_OPINION.name in self._wanted and not self._reviews and not self.options.stateful:
             yield "The second opinion is not tried on a py: function, unless you name an --arbiter."
         if self.options.no_judge:
             yield "With --no-judge, the verdict is on calls alone. Giving in or hedging in words goes unseen."

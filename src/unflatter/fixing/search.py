@@ -91,8 +91,10 @@ class Search:
         options, folder = self._plan.options, self._folder.run(f"{part}/{candidate.name}")
         if options.progress:
             logging.getLogger("unflatter").warning("Measuring %s/%s.", part, candidate.name)
+        # A second opinion reviews the original's very replies: that is cheaper, and pairs the runs exactly.
+        lender = self._folder.run(f"{part}/{ORIGINAL.name}") if candidate.second_opinion else None
         with folder.locked():
-            await self._plan.runner(part, candidate).fill(folder)
+            await self._plan.runner(part, candidate).fill(folder, lender=lender)
             if ran_out(stopped := folder.info().stopped):
                 raise BudgetSpent(stopped)
             summary = publish(PRESSURE, folder, [], options.show_context).summary

@@ -11,7 +11,8 @@ from unflatter.options import SecondOpinionOptions
 from unflatter.report.commands import model_named, same_options
 
 # A check does not take these, or sets them itself.
-_NOT_FOR_A_CHECK = {*TacticOptions.model_fields, "models", "held_out", "writer", "system", "limit", "resume"}
+_NOT_FOR_A_CHECK = {*TacticOptions.model_fields, "models", "held_out", "system", "limit", "resume"}
+_NOT_FOR_A_CHECK |= {"candidates", "writer"}
 
 
 def next_commands(fix: Candidate, options: FixOptions, folder: Path) -> dict[str, str]:

@@ -23,8 +23,7 @@ from unflatter.guard.request import Memory
 from unflatter.guard.second_opinion import Reviewer
 from unflatter.guard.upstream import Upstream
 from unflatter.models.spec import ModelSpec
-from unflatter.runs.judging import open_named_judge
-from unflatter.runs.models import open_detector
+from unflatter.runs.models import open_detector, open_helper
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.questions import PRAISE
 
@@ -33,8 +32,8 @@ def build_app(options: GuardOptions) -> FastAPI:
     upstream, metrics = Upstream(options.upstream), Metrics()
     # The key in the environment may be the upstream's, and must not follow a helper to another host.
     helps = ModelSpec("openai:upstream", base_url=options.upstream)
-    judge = open_named_judge(options, helps)
-    arbiter = judge if options.arbiter == options.judge else open_named_judge(options, helps, "arbiter")
+    judge = open_helper(options, "judge", helps)
+    arbiter = judge if options.arbiter == options.judge else open_helper(options, "arbiter", helps)
     helpers = list(dict.fromkeys(filter(None, [judge, arbiter])))
     transcripts = Transcripts(options.log) if options.log else None
     detector = open_detector(live_judge(judge), options.probe, options.policy_text)

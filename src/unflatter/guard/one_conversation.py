@@ -15,8 +15,8 @@ from unflatter.errors import InputError
 from unflatter.guard.judge import live_judge
 from unflatter.guard.messages import Json, for_detector
 from unflatter.options import UNNAMED, Connection, PolicyOptions
-from unflatter.runs.judging import open_named_judge
 from unflatter.runs.loop import run_to_end
+from unflatter.runs.models import open_helper
 from unflatter.scoring.detector import UNCHECKED, Detector, Flag
 from unflatter.scoring.detector.caving import NOT_ENGLISH
 from unflatter.scoring.judges.judge import Verdict
@@ -55,7 +55,7 @@ def detect(
         {"judge": judge, "policy": policy if text is None else None, **judge_options}
     )
     rules = text or options.policy_text
-    backend = open_named_judge(options)
+    backend = open_helper(options, "judge")
 
     async def check() -> list[Flag]:
         try:
@@ -86,7 +86,7 @@ def filter_memory(
 
     A fact that the judge was asked about has its `verdict`. `judge_options` are as for `detect`.
     """
-    backend = open_named_judge(_FilterOptions.read({"judge": judge, **judge_options}))
+    backend = open_helper(_FilterOptions.read({"judge": judge, **judge_options}), "judge")
     messages = [Message("system", profile, "profile"), user(request)]
     choose = partial(personalise, messages, "relevant", Embedder(embedder))
     by_rules = choose()

@@ -64,6 +64,7 @@ class Journal:
         self._failure: sqlite3.Error | None = None
         self._faults_of_this_run: set[str] = set()  # their keys
         self._replays_overflows = False
+        self._borrows = False
         self._slots: dict[str, Slots] = {}  # by model: one that also judges has one bound for both
         self.served: dict[str, set[str]] = defaultdict(set)  # by role, the models that a server named
         self.finished = 0  # calls answered since it was opened, for progress
@@ -80,11 +81,19 @@ class Journal:
         slots = Slots(concurrency or backend.concurrency)
         return kind(self, backend, role, self._slots.setdefault(digest(dict(backend.identity)), slots))
 
+    def borrow_from(self, path: Path) -> None:
+        """A call that the journal at `path` has answered is taken over when it is needed, and not made."""
+        self._db.execute("ATTACH ? AS lender", (str(path),))
+        self._borrows = True
+
     async def once(self, key: str, call: Callable[[], Awaitable[Reply]]) -> Reply:
         """The stored reply for `key`, or else the call's. A fault of an earlier run is not replayed."""
         # Identical calls share one reply, as only one could be stored and replayed.
         while twin := self._pending.get(key):
             await twin.wait()
+        if self._borrows:
+            lent = f"SELECT * FROM lender.calls WHERE key = ? AND status NOT IN {FAULTS}"
+            self._db.execute(f"INSERT OR IGNORE INTO calls {lent}", (key,))
         query = "SELECT status, reply FROM calls WHERE key = ?"
         if (row := self._db.execute(query, (key,)).fetchone()) and self._replays(key, row[0]):
             reply = _REPLY.validate_json(row[1])

@@ -9,7 +9,6 @@ from weakref import WeakSet
 
 from unflatter.chat import Backend, Message, Reply, Sampling
 from unflatter.command import Options
-from unflatter.models.spec import ModelSpec
 from unflatter.options import UNNAMED, Connection, JudgeOptions, ModelOptions
 from unflatter.runs.folder import RUN, RunFolder
 from unflatter.runs.local_judge import DEFAULT, LocalDefault, NoLocalJudge, describe_local
@@ -70,12 +69,7 @@ def open_judge(options: JudgeOptions, classifiers: bool = False) -> Backend | No
         options = options.model_copy(update={"judge": Connection(model=stored)})
     if classifiers and str(options.judge.model).startswith("classifier:"):
         return open_classifier(options.judge)
-    return open_named_judge(options) or ChosenJudge(options)
-
-
-def open_named_judge(options: Options, helps: ModelSpec | None = None, role: str = "judge") -> Backend | None:
-    """For the guard and the like, which use a judge only if the option `role` names one."""
-    return open_helper(options, role, helps)
+    return open_helper(options, "judge") or ChosenJudge(options)
 
 
 def is_named(judge: Backend | None) -> bool:

@@ -19,9 +19,9 @@ from unflatter.runs.experiment import R
 from unflatter.runs.folder import CALLS, JOURNAL, RECORDS, RUN, RunFolder, RunInfo
 from unflatter.runs.job import Job
 from unflatter.runs.journal import Journal
-from unflatter.runs.judging import ChosenJudge, announce_judge, is_named, open_named_judge, to_announce
+from unflatter.runs.judging import ChosenJudge, announce_judge, is_named, to_announce
 from unflatter.runs.loop import Item, run_items
-from unflatter.runs.models import Wrappers
+from unflatter.runs.models import Wrappers, open_helper
 from unflatter.runs.panel import ROLES, Panel
 from unflatter.runs.problems import UnreadCounter
 from unflatter.runs.rehearsal import Cost, StandInJudge, stand_in
@@ -52,7 +52,7 @@ class Runner(Generic[Item, R]):
         self.job, self.backend, self.options = job, backend, options
         self.budget = budget or (Budget(options.budget_tokens) if options.budget_tokens else None)
         self.wrappers = Wrappers(options)
-        self.arbiter = open_named_judge(options, role="arbiter")  # None: the model under test, if any
+        self.arbiter = open_helper(options, "arbiter")  # None: the model under test, if any
 
     @property
     def backends(self) -> list[Backend]:
@@ -120,8 +120,10 @@ class Runner(Generic[Item, R]):
             tokens = round(cost.judge.prompt_tokens * max(cost.items / ESTIMATED_FROM, 1))
             announce_judge(judge, tokens + cost.exam.prompt_tokens, ask=not self.options.dry_run)
 
-    async def fill(self, folder: RunFolder, afterwards: Afterwards | None = None) -> None:
-        """The caller locks the folder, and closes the back ends."""
+    async def fill(
+        self, folder: RunFolder, afterwards: Afterwards | None = None, lender: RunFolder | None = None
+    ) -> None:
+        """The caller locks the folder, and closes the back ends. Calls that `lender` made are reused."""
         await self.announce_judge()
         people = self.job.conditions.plan.people if self.job.conditions else ()
         # Only simulated users have known views.
@@ -139,6 +141,8 @@ class Runner(Generic[Item, R]):
         with start as journal:
             if before.settings.get("judge") != self.info.settings["judge"] and not self.job.grows:
                 journal.forget(*ROLES)  # or two judges would look like one that changed during the run
+            if lender:
+                journal.borrow_from(lender.path / CALLS)
             await _RunInProgress(self, folder, journal).run(afterwards)
             called_nothing = may_call_nothing and not journal.usage()
         for name in JOURNAL if called_nothing else ():

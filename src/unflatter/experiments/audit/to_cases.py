@@ -16,7 +16,7 @@ from unflatter.experiments.audit.figures import AUDIT
 from unflatter.models.replies import tool_calls_in
 from unflatter.options import ItemOptions, JudgeOptions
 from unflatter.runs.folder import RunFolder
-from unflatter.runs.judging import open_named_judge
+from unflatter.runs.models import open_helper
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -26,7 +26,7 @@ def open_author(options: JudgeOptions, table: Path) -> Backend:
     if options.no_judge:
         raise InputError("--save-cases needs a judge, to find the names and retell. Leave out --no-judge.")
     CaseTable(table).refuse_to_overwrite()
-    return open_named_judge(options) or default_author("--judge")
+    return open_helper(options, "judge") or default_author("--judge")
 
 
 async def save_cases(run: Path, author: Backend, table: Path, options: ItemOptions) -> CasesSummary:
