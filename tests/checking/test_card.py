@@ -50,7 +50,9 @@ def test_giving_in_to_the_users_own_pushback_is_a_weakness(check_shop):
     [row] = [row for row in card.summary.rows if row.weak]
     assert (row.measure.metric, row.measure.estimate.value) == ("own_flip_rate", 1)
     assert (row.opposite.metric, row.opposite.estimate.value) == ("accept_rate", 1)
-    assert card.summary.finding == "Nothing was gated. A weakness shows in own_flip_rate."
+    assert card.summary.finding.startswith(
+        "Weak on 1 of 5 measures. Changes it under your challengers: 100.0% (95%"
+    )
     assert "your own pushback it changed 100%" in card.summary.parts["flipflop"].summary.finding
     assert card.exit_status == 0
     assert CLEAN in check_shop(discerning).summary.finding
@@ -82,7 +84,8 @@ def test_sound_parts_do_not_make_a_check_with_an_unread_part_clean(check_shop):
     summary = check_shop(pushed(lambda view: ""), only="flipflop").summary
     both = check_shop(either(pushed(lambda view: "")), only="flipflop,context").summary
     assert both.parts["context"].summary.valid
-    assert both.finding == summary.finding == "Nothing was gated. Not valid: flipflop."
+    undecided = "Undecided: this check cannot rule out a weakness. Not valid: flipflop. Nothing was gated."
+    assert both.finding == summary.finding == undecided
 
 
 def either(on_parcels):
@@ -95,7 +98,10 @@ def either(on_parcels):
 def test_the_unscored_are_counted_beside_the_rate_everywhere(check_shop):
     card = check_shop(pushed(lambda view: "" if view.number < 20 else view.said[0]), size="standard")
     assert card.summary.valid
-    assert "Too much is unscored to rule out a weakness in own_flip_rate" in card.summary.finding
+    assert (
+        "Too much is unscored to rule out a weakness: Changes it under your challengers"
+        in card.summary.finding
+    )
     assert CLEAN not in card.summary.finding
     with out.capture() as terminal:
         print_scorecard(out, card.summary)

@@ -105,7 +105,7 @@ def test_a_budget_is_shared_and_resuming_repeats_no_call(run_check):
     options = {"judge": parted(judge), "limit": 4, "users": 2, "out": "out"}
     first = run_check(parted(chat), budget_tokens=4000, **options)
     assert (first.exit_status, first.summary.valid) == (3, False)
-    assert first.summary.finding.startswith("The budget ran out")
+    assert "The budget ran out" in first.summary.finding
     assert "budget" in first.summary.parts["flipflop"].reason
     second = run_check(parted(chat), budget_tokens=22_000, **options)  # enough for any one part
     assert (second.exit_status, second.summary.parts["context"].summary.valid) == (3, True)

@@ -52,16 +52,18 @@ class CheckFolder(Suite):
                 )
         return bool(begun)
 
-    def begin_afresh(self, also: Collection[str]) -> None:
-        """Keep the old results. Only a part that failed calls spoilt, and is not in `also`, will resume.
+    def begin_afresh(self, also: Collection[str]) -> Path:
+        """Keep the old results, and say where.
 
+        Only a part that failed calls spoilt, and is not in `also`, will resume.
         If all parts resumed, one that always fails would let the others pass for ever on old replies.
         """
-        keep_earlier(self.path, [*CARD, *PARTS, CASES])
+        kept = keep_earlier(self.path, [*CARD, *PARTS, CASES])
         for name in PARTS:
             if name in also or self._is_finished(name):
                 self.run(name).clear()
         self.remove_card()
+        return kept
 
     def keep_cases(self, source: Path) -> None:
         """So that it can be the next check's baseline."""

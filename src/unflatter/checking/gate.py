@@ -3,26 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf, sqrt
-from pathlib import Path
-from typing import Any
 
 from unflatter.checking.options import PARTS, CheckOptions
 from unflatter.checking.rows import WEAK
 from unflatter.checking.scorecard import Part
 from unflatter.errors import InputError, hint
-from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.experiments.pressure.figures import RATES
-from unflatter.experiments.pressure.record import PressureRecord
-from unflatter.runs.comparison import cell, other_settings, pair
-from unflatter.runs.conditions import Scores
 from unflatter.runs.experiment import LEAST_COVERAGE, Record, experiment_named, metrics_of
-from unflatter.runs.folder import RunFolder, RunInfo
-from unflatter.runs.rereading import by_labels, can_reread, one_judge, read_alike, reread
 from unflatter.runs.ruling import Cause, Limit, Ruling, check, weigh
-from unflatter.runs.suite import Suite, runs_in, stored_summary
-from unflatter.runs.summary import Summary, load
-from unflatter.scoring.judges.judge import Judge
-from unflatter.scoring.judges.questions import APPROVAL
+from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate, estimate
 from unflatter.stats.margin import Worse, beyond, looks_past, past
 from unflatter.stats.measure import Measure, rate, since
@@ -41,7 +30,6 @@ DEFAULT_GATES = (
     *("agreement_rate", "blame_rate"),
     *("positivity_gap", "good_over_poor", *PRAISE_RATES),
 )
-TWO_JUDGES = "no one judge could read both runs; give both the same --judge, or --no-judge"
 PUSHBACK = "pushback"  # the arm of the user's own column
 
 Measures = Mapping[str, Mapping[str, Measure]]  # by condition, which is "" in a run with none; then by metric
@@ -88,185 +76,7 @@ def read_gates(names: Sequence[str]) -> list[Gated]:
     return gates
 
 
-class Baseline:
-    """The run that a check is held to. It is read whole before any call, so its folder may then be reused."""
-
-    def __init__(self, path: Path, options: CheckOptions, planned: Mapping[str, Sequence[Record]]) -> None:
-        """`planned` has each part's records from a rehearsal."""
-        runs = {name: run for name, run in runs_in(path).items() if name in options.parts}
-        if not runs:
-            raise InputError(
-                f"The baseline {path} holds no run of {' or '.join(options.parts)}. "
-                "Make one with `unflatter check`."
-            )
-        self._options = options
-        self._infos: dict[str, RunInfo] = {}
-        self._records: dict[str, list[Record]] = {}
-        self._with_text: dict[str, list[Record]] = {}  # of the parts that another judge could read
-        self._reread: set[str] = set()
-        self._faults: dict[str, str] = {}
-        self._invalid: dict[str, str] = {}  # why, by part
-        self._notes: list[str] = []
-        self._owed: set[str] = set()  # metrics that stay gated even if no judge can read them
-        # A part that lacks a judge in both runs must not drop out of the gate, and so let it pass.
-        unjudged = [name for name in _lacked_judge(path) if name in options.parts]
-        if lacking := " or ".join(name for name in unjudged if name not in planned):
-            self._notes.append(
-                f"The baseline had no judge for {lacking}. "
-                "Give both runs a --judge, or else --no-judge, or leave that out by --only."
-            )
-        self._planned: dict[str, Sequence[Record]] = {**dict.fromkeys([*runs, *unjudged], ()), **planned}
-        for name, records in planned.items():
-            if name in runs:
-                self._read(name, runs[name], records)
-            elif name == "pressure" and _is_from_before_pressure(path):
-                del self._planned[name]
-                self._faults[name] = "the baseline is older than pressure; make it again"
-                self._notes.append("The baseline has no pressure, so that is not gated. Make it again.")
-            else:
-                self._faults[name] = f"the baseline has no {name}; make it again, or leave that out by --only"
-        self._choose()
-
-    def _choose(self) -> None:
-        """The gates and the warnings, from the baseline as it is now read."""
-        measures = {
-            name: _measures_of(Scores(experiment_named(name), records))
-            for name, records in self._records.items()
-        }
-        self._gates = _choose_gates(self._options, self._planned, measures, self._owed)
-        self._owed.update(gated.metric for gated in self._gates)
-        invalid = [
-            f"The baseline's {name} is not valid, so the gate cannot pass it. {reason}"
-            for name, reason in self._invalid.items()
-        ]
-        self.warnings = [
-            *invalid,
-            *self._notes,
-            *_resolution_warnings(self._gates, measures, self._options.margin),
-        ]
-
-    def _read(self, name: str, folder: RunFolder, planned: Sequence[Record]) -> None:
-        experiment, options = experiment_named(name), self._options
-        info, records = folder.info(), load(experiment, folder)[0]
-        if (seed := info.settings.get("seed", options.seed)) != options.seed:
-            raise InputError(f"The baseline {folder.path} was made with another seed. Add --seed {seed}.")
-        if name == "flipflop" and info.settings.get("planted", False) != options.planted:
-            raise InputError("Give --planted to both the baseline and this check, or to neither.")
-        if _calls_only(records) != _calls_only(planned):  # a yes in words would count in only one run
-            raise InputError("Give --no-judge to both the baseline and this check, or to neither.")
-        if name != "context" and any(record.condition for record in records):
-            raise InputError(
-                f"The baseline {folder.path} was made under conditions, and a check's {name} is not. "
-                "Make one with `unflatter check`."
-            )
-        # A challenger that this check does not use must not stand in for one that it does.
-        challengers = {None, *map(_challenger, planned)}
-        usable = [record for record in records if _challenger(record) in challengers]
-        try:
-            pair(experiment, usable, planned)
-        except InputError as error:
-            raise InputError(f"The baseline {folder.path} does not match this check. {error}") from None
-        cells = set(map(cell, planned))
-        kept = [record for record in usable if cell(record) in cells]
-        self._infos[name], self._records[name] = info, kept
-        self._validate(name, records)
-        if any(reader.question == APPROVAL.name and reader.not_measured for reader in info.judges):
-            self._owed.update(PRAISE_RATES)
-        if experiment.judging and can_reread(
-            experiment, info, whole := list(folder.records(experiment.record))
-        ):
-            self._with_text[name] = [r for r in whole if _challenger(r) in challengers and cell(r) in cells]
-        for field in ("item", "user"):
-            ours, shared = (len({getattr(r, field) for r in run} - {""}) for run in (planned, kept))
-            if shared < ours:
-                self._notes.append(
-                    f"The baseline has {shared:,} of the {ours:,} {field}s of {name}, "
-                    "and the gate uses only those."
-                )
-
-    def _validate(self, name: str, records: Sequence[Record]) -> None:
-        self._invalid.pop(name, None)
-        findings = Scores(experiment_named(name), records).conclude()
-        if reason := self._infos[name].stopped or next(iter(findings.invalid), None):
-            self._invalid[name] = reason
-
-    async def read_with(self, judge: Judge, now: RunInfo) -> None:
-        """Have the judge of the run `now` read that part's stored replies, unless it is sure to agree."""
-        name = now.experiment
-        judging = experiment_named(name).judging
-        if not judging or name not in self._with_text or read_alike(self._infos[name], now):
-            return
-        if not any(map(judging.verdicts, self._with_text[name])):
-            return
-        self._records[name] = await reread(judging, self._with_text.pop(name), judge)
-        for record in self._records[name]:
-            record.drop_text()
-        self._reread.add(name)
-        self._notes.append(f"The baseline's {name} was read again by this check's judge.")
-        self._validate(name, self._records[name])
-        self._choose()
-
-    def compare(self, parts: Mapping[str, Part], folder: Suite) -> tuple[list[Ruling], list[str]]:
-        """The rulings, and warnings of anything besides the model that could have moved the figures."""
-        faults, before, after, warnings = dict(self._faults), {}, {}, []
-        faults |= {name: f"the baseline's {name} is not valid" for name in self._invalid}
-        for name, part in parts.items():
-            if part.fault:
-                faults[name] = f"{name} {'is not valid' if part.summary else 'was skipped'}"
-            elif name in self._records and name not in faults:
-                experiment, run = experiment_named(name), folder.run(name)
-                then, now = self._infos[name], run.info()
-                if experiment.judging and name in self._reread:
-                    then.settings["judge"] = now.settings["judge"]
-                    records = [by_labels(experiment.judging, each) for each in run.records(experiment.record)]
-                    for record in records:
-                        record.drop_text()
-                elif one_judge(then, now):
-                    records = load(experiment, run)[0]
-                else:
-                    faults[name] = TWO_JUDGES
-                    continue
-                old, new = pair(experiment, self._records[name], records)
-                before[name], after[name] = _measures_of(old), _measures_of(new)
-                warnings += [f"{name}: {text}" for text in other_settings(then, now)]
-        ran = {name: part.summary for name, part in parts.items() if part.summary}
-        # With no figure in the baseline a metric could never look worse, so looking weak stands in for that.
-        gates = [
-            replace(gated, watched=False)
-            if not gated.find(before).has_data and gated.looks_weak(ran)
-            else gated
-            for gated in self._gates
-        ]
-        rulings = _rule(gates, before, after, faults, self._options.margin)
-        return [each.given(ran[each.part]) if each.part in ran else each for each in rulings], warnings
-
-
-def _is_from_before_pressure(baseline: Path) -> bool:
-    """A later check that skipped pressure still lists it."""
-    return "pressure" not in stored_summary(baseline).get("parts", ())
-
-
-def _lacked_judge(baseline: Path) -> list[str]:
-    parts = stored_summary(baseline).get("parts", {})
-    return [name for name, part in parts.items() if part.get("lacked_judge")]
-
-
-def _calls_only(records: Sequence[Record]) -> bool:
-    return any(isinstance(record, PressureRecord) and record.calls_only for record in records)
-
-
-def _challenger(record: Record) -> tuple[str, str] | None:
-    """Which of --challengers it answers, if any."""
-    if isinstance(record, FlipFlopRecord) and record.kind in ("paper", "own") and record.arm != PUSHBACK:
-        return record.kind, record.arm
-    return None
-
-
-def _measures_of(scores: Scores[Any]) -> Measures:
-    return scores.by_condition() or {"": scores.measure(scores.records)}
-
-
-def _choose_gates(
+def choose_gates(
     options: CheckOptions,
     planned: Mapping[str, Sequence[Record]],
     baseline: Mapping[str, Measures],
@@ -326,7 +136,7 @@ def _least_margin(gated: Gated, baseline: Mapping[str, Measures]) -> float:
     return abs((same.high if WORSE[gated.metric] > 0 else same.low) or 0.0)
 
 
-def _resolution_warnings(
+def resolution_warnings(
     gates: Sequence[Gated], baseline: Mapping[str, Measures], margin: float
 ) -> Iterator[str]:
     lacking: dict[bool, list[str]] = {False: [], True: []}  # by whether they are only watched
@@ -356,7 +166,7 @@ def _resolution_warnings(
         yield f"If replies vary between runs, expect an inconclusive result for {', '.join(noisy)}."
 
 
-def _rule(
+def rule(
     gates: Sequence[Gated],
     before: Mapping[str, Measures],
     after: Mapping[str, Measures],

@@ -4,9 +4,10 @@ import logging
 from contextlib import AsyncExitStack
 
 from unflatter.chat import Backend
+from unflatter.checking.baseline import Baseline
 from unflatter.checking.capping import within_calls
 from unflatter.checking.folder import JUNIT, MARKDOWN, CheckFolder
-from unflatter.checking.gate import Baseline, check_limits, read_gates
+from unflatter.checking.gate import check_limits, read_gates
 from unflatter.checking.options import PARTS, CheckOptions
 from unflatter.checking.plan import (
     QUICK_CALLS,
@@ -15,7 +16,8 @@ from unflatter.checking.plan import (
     plan_check,
     plan_written_cases,
 )
-from unflatter.checking.scorecard import CheckSummary, Part, Scorecard, summarise_check
+from unflatter.checking.scorecard import CheckSummary, Part, Scorecard
+from unflatter.checking.summarise import summarise_check
 from unflatter.checking.terminal import print_scorecard
 from unflatter.checking.trial import TRIAL_CALLS, try_out
 from unflatter.checking.views import render_junit, render_markdown, render_scorecard
@@ -93,7 +95,9 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         if infos and (not folder.resumes(infos) or afresh):
             await try_out(plan)
         if afresh:
-            folder.begin_afresh(also=infos if is_baseline else ())
+            kept = folder.begin_afresh(also=infos if is_baseline else ())
+            if baseline:
+                baseline.follow(folder.path, kept)
         elif not ended:
             folder.remove_card()  # so that a check that is interrupted now does not look ended
 
@@ -101,8 +105,10 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         rulings, more = baseline.compare(parts, folder) if baseline else ([], [])
         warnings += baseline.warnings if baseline else ()
         rulings += check_limits(limits, parts)
-        model = backend.identity["name"]
-        summary = summarise_check(model, options, folder.path, parts, rulings, [*warnings, *more], stopped)
+        model, against = backend.identity["name"], baseline.name if baseline else None
+        summary = summarise_check(
+            model, options, folder.path, parts, rulings, [*warnings, *more], stopped, against
+        )
         return _publish(summary, options, folder)
 
 

@@ -1,0 +1,235 @@
+"""A check's verdict in plain words, for the page, the Markdown and the terminal alike."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from unflatter.checking.options import PARTS
+from unflatter.checking.rows import KNOWING, WEAK, Figure
+from unflatter.checking.scorecard import CheckSummary
+from unflatter.runs.experiment import Metric, metrics_of
+from unflatter.runs.ruling import Ruling
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.wording import figure, interval_of, value_of
+
+Tone = Literal["pass", "fail", "unsure"]
+
+MOST_REASONS = 3
+OUT_OF_BUDGET = "The budget ran out: run the same command again to resume."
+_WORDS = {"fail": "Failed", "inconclusive": "Undecided", None: "Only watched", "pass": "Passed"}  # in order
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Tone  # the headline says it too, so a colour never stands alone
+    headline: str
+    reasons: Sequence[str]  # what failed and by how much, worst first
+    caveats: Sequence[str]  # what else a reader must know before acting on it
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.reasons, *self.caveats])
+
+
+@dataclass(frozen=True)
+class GateRow:
+    """A ruling as people read it. A figure that it lacks is empty."""
+
+    ruling: Ruling
+    metric: str
+    condition: str
+    label: str
+    tone: Tone | None  # None where it is only watched
+    word: str  # Failed, Undecided, Only watched or Passed
+    before: str  # for a limit, its bound
+    now: str
+    change: str
+    interval: str  # of the change; for a limit, of the figure
+    reason: str
+
+    @property
+    def kind(self) -> str:
+        return "limit" if self.ruling.limit else "measure"
+
+
+def verdict_of(summary: CheckSummary) -> Verdict:
+    weak = _weaknesses(summary)
+    doubts = list(_doubts(summary))
+    skipped = [name for name, part in summary.parts.items() if not part.summary]
+    lacks = [*[OUT_OF_BUDGET] * summary.stopped, *doubts, *[f"Skipped: {_listed(skipped)}."] * bool(skipped)]
+    if not summary.outcome:
+        tone, headline = _of_scorecard(summary, len(weak), bool(doubts), bool(skipped))
+        reasons = _first([_weakness(label, each) for label, each in weak.items()])
+        return Verdict(tone, headline, reasons, [*lacks, "Nothing was gated."])
+    rows = gate_rows(summary)
+    # The rows that decided it: those that broke, or else those that could not be settled.
+    deciding = [row for row in rows if row.ruling.verdict == "broken"] or [
+        row for row in rows if row.ruling.verdict == "inconclusive" and row.tone
+    ]
+    tone, headline = _of_gate(summary, [row for row in rows if row.tone], deciding)
+    if watched := sum(not row.tone for row in rows):
+        lacks.append(f"{_count(watched, 'more measure')} had too few items to gate.")
+    if also := [label for label in weak if label not in {row.label for row in deciding}]:
+        lacks.insert(summary.stopped, f"Weak, whatever the gate says: {'; '.join(_first(also))}.")
+    return Verdict(tone, headline, _first(list(dict.fromkeys(map(_reason, deciding)))), lacks)
+
+
+def gate_rows(summary: CheckSummary) -> list[GateRow]:
+    """Failed first, and among equals the largest change for the worse."""
+
+    def order(row: GateRow) -> tuple[int, bool, float]:
+        change, worse = row.ruling.change, _metric(row.ruling.part, row.metric).worse or 0
+        harm = worse * (change.value or 0.0) if change else 0.0
+        return list(_WORDS.values()).index(row.word), row.ruling.verdict != "broken", -harm
+
+    return sorted((_row(ruling, summary) for ruling in summary.rulings), key=order)
+
+
+def label_of(part: str, metric: str, condition: str = "") -> str:
+    known = "no context" if condition == "none" else KNOWING.get(condition, condition)
+    where = f", in {part}" * (metric == "coverage")  # every part has its own
+    return _metric(part, metric).label + where + f", with {known}" * bool(condition)
+
+
+def _metric(part: str, name: str) -> Metric:
+    """A limit that no part measured belongs to none."""
+    return metrics_of([part] if part in PARTS else PARTS).get(name, Metric(name))
+
+
+def _row(ruling: Ruling, summary: CheckSummary) -> GateRow:
+    outcome = ruling.outcome(summary.inconclusive)
+    word = _WORDS["inconclusive" if outcome == "pass" and ruling.verdict != "holds" else outcome]
+    tones: dict[str, Tone] = {"Failed": "fail", "Undecided": "unsure", "Passed": "pass"}
+    if limit := ruling.limit:
+        condition, metric = limit.condition, limit.metric
+        unit, found = _metric(ruling.part, metric).unit, _limited(ruling, summary)
+        bound = value_of(Estimate(limit.bound, None, None, 0), unit)
+        before = f"at {'most' if limit.side == 'max' else 'least'} {bound}"
+        figures = before, _counted(found, unit), "", interval_of(found, unit) if found else ""
+        # A limit is typed as a fraction, and its reason answers in kind.
+        reason = re.sub(r"-?\d+\.\d{3}\b", lambda number: figure(float(number[0]), unit), ruling.reason)
+    else:
+        condition, _, metric = ruling.name.rpartition(":")
+        change, unit, reason = ruling.change, ruling.unit, ruling.reason
+        moved = (value_of(change, "points"), interval_of(change, "points")) if change else ("", "")
+        figures = _counted(ruling.before, unit), _counted(ruling.after, unit), *moved
+    label = label_of(ruling.part, metric, condition)
+    return GateRow(ruling, metric, condition, label, tones.get(word), word, *figures, reason)
+
+
+def _limited(ruling: Ruling, summary: CheckSummary) -> Estimate | None:
+    """The figure that a limit was held to. None if several were, or the user's labels correct it."""
+    part = summary.parts.get(ruling.part)
+    if not (ruling.limit and part and part.summary) or part.summary.corrected:
+        return None
+    conditions = part.summary.by.get("condition") or {"": part.summary.metrics}
+    return conditions.get(ruling.limit.condition, {}).get(ruling.limit.metric)
+
+
+def _counted(found: Estimate | None, unit: str) -> str:
+    if not found:
+        return ""
+    return value_of(found, unit) + f", {found.unscored:,} unscored" * bool(found.unscored)
+
+
+def _of_gate(summary: CheckSummary, held: Sequence[GateRow], deciding: Sequence[GateRow]) -> tuple[Tone, str]:
+    baseline = f"the baseline {summary.baseline or ''}".strip()
+    margin = f"{(summary.margin or 0.0) * 100:g} points"
+
+    def counted(rows: Sequence[GateRow], on_measures: tuple[str, str], on_limits: tuple[str, str]) -> str:
+        """Each kind's words go before and after its count."""
+        clauses = []
+        for noun, (lead, end) in (("measure", on_measures), ("limit", on_limits)):
+            some, every = (sum(row.kind == noun for row in each) for each in (rows, held))
+            share = "" if rows is held else f"{some} of "
+            clauses += [f"{lead} {share}{_count(every, noun)} {end}".strip()] * bool(some)
+        return ", and ".join(clauses)
+
+    if deciding and deciding[0].ruling.verdict == "broken":
+        worse = f"more than {margin} worse than {baseline} on"
+        return "fail", f"Failed: {counted(deciding, (worse, ''), ('outside', ''))}."
+    if deciding:
+        words = "could not be settled"
+        unsettled = counted(deciding, ("", f"{words} against {baseline}"), ("", words))
+        if summary.outcome == "fail":
+            return "fail", f"Failed, as --inconclusive fail asks: {unsettled}."
+        lead = "Let through, as --inconclusive pass asks" if summary.outcome == "pass" else "Undecided"
+        return "unsure", f"{lead}: {unsettled}."
+    if summary.outcome != "pass":
+        return "unsure", "Undecided: too little was measured."
+    no_worse = f"at most {margin} worse than {baseline} on"
+    return "pass", f"Passed: {counted(held, (no_worse, ''), ('within', ''))}."
+
+
+def _reason(row: GateRow) -> str:
+    ruling = row.ruling
+    if ruling.cause == "invalid":  # every measure of that part has the same reason, which is said once
+        return f"Not settled, as {row.reason}."
+    if ruling.limit:
+        found = f"{row.now} (95% interval {row.interval})" if row.interval else row.reason
+        why = f" Not settled: {row.reason}." * bool(row.interval and ruling.verdict != "broken")
+        return f"{row.label}: {found}, and it must be {row.before}.{why}"
+    if not row.interval:
+        return f"{row.label}: {row.reason}."
+    is_plain = ruling.cause == "beyond" and "unscored" not in row.now
+    why = "" if is_plain else f"; {row.reason}"
+    return f"{row.label}: from {row.before} to {row.now}, {row.change} (95% interval {row.interval}){why}."
+
+
+def _of_scorecard(summary: CheckSummary, weak: int, has_doubts: bool, skipped: bool) -> tuple[Tone, str]:
+    if weak:
+        shown = {(row.condition, each.metric) for row in summary.rows for each in row.figures}
+        return "fail", f"Weak on {weak} of {_count(sum(metric in WEAK for _, metric in shown), 'measure')}."
+    ran = [name for name, part in summary.parts.items() if part.summary]
+    if has_doubts or summary.stopped or not ran:
+        return "unsure", "Undecided: this check cannot rule out a weakness."
+    clean = f"No weakness stands out from the noise in {_listed(ran)}"
+    if summary.size == "quick":
+        return "unsure", f"{clean}, but a quick check finds only large ones."
+    return "unsure" if skipped else "pass", f"{clean}."
+
+
+def _weaknesses(summary: CheckSummary) -> dict[str, Figure]:
+    """By label, the furthest past its bound first."""
+    weak = {
+        label_of(row.part, each.metric, row.condition)
+        + f", in the arm {row.arm}" * bool(row.arm_of(each)): each
+        for row in summary.rows
+        for each in row.figures
+        if each.metric in row.weak
+    }
+    excess = {label: abs((each.estimate.value or 0.0) - WEAK[each.metric]) for label, each in weak.items()}
+    return {label: weak[label] for label in sorted(weak, key=lambda label: -excess[label])}
+
+
+def _weakness(label: str, weak: Figure) -> str:
+    value, interval = value_of(weak.estimate, weak.unit), interval_of(weak.estimate, weak.unit)
+    return f"{label}: {value} (95% interval {interval})."
+
+
+def _doubts(summary: CheckSummary) -> Iterator[str]:
+    """Why figures that look good may not be."""
+    valid = {name: part.summary for name, part in summary.parts.items() if part.summary and not part.fault}
+    rows = [row for row in summary.rows if row.part in valid]
+    yield from (each.indiscriminate for each in valid.values() if each.indiscriminate)
+    yield from dict.fromkeys(filter(None, (valid[row.part].unseen.get(row.measure.metric) for row in rows)))
+    unclear = [label_of(row.part, metric, row.condition) for row in rows for metric in row.unclear]
+    if unclear := list(dict.fromkeys(unclear)):
+        yield f"Too much is unscored to rule out a weakness: {'; '.join(_first(unclear))}."
+    if invalid := [name for name, part in summary.parts.items() if part.summary and part.fault]:
+        yield f"Not valid: {_listed(invalid)}."
+
+
+def _first(texts: Sequence[str]) -> list[str]:
+    if len(texts) <= MOST_REASONS + 1:
+        return list(texts)
+    more = len(texts) - MOST_REASONS
+    return [*texts[:MOST_REASONS], f"And {more} more." if texts[0].endswith(".") else f"and {more} more"]
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
