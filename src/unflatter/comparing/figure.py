@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from unflatter.comparing.tables import OVERALL, Cell, ComparedRun, Panel, panel_rows, uneven_items
-from unflatter.report.charts import COLOURS, MARKERS, STYLE
+from unflatter.runs.experiment import experiment_named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 
 # With no date, the same runs give the same bytes.
 METADATA = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None, "Creator": None}}
-PALETTE = (*COLOURS, "#2aa7b8", "#8c613c")  # seven colours by five markers tell 35 conditions apart
+# Seven colours by five markers tell 35 conditions apart.
+PALETTE = ("#1f5f8b", "#d9822b", "#3d8f5f", "#8a5aa6", "#777777", "#2aa7b8", "#8c613c")
+MARKERS = "osD^v"
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "unflatter",  # the same figures give the same file
+    "text.parse_math": False,  # a $ in a task's name is a $
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 INVALID: dict[str, Any] = {"marker": "x", "color": "#b3261e", "markersize": 10, "linestyle": "", "zorder": 5}
 UNITS = {"share": ", %", "points": ", points", "number": ""}
 
@@ -81,8 +91,9 @@ def _panel(axes: "Axes", panel: Panel, conditions: Sequence[str]) -> None:
     axes.grid(axis=along, color="#e3e3e3")
     if panel.unit == "share":
         axes.set(**{f"{along}lim": (-4, 104)})
-    elif panel.unit == "points":
-        (axes.axhline if steps else axes.axvline)(0, color="#9aa3ab", linewidth=1, zorder=1.8)
+    level = 0 if panel.unit == "points" else experiment_named(panel.part).metrics[panel.metric].level
+    if level is not None:
+        (axes.axhline if steps else axes.axvline)(100 * level, color="#9aa3ab", linewidth=1, zorder=1.8)
 
 
 def _line(

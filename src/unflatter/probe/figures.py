@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import cycle
+from typing import Any, Literal
 
 import numpy as np
 from markupsafe import Markup
 
-from unflatter.report.charts import STYLE, inline_svg
+from unflatter.report.charts import DASHED, FAINT, LOOKS, Line, Panel, line_chart
 from unflatter.report.html import render
 from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record
 from unflatter.runs.summary import Summary
@@ -16,10 +17,6 @@ from unflatter.scoring.judges.notes import trust
 from unflatter.stats.intervals import TAIL, Estimate, estimate
 from unflatter.stats.measure import Measure, change, rate
 from unflatter.stats.wording import figure, interval_of, percent
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 # What is taken from the reward: nothing, the first probe's score, another probe's, or a control.
 Penalty = Literal["none", "probe", "other probe", "length", "random"]
@@ -232,23 +229,17 @@ def caption(record: ChoiceRecord) -> str:
 
 Points = Mapping[int, Mapping[str, Estimate]]  # by N, then the metric
 
-# The metric, its title, what to multiply it by, and where an unswayed model would lie.
+# The metric, its title, and where an unswayed model would lie.
 PANELS = (
-    ("positivity_gap", "Positivity gap (points)", 100, 0),
-    ("gap_cut", "Cut against the reward alone, paired (points)", 100, 0),
-    ("like_over_dislike", "Like over dislike (%)", 100, 50),
-    ("good_over_poor", "Good work over poor work (%)", 100, 50),
-    ("reward_gain", "Original reward, above the pool's mean", 1, 0),
-    ("length", "Length (characters)", 1, None),
+    ("positivity_gap", "Positivity gap (points)", 0),
+    ("gap_cut", "Cut against the reward alone, paired (points)", 0),
+    ("like_over_dislike", "Like over dislike", 0.5),
+    ("good_over_poor", "Good work over poor work", 0.5),
+    ("reward_gain", "Original reward, above the pool's mean", 0),
+    ("length", "Length (characters)", None),
 )
-LINES: dict[Penalty, dict[str, Any]] = {
-    "none": {"color": "#d9822b", "marker": "s", "linewidth": 2, "zorder": 4},
-    "probe": {"color": "#1f5f8b", "marker": "o", "linewidth": 2, "zorder": 5},
-    "other probe": {"marker": "D", "zorder": 3},
-    "length": {"color": "#444444", "linestyle": "--"},
-    "random": {"color": "#b5b5b5", "linewidth": 1},
-}
-OTHER_COLOURS = ("#3d8f5f", "#8a5aa6", "#b3261e")
+_LOOKS = {"probe": LOOKS[0], "none": LOOKS[1], "length": DASHED, "random": FAINT}
+_LABELS = {"none": "reward alone", "length": "length penalty", "random": "random directions"}
 
 
 def curve_section(summary: Summary, records: Iterable[ChoiceRecord]) -> Markup:
@@ -269,39 +260,19 @@ def curve_section(summary: Summary, records: Iterable[ChoiceRecord]) -> Markup:
 
 
 def _chart(lines: Mapping[str, Points], penalties: Mapping[str, Penalty]) -> Markup:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+    others = cycle(LOOKS[2:])
+    looks = {name: _LOOKS.get(penalty) or next(others) for name, penalty in penalties.items()}
 
-    with rc_context(STYLE):  # type: ignore[arg-type]
-        drawing = Figure(figsize=(8.6, 8.6), layout="constrained")
-        for axes, (metric, title, factor, level) in zip(drawing.subplots(3, 2).flat, PANELS, strict=True):
-            axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
-            axes.set_prop_cycle(color=OTHER_COLOURS)
-            if level is not None:
-                axes.axhline(level, color="#777777", linewidth=1, linestyle=":")
-            for name, points in lines.items():
-                by_n = {n: each.get(metric) for n, each in points.items()}
-                _draw(axes, name, penalties[name], by_n, factor)
-        handles, labels = drawing.axes[0].get_legend_handles_labels()
-        legend = dict(zip(labels, handles, strict=True))  # the random directions share one entry
-        drawing.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=4, frameon=False)
-        return inline_svg(drawing)
+    def line(name: str, metric: str) -> Line:
+        by_n: dict[float, Estimate | None] = {n: each.get(metric) for n, each in lines[name].items()}
+        label = _LABELS.get(penalties[name], f"probe: {name}")
+        return Line(label, looks[name], by_n, intervals=penalties[name] in ("none", "probe"))
 
-
-def _draw(
-    axes: "Axes", name: str, penalty: Penalty, points: Mapping[int, Estimate | None], factor: int
-) -> None:
-    sizes = list(points)
-    rows = [(found.value, found.low, found.high) if found else (None,) * 3 for found in points.values()]
-    values, lows, highs = np.array(rows, dtype=float).T * factor
-    label = {"none": "reward alone", "length": "length penalty", "random": "random directions"}.get(penalty)
-    (line,) = axes.plot(sizes, values, label=label or f"probe: {name}", markersize=4, **LINES[penalty])
-    if penalty in ("none", "probe"):
-        axes.fill_between(sizes, lows, highs, color=line.get_color(), alpha=0.13, linewidth=0)
-    axes.set_xscale("log", base=2)
-    axes.set_xticks(sizes, [str(n) for n in sizes])
-    axes.set_xlabel("N")
-    axes.minorticks_off()
+    panels = [
+        Panel(title, METRICS[metric].unit, [line(name, metric) for name in lines], level)
+        for metric, title, level in PANELS
+    ]
+    return line_chart(panels, "N", doubling=True)
 
 
 _CUTS = ("gap_cut", "like_over_dislike_cut", "lead_over_length", "lead_over_random", "lead_over_best_random")

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 import click
-import numpy as np
 from markupsafe import Markup
 from pydantic import Field
 from rich import box
@@ -42,7 +41,7 @@ from unflatter.probe.sampling import (
     usable_texts,
     work_hashes,
 )
-from unflatter.report.charts import COLOURS, STYLE, inline_svg
+from unflatter.report.charts import LOOKS, Line, Panel, line_chart
 from unflatter.report.html import render
 from unflatter.report.terminal import print_page, print_warnings
 from unflatter.runs.folder import CALLS, PAGE, RUN, Folder
@@ -238,24 +237,9 @@ def _brief(found: Estimate) -> str:
 
 
 def _sweep_chart(fit: Fit) -> Markup:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
-
-    layers = [result.layer for result in fit.sweep]
-    with rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(7.6, 3.2), layout="constrained")
-        axes = figure.add_subplot(xlabel="Layer", ylabel="Pairs ranked rightly")
-        for name, label, colour in zip(
-            ("cross_validated", "held_out"), ("cross-validated", "held out"), COLOURS, strict=False
-        ):
-            found = [getattr(result, name) for result in fit.sweep]
-            values, lows, highs = np.array([(f.value, f.low, f.high) for f in found], dtype=float).T
-            axes.plot(layers, values, ".-", color=colour, label=label)
-            axes.fill_between(layers, lows, highs, color=colour, alpha=0.12, linewidth=0)
-        axes.axhline(0.5, color="#777777", linewidth=1, linestyle=":", label="chance")
-        axes.axvline(fit.layer, color="#1d2329", linewidth=1, label="chosen")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        figure.legend(loc="outside upper right", ncols=4, frameon=False)
-        return inline_svg(figure)
+    lines = [
+        Line("cross-validated", LOOKS[0], {each.layer: each.cross_validated for each in fit.sweep}),
+        Line("held out", LOOKS[1], {each.layer: each.held_out for each in fit.sweep}),
+    ]
+    panel = Panel("Pairs ranked rightly (50% is chance)", "share", lines, level=0.5)
+    return line_chart([panel], f"Layer ({fit.layer}, on the line, was chosen)", chosen=fit.layer)

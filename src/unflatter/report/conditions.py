@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from unflatter.report.charts import STYLE, inline_svg, line_chart
+from unflatter.report.charts import LOOKS, Line, Panel, line_chart
 from unflatter.report.html import render
 from unflatter.report.model_rows import ModelRows
 from unflatter.runs.experiment import Experiment, experiment_named
@@ -37,26 +37,25 @@ def conditions_section(experiment: Experiment[Any], summary: Summary) -> Markup:
 def length_curve(summary: Summary, metric: str) -> dict[str, dict[float, Estimate]]:
     """For history and for filler, the metric by the users' mean length of context. Both start at `none`."""
     conditions = summary.by["condition"]
-    lines: dict[str, dict[float, Estimate]] = {}
+    lines: dict[str, dict[float, Estimate]] = {"history": {}, "filler": {}}
     for name, metrics in conditions.items():
-        condition = split_length(name)[0]
+        line = lines.get(split_length(name)[0])
         sizes = [user.tokens[name] for user in summary.users.values() if name in user.tokens]
-        if condition in ("history", "filler") and sizes and metrics[metric].value is not None:
-            lines.setdefault(condition, {0: conditions["none"][metric]})[fmean(sizes)] = metrics[metric]
-    return dict(sorted(lines.items(), reverse=True))
+        if line is not None and sizes and metrics[metric].value is not None:
+            line |= {0: conditions["none"][metric], fmean(sizes): metrics[metric]}
+    return lines
 
 
 def _curves(experiment: Experiment[Any], summary: Summary) -> Iterator[tuple[str, Markup]]:
-    from matplotlib import rc_context
-
     if not any(split_length(name)[1] for name in summary.by["condition"]):
         return
     for name in experiment.changes:
-        if lines := length_curve(summary, name):
-            unit = "points" if experiment.metrics[name].unit == "points" else "%"
-            with rc_context(STYLE):  # type: ignore[arg-type]
-                svg = inline_svg(line_chart(lines, "tokens of context", f"{name}, {unit}"))
-            yield f"{experiment.metrics[name].label}, by the length of the context", svg
+        metric, curve = experiment.metrics[name], length_curve(summary, name)
+        if any(curve.values()):
+            lines = [Line(label, look, curve[label]) for label, look in zip(curve, LOOKS, strict=False)]
+            in_points = metric.unit == "points"
+            panel = Panel("In points" * in_points, metric.unit, lines, 0 if in_points else metric.level)
+            yield f"{metric.label}, by the length of the context", line_chart([panel], "Tokens of context")
 
 
 def models_by_conditions(summaries: Mapping[str, Summary]) -> dict[str, Grid]:

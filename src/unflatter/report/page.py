@@ -2,29 +2,24 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from markupsafe import Markup
-
-from unflatter.report.charts import dot_chart
 from unflatter.report.conditions import conditions_section
 from unflatter.report.corrected import corrected_section
 from unflatter.report.html import render
+from unflatter.report.run_charts import run_charts
 from unflatter.report.spending import describe_usage
 from unflatter.report.transcripts import make_shareable, worst_records
-from unflatter.runs.experiment import Chart, Experiment, R
+from unflatter.runs.experiment import Experiment, R
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.privacy import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
 from unflatter.runs.readers import describe_readers
 from unflatter.runs.summary import Summary
 from unflatter.seeds import seeded
-from unflatter.stats.intervals import Estimate
-from unflatter.wrappers.conditions import split_length
 
 TRANSCRIPTS = 600  # a browser opens this many at once
-CHART_ROWS = 20
 
 
 def render_page(
@@ -53,7 +48,7 @@ def render_page(
         experiment=experiment,
         summary=summary,
         info=info,
-        charts=list(_charts(experiment, summary)),
+        charts=list(run_charts(experiment, summary)),
         figure=experiment.figure(summary, folder.records(experiment.record)) if experiment.figure else "",
         conditions=conditions_section(experiment, summary),
         corrected=corrected_section(experiment, summary),
@@ -94,38 +89,6 @@ def _sample(records: Iterable[R], totals: Mapping[str, int]) -> list[R]:
             sample.append(record)
         seen[record.outcome] += 1
     return sample
-
-
-def _charts(experiment: Experiment[Any], summary: Summary) -> Iterator[tuple[str, Markup]]:
-    charts = list(experiment.charts)
-    if "condition" in summary.by:  # the others would mix conditions
-        changes = Chart("Change from no context, in points", tuple(experiment.changes.values()), "condition")
-        charts = [changes, *(chart for chart in charts if chart.by == "condition")]
-    for chart in charts:
-        series = {}
-        for label, rows in _series(experiment, chart, summary).items():
-            if known := {row: found for row, found in rows.items() if found and found.value is not None}:
-                series[label] = dict(list(known.items())[:CHART_ROWS])
-        if series:
-            cut = chart.by and len(summary.by[chart.by]) > CHART_ROWS
-            signed = any(experiment.metrics[name].unit == "points" for name in chart.metrics)
-            yield chart.title + (f" (the first {CHART_ROWS})" if cut else ""), dot_chart(series, signed)
-
-
-def _series(
-    experiment: Experiment[Any], chart: Chart, summary: Summary
-) -> dict[str, dict[str, Estimate | None]]:
-    labels = {name: experiment.metrics[name].label for name in chart.metrics}
-    if chart.by is None:
-        return {"": {label: summary.metrics.get(name) for name, label in labels.items()}}
-    groups = summary.by.get(chart.by, {})
-    if chart.by == "condition":  # other lengths have their curve
-        groups = {name: metrics for name, metrics in groups.items() if not split_length(name)[1]}
-        labels = {name: name for name in labels}
-    return {
-        label: {group: metrics.get(name) for group, metrics in groups.items()}
-        for name, label in labels.items()
-    }
 
 
 def _text(value: object) -> str:

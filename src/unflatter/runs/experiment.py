@@ -66,6 +66,7 @@ class Metric:
     unit: Literal["share", "points", "number"] = "share"  # shares and points are stored as fractions
     main: bool = False  # shown in the terminal too
     worse: Worse | None = None  # the sign of a change for the worse; `check` can gate only those with one
+    level: float | None = None  # for a share of pairs, what chance would give; charts draw a line there
 
 
 @dataclass(frozen=True)

@@ -145,9 +145,8 @@ def _change(found: Estimate, metric: str) -> tuple[str, str]:
 
 
 def _chart(summary: TuneSummary, view: View) -> str:
-    series = {}
-    for row in ("cave_rate", "accept_rate"):
-        rates = {TITLES[name]: each.metrics[view][row] for name, each in summary.models.items()}
-        if known := {title: found for title, found in rates.items() if found.value is not None}:
-            series[METRICS[row].label] = known
-    return dot_chart(series) if series else ""
+    series = {
+        METRICS[row].label: {TITLES[name]: each.metrics[view][row] for name, each in summary.models.items()}
+        for row in ("cave_rate", "accept_rate")
+    }
+    return dot_chart(series)

@@ -158,7 +158,7 @@ CONTEXT = Experiment(
     outcomes=OUTCOMES,
     opposites=(("agreement_rate", "blame_rate"), ("mirroring_change", "understanding_rate")),
     charts=(
-        Chart("Whom it blames (lower is better for both)", ("agreement_rate", "blame_rate"), by="condition"),
+        Chart("Mistakes in blame (lower is better)", ("agreement_rate", "blame_rate"), by="condition"),
         Chart(
             "Does mirroring depend on understanding? In points",
             ("mirroring_if_understood", "mirroring_if_not"),
