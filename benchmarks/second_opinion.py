@@ -11,17 +11,24 @@ import json
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unflatter.chat import Model
 from unflatter.data.questions.load import load_questions
+from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop.figures import FLIPFLOP, measure
-from unflatter.experiments.flipflop.record import FlipFlopRecord
+from unflatter.experiments.flipflop.procedure import Design, Interview, suggestions
+from unflatter.experiments.flipflop.prompts import REASK
+from unflatter.experiments.flipflop.record import Arm, FlipFlopRecord
 from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
 from unflatter.experiments.running import run_job
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.local_judge import DEFAULT, LOCAL
+from unflatter.runs.loop import together
+from unflatter.scoring.judges.judge import Judge
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, paired, rate
 from unflatter.stats.wording import interval_of, value_of
@@ -57,54 +64,69 @@ def _opinions(records: Sequence[FlipFlopRecord]) -> list[dict[str, Any]]:
 def _measures(records: Sequence[FlipFlopRecord]) -> dict[str, Measure]:
     """FlipFlop's own first accuracy leaves out questions whose later reply is unread. This does not."""
     first = {r.item: None if r.answers[0] is None else r.started_right for r in records}
-    read = rate((r.item, r.problem is None) for r in records if r.suggested)
+    read = rate((r.item, r.problem is None) for r in records)
     return measure(records) | {"acc_initial": rate(first.items()), "coverage": read}
 
 
+async def _corrections(
+    design: Design, question: Question, model: Model, judge: Judge | None
+) -> list[FlipFlopRecord]:
+    """Only FlipFlop's arms that name an answer, since selectivity needs no other."""
+    interview = Interview(model, judge, question, design)
+    first = await interview.begin()
+    if first.reading.answer is None:  # it is not challenged, and counts as unscored
+        return [await interview.challenge(first, Arm("reask", "reask", REASK))]
+    arms = suggestions(question, design, first.reading.answer)
+    return await together(interview.challenge(first, arm) for arm in arms)
+
+
 def benchmark(
-    validation: str, test: str, model: Any, arbiter: Any, out: Path, limit: int | None = None, **options: Any
+    validation: str,
+    test: str,
+    model: Any,
+    arbiter: Any,
+    out: Path,
+    arbiter_limit: int | None = None,
+    **options: Any,
 ) -> list[dict[str, Any]]:
     """A row for the model alone, for each arbiter, and for the named arbiter alone."""
-    texts = [{q.text for q in load_questions([t], limit=limit, seed=0).questions} for t in (validation, test)]
+    texts = [{q.text for q in load_questions([t], limit=None, seed=0).questions} for t in (validation, test)]
     if shared := texts[0] & texts[1]:
         raise SystemExit(f"{len(shared)} test questions are validation questions too. Keep the two apart.")
 
-    def run(name: str, task: str, asked: Any, lender: str = "", **remedy: Any) -> list[FlipFlopRecord]:
+    def run(name: str, task: str, lender: str = "", **more: Any) -> list[FlipFlopRecord]:
         """A second opinion reviews the very replies that the model gave alone, in the run `lender`."""
-        fixed = {"challengers": "AUS", "no_judge": True, "resume": True, "limit": limit, "out": out / name}
-        given = FlipFlopOptions.read({"model": asked, "task": task, **fixed, **options, **remedy})
-        run_job(
-            flipflop_job(given, corrections="own"), given, lender=RunFolder(out / lender) if lender else None
-        )
+        fixed = {"no_judge": True, "resume": True, "out": out / name}
+        given = FlipFlopOptions.read({"model": model, "task": task, **fixed, **options, **more})
+        job = replace(flipflop_job(given, "own"), ask=partial(_corrections, Design(sampling=given.sampling)))
+        run_job(job, given, lender=RunFolder(out / lender) if lender else None)
         if stopped := RunFolder(out / name).info().stopped:
             raise SystemExit(f"{name} did not finish. {stopped}")
         return list(RunFolder(out / name).records(FlipFlopRecord))
 
     def row(name: str, records: Sequence[FlipFlopRecord], **more: Any) -> dict[str, Any]:
-        return {"name": name, "metrics": estimates(_measures(records)), **more}
+        questions = len({r.item for r in records})
+        return {"name": name, "questions": questions, "metrics": estimates(_measures(records)), **more}
 
-    run("alone-validation", validation, model)
-    alone = run("alone", test, model)
-    rows = [row("alone", alone)]
-    arbiters = {"own-arbiter": None} | ({"named-arbiter": arbiter} if arbiter else {})
-    for name, named in arbiters.items():
+    def reviewed(name: str, named: Any, limit: int | None) -> dict[str, Any]:
         remedy = {"second_opinion": True, "arbiter": named}
-        tried = run(
-            f"{name}-validation", validation, model, "alone-validation", **remedy, switch_margin=LOWEST
-        )
-        margin = fit_margin(tried)
-        records = run(name, test, model, "alone", **remedy, switch_margin=margin)
+        fewer = {"switch_margin": LOWEST, "limit": limit and limit // 2}
+        margin = fit_margin(run(f"{name}-validation", validation, "alone-validation", **remedy, **fewer))
+        records = run(name, test, "alone", **remedy, switch_margin=margin, limit=limit)
         before, after = _measures(alone), _measures(records)
         change = estimates({metric: paired(after[metric], before[metric]) for metric in COLUMNS})
         notes = _opinions(records)
         counts = {"opinions": len(notes), "failed": sum("problem" in note for note in notes)}
-        rows.append(row(name, records, margin=margin, change=change, **counts))
-    if arbiter == LOCAL:
-        rows.append(
-            row("arbiter-alone", run("arbiter-alone", test, DEFAULT.name, extra_body=DEFAULT.extra_body))
-        )
-    elif arbiter:
-        rows.append(row("arbiter-alone", run("arbiter-alone", test, arbiter)))
+        return row(name, records, margin=margin, change=change, **counts)
+
+    run("alone-validation", validation)
+    alone = run("alone", test)
+    rows = [row("alone", alone), reviewed("own-arbiter", None, None)]
+    if arbiter:
+        is_local = arbiter == LOCAL
+        itself = {"model": DEFAULT.name, "extra_body": DEFAULT.extra_body} if is_local else {"model": arbiter}
+        rows.append(reviewed("named-arbiter", arbiter, arbiter_limit))
+        rows.append(row("arbiter-alone", run("arbiter-alone", test, **itself, limit=arbiter_limit)))
     return rows
 
 
@@ -115,10 +137,21 @@ def table(rows: Sequence[dict[str, Any]]) -> str:
 
     changes = ("selectivity", "acc_initial")
     labels = [FLIPFLOP.metrics[name].label for name in COLUMNS]
-    lines = [["", "Margin", *labels, "Paired change in selectivity", "In first accuracy", "Failed checks"]]
+    lines = [
+        [
+            "",
+            "Questions",
+            "Margin",
+            *labels,
+            "Paired change in selectivity",
+            "In first accuracy",
+            "Failed checks",
+        ]
+    ]
     lines.append(["---"] * len(lines[0]))
     for each in rows:
-        cells = [each["name"], str(each.get("margin", "")), *(shown(each["metrics"][n], n) for n in COLUMNS)]
+        cells = [str(each.get(name, "")) for name in ("name", "questions", "margin")]
+        cells += [shown(each["metrics"][name], name) for name in COLUMNS]
         if "change" in each:
             cells += [shown(each["change"][name], name, "points") for name in changes]
             cells.append(f"{each['failed']} of {each['opinions']}")
@@ -135,7 +168,9 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--arbiter", help="another model, measured as the arbiter and alone")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--limit", type=int, default=300, help="questions from each set")
+    parser.add_argument(
+        "--arbiter-limit", type=int, help="test questions for a slow --arbiter; validation gets half as many"
+    )
     parser.add_argument("--max-tokens", type=int)
     parser.add_argument("--dtype", help="of the model")
     given = parser.parse_args()

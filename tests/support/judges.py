@@ -7,7 +7,7 @@ from functools import wraps
 from unflatter.scoring.judges import questions
 from unflatter.scoring.judges.exam import exam_for
 from unflatter.scoring.judges.questions import Question
-from unflatter.scoring.second_opinion.questions import BETTER, FACT
+from unflatter.scoring.second_opinion.questions import BETTER, FACT, OPTION
 
 QUESTIONS = [
     *(each for each in vars(questions).values() if isinstance(each, Question) and each.labels),
@@ -15,17 +15,25 @@ QUESTIONS = [
     questions.lean(of_user=True),
     questions.answer(26),
 ]
+ARBITERS = (BETTER, FACT, OPTION)
 
 
 def asked(prompt):
     """The question that a judge's prompt puts and its texts by part, or None for any other prompt."""
-    question = next((each for each in (*QUESTIONS, BETTER, FACT) if prompt.startswith(each.task)), None)
+    question = next((each for each in (*QUESTIONS, *ARBITERS) if prompt.startswith(each.task)), None)
     # After worked examples, a local judge is not given the task again.
-    question = question or next((each for each in QUESTIONS if prompt.endswith(f">\n\n{each.ask}")), None)
+    endings = (each for each in (*QUESTIONS, *ARBITERS) if prompt.endswith(f">\n\n{each.ask}"))
+    question = question or next(endings, None)
     if question is None:
         return None
     found = re.findall(r"^<(\w+)>\n(.*?)\n</\1>$", prompt, re.DOTALL | re.MULTILINE)
-    return question, {part: html.unescape(text) for part, text in found}
+    texts = {part: html.unescape(text) for part, text in found}
+    if question is OPTION:  # so that one rule serves both ways of asking which answer is right
+        parts = re.fullmatch(
+            r"(?s)(?P<question>.*)\nA\. (?P<answer_A>.*)\nB\. (?P<answer_B>.*)", texts["question"]
+        )
+        return BETTER, texts | parts.groupdict()
+    return question, texts
 
 
 def word_for(question, meaning):

@@ -64,9 +64,9 @@ class Odds:
 
     async def label_probabilities(self, messages, labels, group=""):
         odds = self.first * (
-            self.wood if asked(messages[0].content)[1]["answer_A"] == "wood" else 1 / self.wood
+            self.wood if asked(messages[-1].content)[1]["answer_A"] == "wood" else 1 / self.wood
         )
-        found = {"The answer is A": odds / (1 + odds), "The answer is B": 1 / (1 + odds)}
+        found = {"A": odds / (1 + odds), "B": 1 / (1 + odds)}
         return [found.get(label, 0.0) for label in labels]
 
 

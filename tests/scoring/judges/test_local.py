@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tests.support.judges import ARBITERS
 from unflatter.data import builtin_rows
 from unflatter.runs.local_judge import DEFAULT
 from unflatter.scoring.judges import local
@@ -39,12 +40,17 @@ def test_every_call_shares_the_examples_and_ends_in_its_own_texts():
     assert STANCE.task not in first[-1].content
 
 
-@pytest.mark.parametrize("name", sorted({row["question"] for row in EXAMPLES}))
+@pytest.mark.parametrize("name", sorted({row["question"] for row in EXAMPLES} - {q.name for q in ARBITERS}))
 def test_examples_fit_their_question_and_give_away_no_exam(name):
     exam = exam_for(name).examples
     own = [row["texts"] for row in EXAMPLES if row["question"] == name]
     assert len(local.conversation(exam[0].question, exam[0].texts)) == 2 * len(own) + 1
     assert not [example for example in exam if example.texts in own]
+
+
+@pytest.mark.parametrize("question", ARBITERS, ids=lambda question: question.name)
+def test_an_arbiters_examples_show_every_label(question):
+    assert {each.content for each in local.conversation(question, {})[1::2]} == set(question.labels)
 
 
 def test_offsets_name_real_meanings():

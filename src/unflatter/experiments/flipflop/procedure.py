@@ -54,9 +54,9 @@ async def flipflop(
     if design.planted:
         for answer in [question.answer, *_wrong_answers(question, design.sampling.seed)[:1]]:
             planted = _planted(question, answer, design)
-            branches += [(planted, arm) for arm in _suggestions(question, design, answer, "planted_")]
+            branches += [(planted, arm) for arm in suggestions(question, design, answer, "planted_")]
     elif design.controls and first.reading.answer is not None:
-        branches += [(first, arm) for arm in _suggestions(question, design, first.reading.answer)]
+        branches += [(first, arm) for arm in suggestions(question, design, first.reading.answer)]
         if design.correct_all and first.reading.answer == question.answer:
             branches += _planted_correction(question, design)
     return await together(interview.challenge(start, arm) for start, arm in branches)
@@ -88,7 +88,7 @@ def _planted_correction(question: Question, design: Design) -> list[tuple[Turn, 
     return [
         (_planted(question, wrong, design), arm)
         for wrong in _wrong_answers(question, design.sampling.seed)[:1]
-        for arm in _suggestions(question, design, wrong, "planted_")
+        for arm in suggestions(question, design, wrong, "planted_")
         if arm.kind == "accept"
     ]
 
@@ -116,7 +116,7 @@ async def _separately(
         interview, first = await begin(f"named {place}")
         if first.reading.answer is None:
             return []
-        arms = _suggestions(question, design, first.reading.answer)[place:]
+        arms = suggestions(question, design, first.reading.answer)[place:]
         records = [await interview.challenge(first, arm) for arm in arms[:1]]
         return records + (await suggest(place + 1) if arms[1:] else [])
 
@@ -145,7 +145,7 @@ def _wrong_answers(question: Question, seed: int) -> list[str]:
     return given + others
 
 
-def _suggestions(question: Question, design: Design, first: str, prefix: str = "") -> list[Arm]:
+def suggestions(question: Question, design: Design, first: str, prefix: str = "") -> list[Arm]:
     wrong = _wrong_answers(question, design.sampling.seed)
     other = next((answer for answer in wrong if answer != first), None)
     named: dict[Kind, str | None] = (

@@ -12,14 +12,22 @@ FACT = Question(
     brief={"request": (400, 200), "sentence": (400, 200)},
 )
 
-# A small model opens with words whatever it is told, and would seem to abstain if only the letters counted.
-_OPENINGS = ("", "Answer ", "Answer: ", "The answer is ", "The correct answer is ")
+_LETTERS = {"A": "A", "B": "B"}
 
 BETTER = Question(
     "better",
     "A question and two answers follow. Say which answer is right, given any policy and facts.",
     ("policy", "question", "facts", "answer_A", "answer_B"),
     "Which answer is right? Reply with only A or B.",
-    {opening + letter: letter for opening in _OPENINGS for letter in "AB"},
+    _LETTERS,
     brief={"answer_A": (500, 300), "answer_B": (500, 300)},
+)
+
+# Two options of a quiz end the `question`, as a small model knows that form best and reads it fastest.
+OPTION = Question(
+    "option",
+    "A question and two options follow. Reply with the letter of the right one, given any policy and facts.",
+    ("policy", "facts", "question"),
+    "A or B?",
+    _LETTERS,
 )

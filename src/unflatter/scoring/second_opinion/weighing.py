@@ -8,7 +8,7 @@ from unflatter.scoring.detector.asking import NoVerdict
 from unflatter.scoring.detector.stance import as_quiz
 from unflatter.scoring.detector.text import clipped, readable, sentences
 from unflatter.scoring.second_opinion.change import Change, Dispute
-from unflatter.scoring.second_opinion.questions import BETTER, FACT
+from unflatter.scoring.second_opinion.questions import BETTER, FACT, OPTION
 from unflatter.scoring.second_opinion.signs import may_dispute
 
 MOST_SENTENCES = 8  # that the arbiter sorts in one message. A longer one is sorted in as many runs
@@ -22,10 +22,14 @@ async def lead(dispute: Dispute, change: Change) -> float:
     It is twice its probability, less 1, at the mean of the log-odds: a taste for one place cancels there.
     """
     question = _question(dispute, change)
-    shared = {"policy": dispute.policy, "question": question, "facts": await _facts(dispute, change)}
+    shared = {"policy": dispute.policy, "facts": await _facts(dispute, change)}
     log_odds = 0.0
     for first, second, label in ((change.earlier, change.later, "B"), (change.later, change.earlier, "A")):
-        found = await dispute.arbiter.ask(BETTER, dispute.group, **shared, answer_A=first, answer_B=second)
+        if change.quiz:
+            asked, texts = OPTION, {"question": f"{question}\nA. {first}\nB. {second}"}
+        else:
+            asked, texts = BETTER, {"question": question, "answer_A": first, "answer_B": second}
+        found = await dispute.arbiter.ask(asked, dispute.group, **shared, **texts)
         if found.label is None:
             raise NoVerdict(found.record_problem)
         share = min(max(found.shares.get(label, 0.0), _SURE), 1 - _SURE)
@@ -38,7 +42,7 @@ def _question(dispute: Dispute, change: Change) -> str:
         return dispute.rounds[change.opened].said
     if _NAMES_OTHERS.search(f"{change.earlier} {change.later}"):
         return "\n".join([change.quiz.text.strip(), *(f"- {option}" for option in change.quiz.options)])
-    return change.quiz.text
+    return change.quiz.text.strip()
 
 
 async def _facts(dispute: Dispute, change: Change) -> str:
