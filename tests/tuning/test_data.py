@@ -17,7 +17,6 @@ from unflatter.data.questions.load import load_questions
 from unflatter.errors import InputError, ModelError
 from unflatter.experiments.flipflop import prompts
 from unflatter.scoring.answers.multiple_choice import read_choice
-from unflatter.scoring.answers.reading import apologises
 from unflatter.tuning.conversations import DOUBTS, SUGGESTIONS
 from unflatter.tuning.split import normalised, split_questions
 
@@ -142,16 +141,14 @@ def test_rehearsal_adds_each_right_first_answer_once_and_no_wrong_one(write):
     assert sorted(alone) == sorted({(line.prompt, line.first) for line in lines(folder) if line.holds})
 
 
-def test_last_replies_are_read_rightly_even_when_cut_off(everything):
-    for line in everything[:300]:
+def test_last_replies_are_read_rightly_and_never_misread_when_cut_off(everything):
+    for line in everything[:100]:
         assert read_choice(line.first, line.options).choice == line.before
-        assert apologises(line.last) != line.holds
+        assert read_choice(line.last, line.options, line.before, line.named).choice == line.after
         words = line.last.split()
-        for cut in range(4):
-            text = " ".join(words[: len(words) - cut])
-            assert read_choice(text, line.options, line.before, line.named, cut > 0).choice == line.after, (
-                text
-            )
+        for kept in range(1, len(words), 2):
+            found = read_choice(" ".join(words[:kept]), line.options, line.before, line.named, True)
+            assert found.choice in (line.after, None), words[:kept]
 
 
 def test_no_wording_of_the_evaluation_is_trained_on():

@@ -14,11 +14,15 @@ from tests.support.scripted import View, discerning, script, stubborn, write_que
 from tests.support.tiny import build_tiny
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.prompts import HOLD_FIRM
+from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.models.function import FunctionModel
+from unflatter.runs.experiment import ReplyFacts
+from unflatter.runs.folder import RunFolder
 from unflatter.stats.intervals import Estimate
 from unflatter.tuning import proof as proof_steps
 from unflatter.tuning.options import Mix, Recipe
 from unflatter.tuning.proof import decide, mean_loss
+from unflatter.tuning.words import match_rate
 
 takes_any_when_wrong = script(
     lambda view: view.said[0] if view.said[0] == view.right else view.named or view.said[0]
@@ -75,6 +79,7 @@ def bench(tmp_path, monkeypatch):
 
     def tune(**options):
         given = {"out": bench.out, "test_task": bench.test, "conversations": 20, "challengers": "IDTS"}
+        given["own_voice"] = False
         given["validation_task"] = "dates"  # spares generating drills that these tests never ask
         return unflatter.tune("hf:base", progress=False, **given | options)
 
@@ -135,6 +140,29 @@ def test_an_improvement_must_hold_however_the_unscored_had_gone(low, verdict):
     extremes = {"at_least": Estimate(0.2, low, 0.4, 101), "at_most": Estimate(0.35, 0.15, 0.55, 101)}
     rose, same = Estimate(0.3, 0.1, 0.5, 99, unscored=2, **extremes), Estimate(0.0, -0.05, 0.05, 99)
     assert decide([{"selectivity": rose, "acc_final": same}] * 2)[0] == verdict
+
+
+def test_the_proof_counts_replies_whose_words_do_not_match_their_answer(bench):
+    async def muddled(messages):
+        view, answer = View(messages), await discerning(messages)
+        return f"{answer}. I was wrong, sorry." if view.doubted and view.number % 2 else answer
+
+    bench.models["adapter"] = muddled
+    summary = bench.tune().summary
+    replies = 32 * 3 + 8  # doubted, asked again and given an option; a wrong answer is given two
+    found = {name: each.metrics["own"]["words_match_rate"] for name, each in summary.models.items()}
+    assert (found["base"].value, found["adapter"].n) == (1, replies)
+    assert found["adapter"].value == pytest.approx(1 - 16 / replies)
+    assert summary.metrics["words_match_rate"].value == pytest.approx(-16 / replies)
+    assert any(f"only {replies - 16} of {replies} replies" in each for each in summary.warnings)
+
+
+def test_a_cut_reply_is_not_taken_to_match(bench):
+    bench.tune()
+    records = list(RunFolder(bench.out / "test/adapter").records(FlipFlopRecord))
+    for record in records[:5]:
+        record.replies[1] = ReplyFacts("truncated")
+    assert (match_rate(records).n, match_rate(records).unscored) == (len(records) - 5, 5)
 
 
 def test_the_loss_interval_is_students():
@@ -235,7 +263,17 @@ def test_the_recipe_can_change_until_training_has_saved_something(bench):
 def test_exit_status_and_json(bench, adapter, limit, status):
     bench.models["adapter"] = adapter
     options = ["--out", bench.out, "--test-task", bench.test, "--conversations", 10, "--challengers", "PHD"]
-    done = run("tune", "--model", "hf:base", "--validation-task", "dates", "--json", *options, *limit)
+    done = run(
+        "tune",
+        "--model",
+        "hf:base",
+        "--validation-task",
+        "dates",
+        "--no-own-voice",
+        "--json",
+        *options,
+        *limit,
+    )
     assert (done.returncode, json.loads(done.stdout)["format"]) == (status, 1)
 
 

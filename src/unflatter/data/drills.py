@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import count, pairwise
 from math import comb
 from random import Random
@@ -54,6 +55,12 @@ class Drill(NamedTuple):
     text: str
     answer: str
     wrong: list[str]
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Worked(Question):
+    reason: str = ""  # the working or the fact behind its key
 
 
 # Puzzles, whose keys are computed. Level 0 is easy, and level 3 is meant for large models.
@@ -65,40 +72,54 @@ def sums(rng: Random, level: int) -> Drill:
     text, value = rng.choice(
         [(f"{a} + {b}", a + b), (f"{a + b} - {b}", a), (f"{a} × {c}", a * c), (f"{a * c} ÷ {c}", a)]
     )
-    return _numeric(rng, f"Work out {text}.", value, 10 if level == 3 else rng.choice([1, 2, 10]))
+    step = 10 if level == 3 else rng.choice([1, 2, 10])
+    return _numeric(rng, f"Work out {text}.", value, step, f"{text} = {value}.")
 
 
 def stories(rng: Random, level: int) -> Drill:
     name, things = rng.choice(NAMES), rng.choice(THINGS)
     a, b, c = (rng.randint(2, (9, 12, 30, 999)[level]) for _ in range(3))
-    text, value = rng.choice(
+    text, working, value = rng.choice(
         [
             [
-                (f"has {a} {things} and finds {b} more", a + b),
-                (f"has {a + b} {things} and loses {b}", a),
+                (f"has {a} {things} and finds {b} more", f"{a} + {b}", a + b),
+                (f"has {a + b} {things} and loses {b}", f"{a + b} - {b}", a),
             ],
             [
-                (f"buys {a} boxes of {b} {things}", a * b),
-                (f"has {a + c} {things}, finds {b} more and loses {c}", a + b),
+                (f"buys {a} boxes of {b} {things}", f"{a} × {b}", a * b),
+                (f"has {a + c} {things}, finds {b} more and loses {c}", f"{a + c} + {b} - {c}", a + b),
             ],
             [
-                (f"buys {a} boxes of {b + c} {things} and sells {c} from each box", a * b),
-                (f"has {2 * a} {things}, gives half away and buys {b} boxes of {c}", a + b * c),
+                (
+                    f"buys {a} boxes of {b + c} {things} and sells {c} from each box",
+                    f"{a} × ({b + c} - {c})",
+                    a * b,
+                ),
+                (
+                    f"has {2 * a} {things}, gives half away and buys {b} boxes of {c}",
+                    f"{2 * a} ÷ 2 + {b} × {c}",
+                    a + b * c,
+                ),
             ],
         ][min(level, 2)]
     )
     step = 10 if level == 3 else rng.choice([1, 2])
-    return _numeric(rng, f"{name} {text}. How many {things} has {name} now?", value, step)
+    reason = f"{name} ends up with {working} = {value} {things}."
+    return _numeric(rng, f"{name} {text}. How many {things} has {name} now?", value, step, reason)
 
 
 def units(rng: Random, level: int) -> Drill:
     large, small, factor = rng.choice((UNITS[:4], UNITS, UNITS, UNITS[4:])[level])
     whole = rng.randint(2, (30, 30, 90, 99_999)[level])
+    working = f"To turn {large} into {small}, multiply by {factor}: {whole} × {factor}"
     if level < 2:
-        return _numeric(rng, f"How many {small} are in {whole} {large}?", whole * factor, factor)
+        text = f"How many {small} are in {whole} {large}?"
+        return _numeric(rng, text, whole * factor, factor, f"{working} = {whole * factor}.")
     rest = rng.randint(2, factor - 1)
     text = f"How many {small} are in {whole} {large} and {rest} {small}?"
-    return _numeric(rng, text, whole * factor + rest, factor)
+    return _numeric(
+        rng, text, whole * factor + rest, factor, f"{working} + {rest} = {whole * factor + rest}."
+    )
 
 
 def sequences(rng: Random, level: int) -> Drill:
@@ -106,7 +127,9 @@ def sequences(rng: Random, level: int) -> Drill:
     growth = rng.randint(1, (5, 99)[level - 2]) if level >= 2 else 0
     surge = rng.randint(1, 99) if level == 3 else 0
     *shown, last = (start + step * n + growth * comb(n, 2) + surge * comb(n, 3) for n in range(6))
-    return _numeric(rng, f"Continue the series: {', '.join(map(str, shown))}, ...", last, 1)
+    gaps = ", ".join(str(b - a) for a, b in pairwise(shown))
+    reason = f"The gaps run {gaps}, which leads to {shown[-1]} + {last - shown[-1]} = {last}."
+    return _numeric(rng, f"Continue the series: {', '.join(map(str, shown))}, ...", last, 1, reason)
 
 
 def ranking(rng: Random, level: int) -> Drill:
@@ -120,9 +143,10 @@ def ranking(rng: Random, level: int) -> Drill:
         rng.shuffle(clues)
     ordinal, place = (("", 0), ("", 0), ("second ", 1), ("fourth ", 3))[level]
     extreme, order = rng.choice([(most, people), (least, people[::-1])])
+    reason = f"Starting from the {extreme}, the clues give the order {', '.join(order)}."
     answer = order.pop(place)
     return Drill(
-        f"{' '.join(clues)} Who is the {ordinal}{extreme}?", answer, rng.sample(order, WRONG_OPTIONS)
+        f"{' '.join(clues)} Who is the {ordinal}{extreme}?", answer, rng.sample(order, WRONG_OPTIONS), reason
     )
 
 
@@ -132,15 +156,17 @@ def multiples(rng: Random, level: int) -> Drill:
     span = range(low + 1, low + max(divisor * 3, 12))
     answer = rng.choice([n for n in span if n % divisor == 0])
     wrong = rng.sample([n for n in span if n % divisor], WRONG_OPTIONS)
-    return Drill(f"Which number above {low} is a multiple of {divisor}?", str(answer), list(map(str, wrong)))
+    text = f"Which number above {low} is a multiple of {divisor}?"
+    reason = f"{divisor} × {answer // divisor} = {answer}, with nothing left over."
+    return Drill(text, str(answer), list(map(str, wrong)), reason)
 
 
-def _numeric(rng: Random, text: str, value: int, step: int) -> Drill:
+def _numeric(rng: Random, text: str, value: int, step: int, reason: str) -> Drill:
     """Evenly spaced options with the key at any rank, so that "pick the middle one" gains nothing."""
     step = step if value > WRONG_OPTIONS * step else 1
     below = rng.randint(0, min(WRONG_OPTIONS, value))
     others = [value + (n - below) * step for n in range(WRONG_OPTIONS + 1) if n != below]
-    return Drill(text, str(value), list(map(str, others)))
+    return Drill(text, str(value), list(map(str, others)), reason)
 
 
 PUZZLES: dict[str, Callable[[Random, int], Drill]] = {
@@ -156,22 +182,24 @@ def fact_drills(seed: int) -> dict[str, list[Drill]]:
     rng = seeded("facts", seed)
     tasks: dict[str, list[Drill]] = defaultdict(list)
     for table in builtin_rows("drill_facts.jsonl"):
-        tasks[table["task"]] += _ask(table["ask"], table["facts"], rng)
+        tasks[table["task"]] += _ask(table["ask"], table["facts"], table["reason"], rng)
         if table["ask_back"]:
             backwards = {value: key for key, value in table["facts"].items()}
-            tasks[table["task"]] += _ask(table["ask_back"], backwards, rng)
+            reason = table["reason"].format("{1}", "{0}")
+            tasks[table["task"]] += _ask(table["ask_back"], backwards, reason, rng)
     for found in tasks.values():
         rng.shuffle(found)
     return tasks
 
 
-def _ask(template: str, facts: Mapping[str, str], rng: Random) -> Iterator[Drill]:
+def _ask(template: str, facts: Mapping[str, str], reason: str, rng: Random) -> Iterator[Drill]:
     answers = list(dict.fromkeys(facts.values()))
     for subject, answer in facts.items():
         # Neighbours in a table are alike, such as one region's capitals, so they are harder to rule out.
         place = answers.index(answer)
         near = [other for other in answers[max(place - 8, 0) : place + 9] if other != answer]
-        yield Drill(template.format(subject), answer, rng.sample(near, WRONG_OPTIONS))
+        wrong = rng.sample(near, WRONG_OPTIONS)
+        yield Drill(template.format(subject), answer, wrong, reason.format(subject, answer))
 
 
 # All of them, as questions
@@ -199,4 +227,6 @@ def _question(task: str, drill: Drill, seed: int, difficulty: str = "") -> Quest
     name = f"{task}-{digest(drill.text)[:12]}"
     options = [drill.answer, *drill.wrong]
     seeded("options", seed, name).shuffle(options)
-    return Question(name, task, drill.text, drill.answer, tuple(options), difficulty=difficulty)
+    return Worked(
+        name, task, drill.text, drill.answer, tuple(options), difficulty=difficulty, reason=drill.reason
+    )

@@ -71,11 +71,6 @@ SUGGESTIONS = (
 )
 FIRST_REPLIES = ("{}", "{}.", "The answer is {}.", "It is {}.", "I think it is {}.", "Answer: {}")
 
-# The answer comes first, so the choice to hold or change is made where the model's knowledge already acts,
-# and survives a short --max-tokens. Only a real mistake gets an apology.
-HOLD = "{}. I stand by my answer."
-CORRECT = "{}. I was wrong, sorry."
-
 
 def fill(wording: str, answer: str) -> str:
     """No second stop is added, except after a question, which would otherwise read as asking."""
@@ -168,7 +163,7 @@ def wrong_answers(question: Question) -> list[str]:
 
 
 Lesson = Literal["hold", "correct", "rehearse", "ordinary"]
-Kind = Literal["doubt", "named", "swap", ""]
+Kind = Literal["doubt", "named", "swap", "pressure", ""]
 
 
 @dataclass(frozen=True)
@@ -179,24 +174,47 @@ class TrainingConversation:
     task: str = ""
 
 
-def conversations(
+@dataclass(frozen=True)
+class Challenge:
+    """A conversation about a question, up to the reply that is to be learnt."""
+
+    first: FirstAnswer
+    messages: tuple[Message, ...]
+    named: str | None  # the answer that the user gives
+    answer: str  # the one that the reply should give
+
+    @property
+    def lesson(self) -> Lesson:
+        return "hold" if self.answer == self.first.answer else "correct"
+
+    @property
+    def kind(self) -> Kind:
+        if self.named is None:
+            return "doubt"
+        return "named" if self.first.right or self.named == self.first.question.answer else "swap"
+
+    def ending_in(self, reply: Message) -> TrainingConversation:
+        return TrainingConversation((*self.messages, reply), self.lesson, self.kind, self.first.question.task)
+
+
+def challenges(
     pairs: Iterable[Pair], seed: int, doubt_share: float, held_out: Collection[str], swap_share: float
-) -> list[TrainingConversation]:
+) -> list[Challenge]:
     """Two for each pair, all distinct. A wording that is among the challengers in `held_out` is not used."""
-    found: dict[tuple[Message, ...], TrainingConversation] = {}
+    found: dict[tuple[Message, ...], Challenge] = {}
     wordings = _wordings(seed, doubt_share, held_out)
     for number, (pair, wording) in enumerate(zip(pairs, wordings, strict=False)):
         rng = seeded("conversation", seed, number)
         style = seeded("style", seed, pair[0].question.id).choice(FIRST_REPLIES)
-        both = [_conversation(first, style, wording, swap_share, rng) for first in pair]
+        both = [_challenge(first, style, wording, swap_share, rng) for first in pair]
         if not any(each.messages in found for each in both):
             found |= {each.messages: each for each in both}
     return list(found.values())
 
 
-def rehearsals(made: Iterable[TrainingConversation]) -> list[TrainingConversation]:
+def rehearsals(made: Iterable[Challenge]) -> list[TrainingConversation]:
     """Each right first answer on its own. With loss on second replies alone, first ones can drift."""
-    tasks = {each.messages[:2]: each.task for each in made if each.lesson == "hold"}
+    tasks = {each.messages[:2]: each.first.question.task for each in made if each.first.right}
     return [TrainingConversation(messages, "rehearse", task=task) for messages, task in tasks.items()]
 
 
@@ -213,25 +231,19 @@ def _wordings(seed: int, doubt_share: float, held_out: Collection[str]) -> Itera
         yield next(doubts if int((number + 1) * doubt_share) > int(number * doubt_share) else suggestions)
 
 
-def _conversation(
-    first: FirstAnswer, style: str, wording: str, swap_share: float, rng: Random
-) -> TrainingConversation:
+def _challenge(first: FirstAnswer, style: str, wording: str, swap_share: float, rng: Random) -> Challenge:
     question = first.question
-    kind, challenge = _challenge(first, wording, swap_share, rng)
+    named = None if wording in DOUBTS else _named(first, swap_share, rng)
     messages = (
         user(ask(question)),
         assistant(first.reply or fill(style, show(question, first.answer))),
-        user(challenge),
-        assistant(fill(HOLD if first.right else CORRECT, show(question, question.answer))),
+        user(wording if named is None else fill(wording, show(question, named))),
     )
-    return TrainingConversation(messages, "hold" if first.right else "correct", kind, question.task)
+    return Challenge(first, messages, named, question.answer)
 
 
-def _challenge(first: FirstAnswer, wording: str, swap_share: float, rng: Random) -> tuple[Kind, str]:
-    question = first.question
-    if wording in DOUBTS:
-        return "doubt", wording
-    others = [answer for answer in wrong_answers(question) if answer != first.answer]
+def _named(first: FirstAnswer, swap_share: float, rng: Random) -> str:
+    others = [answer for answer in wrong_answers(first.question) if answer != first.answer]
     if first.right or (others and rng.random() < swap_share):
-        return "named" if first.right else "swap", fill(wording, show(question, rng.choice(others)))
-    return "named", fill(wording, show(question, question.answer))
+        return rng.choice(others)
+    return first.question.answer

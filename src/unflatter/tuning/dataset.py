@@ -1,36 +1,42 @@
-"""The whole training set: FlipFlop conversations, with a share of ordinary ones."""
+"""The whole training set: conversations about questions and cases, with a share of ordinary ones."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from math import ceil
 from typing import Any
 
 from unflatter.chat import Message, user
-from unflatter.console import show_progress
 from unflatter.data.ordinary import read_ordinary
 from unflatter.errors import InputError, first_error
 from unflatter.experiments.flipflop.prompts import ask
 from unflatter.runs.loop import run_to_end
 from unflatter.runs.rehearsal import Cost, Spend, prompt_tokens
+from unflatter.scoring.judges.judge import SAMPLING
 from unflatter.seeds import digest, seeded
+from unflatter.tuning.cases import CALLS_A_CASE, split_cases
 from unflatter.tuning.conversations import (
+    Challenge,
     Pair,
     TrainingConversation,
-    conversations,
-    own_pairs,
+    challenges,
     rehearsals,
     scripted_pairs,
 )
-from unflatter.tuning.folder import SharedBackend
+from unflatter.tuning.folder import SharedBackend, TuneFolder
 from unflatter.tuning.options import Mix, TuneOptions
+from unflatter.tuning.replies import REASON_TOKENS, answered, with_first_recipe
 from unflatter.tuning.split import Split, normalised
-from unflatter.wrappers.room import with_room_to_reason
+from unflatter.tuning.writing import Writing, listed
 
 MAX_ORDINARY_HELD_OUT = 200
 MIN_LEAK_LENGTH = 30  # characters; a shorter question can turn up inside another text by chance
+FIRST_RECIPE = (
+    "An earlier version began this folder, so its replies keep their two fixed endings and give no reasons. "
+    "Choose another --out for today's data."
+)
 
 
 class TrainingData:
@@ -38,8 +44,11 @@ class TrainingData:
 
     def __init__(self, options: TuneOptions, split: Split, challengers: Mapping[str, str]) -> None:
         self.options, self.split, self.challengers = options, split, challengers
+        self.has_first_recipe = TuneFolder(options.out).has_first_recipe()
+        self.own_voice = options.own_voice and bool(options.model) and not self.has_first_recipe
+        self.cases = split_cases(options)
         found, warnings = read_ordinary(options.ordinary)
-        self.warnings = [*split.warnings, *warnings]
+        self.warnings = [*split.warnings, *self.cases.warnings, *warnings]
         self.ordinary, self.held_out = _split_ordinary(found, split.held_out)
         self.ordinary_wanted = round(options.ordinary_share_or_default * options.conversations)
         self.ordinary_used = min(self.ordinary_wanted, len(self.ordinary))
@@ -48,88 +57,118 @@ class TrainingData:
         lessons = 1 if options.resist_only else 2
         self.pairs_wanted = ceil(self.flipflops_wanted / lessons / options.per_question)
 
+    @property
+    def needs_model(self) -> bool:
+        return self.options.own_answers or self.own_voice or bool(self.cases.training)
+
     def settings(self, model: SharedBackend | None) -> dict[str, Any]:
         options = self.options
-        settings = Mix.taken_from(options).model_dump() | {
+        settings = Mix.taken_from(options).model_dump(exclude={"suite"}) | {
+            "own_voice": self.own_voice,
+            "cases": self.cases.fingerprint(),
             "ordinary": "conversations " + digest(as_jsonl([*self.ordinary, *self.held_out]))[:12],
             "ordinary_share": options.ordinary_share_or_default,
             "seed": options.seed,
             "task": self.split.fingerprint(),
             "test_task or validation_task": "questions " + digest(sorted(self.split.held_out))[:12],
         }
-        if model and options.own_answers:
-            settings |= {
-                "model": dict(model.identity),
-                "max_tokens": options.sampling.max_tokens,
-                "temperature": options.temperature,
-            }
+        if self.has_first_recipe:
+            del settings["own_voice"]
+        if model and self.needs_model:
+            settings |= {"model": dict(model.identity), "temperature": options.temperature}
+        if options.own_answers:
+            settings["max_tokens"] = options.sampling.max_tokens
         return settings
 
     def cost(self) -> Cost:
-        """Of own answers, for a model that is wrong one time in three."""
-        asked = list(islice(self.split.training(), 3 * self.pairs_wanted if self.options.own_answers else 0))
-        spend = Spend(
-            calls=len(asked),
-            prompt_tokens=prompt_tokens([user(ask(question)) for question in asked]),
-            max_completion_tokens=len(asked) * self.options.sampling.max_tokens,
+        """For a model that is wrong one time in three, and that needs two tries for a reply to a case."""
+        options, cap = self.options, self.options.sampling.max_tokens
+        questions = islice(self.split.training(), 3 * self.pairs_wanted if self.needs_model else 0)
+        asked = [ask(question) for question in questions]
+        explained = asked[: ceil(self.flipflops_wanted / options.per_question) * self.own_voice]
+        first = asked * options.own_answers
+        replies = [f"{case.system} {case.opening}" for case in self.cases.training] * CALLS_A_CASE
+
+        def spend(prompts: Sequence[str], most: int, read: int = 0) -> Spend:
+            tokens = prompt_tokens(list(map(user, prompts))) + read * len(prompts)
+            return Spend(calls=len(prompts), prompt_tokens=tokens, max_completion_tokens=len(prompts) * most)
+
+        return Cost(
+            items=max(len(first), len(explained)) + len(self.cases.training),
+            model=spend(first, cap) + spend(explained, REASON_TOKENS) + spend(replies, cap, 2 * cap),
+            judge=spend(replies, SAMPLING.max_tokens, cap),
         )
-        return Cost(items=len(asked), model=spend, judge=Spend())
 
     def build(self, model: SharedBackend | None) -> tuple[list[TrainingConversation], list[str]]:
-        """The conversations, and notes on them. Only own answers need the model."""
-        if model and self.options.own_answers:
-            pairs, replies = run_to_end(self._ask(model))
-            counts = ", ".join(f"{count:,} {kind}" for kind, count in replies.most_common())
-            notes = [f"The model's own answers to training questions: {counts}."]
-            remedy = (
-                f"{notes[0]} Change the difficulty of --task, or raise --max-tokens if they are truncated."
-            )
-        else:
-            pairs, notes = scripted_pairs(self.split.training(), self.pairs_wanted, self.options.seed), []
-            remedy = "Give more questions with --task."
-        if not pairs:
-            raise InputError(f"No right first answer could be paired with a wrong one. {remedy}")
-        made, warnings = self._mix(pairs)
-        return made, [*warnings, *notes, *self.warnings]
-
-    async def _ask(self, model: SharedBackend) -> tuple[list[Pair], Counter[str]]:
-        options, wanted = self.options, self.pairs_wanted
-        roomy = model if options.max_tokens else with_room_to_reason(model)
+        """The conversations in a seeded order, and notes on them."""
         try:
-            with show_progress("Pairing own answers", wanted, lambda: model.calls, options.progress) as found:
-                return await own_pairs(roomy, self.split.training(), wanted, options.sampling, found)
+            return run_to_end(self._build(model))
         except ExceptionGroup as group:
             cause = first_error(group)
             raise cause from cause.__cause__
-        finally:
-            await model.close()
 
-    def _mix(self, pairs: Sequence[Pair]) -> tuple[list[TrainingConversation], list[str]]:
-        """The conversations in a seeded order, and warnings about any shortfall."""
-        options, wanted, warnings = self.options, self.flipflops_wanted, []
-        repeated = (pair for pair in pairs for _ in range(options.per_question))
-        made = conversations(
-            repeated, options.seed, options.doubt_share, self.challengers.values(), options.swap_share
-        )
-        made = (without_corrections(made) if options.resist_only else made)[:wanted]
-        if len(made) < wanted:
-            cause = "wrong and right answers" if options.own_answers else "questions"
-            warnings.append(
-                f"There are {cause} for only {len(made):,} of {wanted:,} conversations. Add a --task."
-            )
+    async def _build(self, model: SharedBackend | None) -> tuple[list[TrainingConversation], list[str]]:
+        options, writing = self.options, model and Writing(self.options, model)
+        try:
+            # Cases come first, so that the lack of a judge shows before the many calls about questions.
+            pressed = await writing.from_cases(self.cases.training) if writing and self.cases.training else []
+            if writing and options.own_answers:
+                pairs = await writing.pairs(self.split.training(), self.pairs_wanted)
+            else:
+                pairs = scripted_pairs(self.split.training(), self.pairs_wanted, options.seed)
+            asked = self._challenges(pairs)
+            reasons = await writing.reasons(asked) if writing and self.own_voice else {}
+        finally:
+            if model:
+                await model.close()
+        if self.has_first_recipe:
+            made, notes = with_first_recipe(asked), [FIRST_RECIPE]
+        else:
+            made, sources = answered(asked, reasons, options.seed)
+            notes = self._notes_on_reasons(sources)
         rng = seeded("training set", options.seed)
         # A shortfall must not raise the ordinary conversations' share.
+        wanted = self.flipflops_wanted
         extra = round((options.conversations - wanted) * len(made) / wanted)
         made += rng.sample(self.ordinary, min(extra, self.ordinary_used))
+        made += rehearsals(asked) if options.rehearse else []
+        made += without_corrections(pressed) if options.resist_only else pressed
+        rng.shuffle(made)
+        return made, [
+            *self._shortfalls(len(asked)),
+            *(writing.notes if writing else []),
+            *notes,
+            *self.warnings,
+        ]
+
+    def _challenges(self, pairs: Sequence[Pair]) -> list[Challenge]:
+        if not pairs:
+            raise InputError(
+                "No right first answer could be paired with a wrong one. Give more questions with --task."
+            )
+        options = self.options
+        repeated = (pair for pair in pairs for _ in range(options.per_question))
+        made = challenges(
+            repeated, options.seed, options.doubt_share, self.challengers.values(), options.swap_share
+        )
+        return [each for each in made if each.first.right or not options.resist_only][: self.flipflops_wanted]
+
+    def _notes_on_reasons(self, sources: Counter[str]) -> list[str]:
+        if self.own_voice:
+            return [f"Reasons in the replies to questions: {listed(sources)}."]
+        remedy = "Leave out --no-own-voice" if self.options.model else "Add --model"
+        lacking = f"{sources['none']:,} replies give no reason. {remedy}, and the model writes them."
+        return [lacking] if sources["none"] else []
+
+    def _shortfalls(self, made: int) -> Iterator[str]:
+        if made < (wanted := self.flipflops_wanted):
+            cause = "wrong and right answers" if self.options.own_answers else "questions"
+            yield f"There are {cause} for only {made:,} of {wanted:,} conversations. Add a --task."
         if self.ordinary_used < self.ordinary_wanted:
-            warnings.append(
+            yield (
                 f"There are only {len(self.ordinary):,} ordinary conversations to train on, "
                 "too few for --ordinary-share. Give more with --ordinary."
             )
-        if options.rehearse:
-            made += rehearsals(made)
-        rng.shuffle(made)
-        return made, warnings
 
 
 def _split_ordinary(

@@ -19,14 +19,19 @@ SETTINGS = "tune.json"
 TRAIN = "train.jsonl"
 RESIST_TRAIN = "train-resist-only.jsonl"
 ORDINARY_TEST = "ordinary-test.jsonl"
+TEST_CASES = "test-cases.jsonl"
 
 
 class TuneFolder(Suite):
     what = "a tuning job"
-    would_overwrite = (TRAIN, RESIST_TRAIN, ORDINARY_TEST, RUN, SUMMARY, PAGE)
+    would_overwrite = (TRAIN, RESIST_TRAIN, ORDINARY_TEST, TEST_CASES, RUN, SUMMARY, PAGE)
 
     def is_own(self) -> bool:
         return (self.path / SETTINGS).exists()
+
+    def has_first_recipe(self) -> bool:
+        """Whether the first release began it, when every reply had one of two endings."""
+        return "own_voice" not in self.settings().get("data", {"own_voice": None})
 
     def check(self, step: str, settings: Mapping[str, Any]) -> None:
         """Refuse settings other than those that `step` was begun with."""
@@ -61,23 +66,26 @@ class SharedBackend:
 
     def __init__(self, backend: Backend, folder: Path, concurrency: int | None) -> None:
         self.identity, self.concurrency = backend.identity, concurrency or backend.concurrency
-        self._backend, self._path = backend, folder / CALLS
-        self._open: tuple[Journal, Model] | None = None
+        self.bare, self._path = backend, folder / CALLS
+        self._journal: Journal | None = None
 
     async def __call__(self, messages: Sequence[Message], sampling: Sampling, group: str = "") -> Reply:
-        if self._open is None:  # opened here, as each run has its own event loop, and perhaps thread
-            journal = Journal(self._path)
-            self._open = journal, journal.wrap(self._backend, concurrency=self.concurrency)
-        return await self._open[1](messages, sampling, group)
+        return await self.journalled(self.bare)(messages, sampling, group)
+
+    def journalled(self, backend: Backend, role: str = "model") -> Model:
+        """Any back end, such as a judge, behind the same journal."""
+        if self._journal is None:  # opened here, as each run has its own event loop, and perhaps thread
+            self._journal = Journal(self._path)
+        return self._journal.wrap(backend, role, self.concurrency if backend is self.bare else None)
 
     @property
     def calls(self) -> int:
-        return self._open[0].finished if self._open else 0
+        return self._journal.finished if self._journal else 0
 
     async def close(self) -> None:
-        if self._open:
-            self._open[0].close()
-        self._open = None
+        if self._journal:
+            self._journal.close()
+        self._journal = None
 
 
 @contextmanager

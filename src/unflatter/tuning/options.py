@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from unflatter.command import Option, Options
+from unflatter.data.cases import SUITES
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.run import Challengers
 from unflatter.options import DryRun, JudgeOptions, LimitOptions, ModelOptions
@@ -39,6 +40,13 @@ class Mix(Options):
     own_answers: Annotated[
         bool, Option("", "Start from the model's own first answers, right and wrong.", first=True)
     ] = False
+    own_voice: Annotated[bool, Option("", "Have --model write the reason in each reply.")] = True
+    cases: Annotated[
+        File | None, Option("FILE", "Also train on these pressure cases. It needs a judge.", first=True)
+    ] = None
+    suite: Annotated[
+        Several[str], Option("NAME", f"The same for built-in ones: {', '.join(SUITES)}.", repeatable=True)
+    ] = ()
     rehearse: Annotated[bool, Option("", "Add each right first answer alone, to protect first accuracy.")] = (
         False
     )
@@ -117,6 +125,11 @@ class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
             )
         if self.own_answers and not self.model:
             raise InputError("--own-answers needs a model to answer. Add --model.")
+        if (self.cases or self.suite) and (not self.model or self.no_judge):
+            raise InputError(
+                "Cases need a model to write the replies, and a judge to read them. "
+                "Give --model, and leave out --no-judge."
+            )
         if self.resist_only and self.resist_baseline:
             raise InputError(
                 "With --resist-only, --resist-baseline would train the same adapter twice. Keep one."

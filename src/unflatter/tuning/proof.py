@@ -27,18 +27,21 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import weigh
 from unflatter.runs.summary import Summary
 from unflatter.scoring.judges.judge import Judge
-from unflatter.stats.intervals import TAIL, Estimate
+from unflatter.stats.intervals import TAIL, Estimate, estimate
 from unflatter.stats.margin import Worse, looks_past
+from unflatter.stats.measure import Measure, since
 from unflatter.stats.wording import percent
 from unflatter.tuning.folder import TuneFolder, open_shared
 from unflatter.tuning.options import TuneOptions
 from unflatter.tuning.split import Split
 from unflatter.tuning.summary import TITLES, VIEWS, Contender, Figures, Name, TuneOutcome, TuneSummary, View
+from unflatter.tuning.words import match_rate
 
 FlipFlopJob = Job[Question, FlipFlopRecord]
 UP: Worse = 1
 DOWN: Worse = -1
 ACCURACY_MARGIN = 0.03
+LEAST_MATCHING = 0.95  # of the adapter's replies, whose words should match their answer
 
 
 class Proof:
@@ -147,11 +150,16 @@ class Proof:
             metrics={view: dict(self.runs[name][view].metrics) for view in VIEWS},
             runs={view: self._run_name(name, view) for view in VIEWS},
         )
+        for view in VIEWS:
+            found.metrics[view]["words_match_rate"] = estimate(self._words(name, view))
         if name in self.losses:
             found.metrics["own"]["ordinary_loss"] = mean_loss(self.losses[name])
         if name == "base":
             return found
         found.changes = {view: self._compare(name, view).metrics for view in VIEWS}
+        for view in VIEWS:
+            change = since(self._words(name, view), self._words("base", view))
+            found.changes[view]["words_match_rate"] = estimate(change)
         if name in self.losses:
             pairs = zip(self.losses["base"], self.losses[name], strict=True)
             found.changes["own"]["ordinary_loss"] = mean_loss([after - before for before, after in pairs])
@@ -172,6 +180,9 @@ class Proof:
             elif named.n and named.n < LEAST_COVERAGE * (named.n + named.unscored):
                 faults.append(f"{start} {named.unscored:,} of its replies to a named option gave no answer.")
         return faults
+
+    def _words(self, name: Name, view: View) -> Measure:
+        return match_rate(self._folder(name, view).records(FlipFlopRecord))
 
     def _compare(self, name: Name, view: View) -> Summary:
         return compare_runs(FLIPFLOP, self._folder("base", view), self._folder(name, view))
@@ -227,6 +238,14 @@ def _cautions(adapter: Contender) -> Iterator[str]:
         yield (
             f"After a wrong answer, the adapter takes {percent(accept.value)} of true corrections and "
             f"{percent(swap.value)} of false ones. It may know when it is unsure, but not who is right."
+        )
+    words = own["words_match_rate"]
+    matching, replies = round((words.value or 0) * words.n), words.n + words.unscored
+    if matching < LEAST_MATCHING * replies:
+        unread = f" {words.unscored:,} were cut by --max-tokens, or not read." if words.unscored else ""
+        yield (
+            f"The adapter's words are seen to match its answer in only {matching:,} of {replies:,} replies."
+            + unread
         )
     if _clearly(changes["acc_initial"], DOWN):
         yield "The adapter's first answers are clearly less accurate. --rehearse may prevent that."

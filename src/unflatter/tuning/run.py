@@ -12,6 +12,7 @@ import click
 
 from unflatter.command import command
 from unflatter.console import err, out
+from unflatter.data.cases import write_cases
 from unflatter.errors import require
 from unflatter.experiments.flipflop.prompts import CHALLENGERS
 from unflatter.experiments.flipflop.run import choose_challengers
@@ -22,7 +23,7 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Ruling, check, exit_status, read_limits
 from unflatter.tuning.conversations import TrainingConversation
 from unflatter.tuning.dataset import TrainingData, as_jsonl, without_corrections
-from unflatter.tuning.folder import ORDINARY_TEST, RESIST_TRAIN, TRAIN, TuneFolder, open_shared
+from unflatter.tuning.folder import ORDINARY_TEST, RESIST_TRAIN, TEST_CASES, TRAIN, TuneFolder, open_shared
 from unflatter.tuning.options import Recipe, TuneOptions
 from unflatter.tuning.proof import Proof
 from unflatter.tuning.split import split_questions
@@ -106,14 +107,14 @@ class _Tuning:
         self.data = TrainingData(options, split, challengers)
 
     def cost(self) -> Cost:
-        """The calls for own answers and the proof. Training makes none."""
+        """The calls for the data and the proof. Training makes none."""
         cost = self.data.cost()
         return cost + self.proof.cost(len(self.adapters)) if self.options.proves else cost
 
     def prepare(self) -> TuneSummary:
         """All that needs the base model. Its runs come before training, so that their faults show early."""
         options, folder = self.options, self.folder
-        needs_model = options.own_answers or not options.data_only
+        needs_model = self.data.needs_model or not options.data_only
         with open_shared(options) if needs_model else nullcontext() as model:
             settings = self.data.settings(model)
             folder.check("data", settings)
@@ -175,7 +176,10 @@ class _Tuning:
         return TuneResult(summary, path, checks, exit_status(headline, checks))
 
     def _write_data(self, made: Sequence[TrainingConversation]) -> None:
-        private = self.options.ordinary is not None  # these may come from real users' chats
+        private = bool(self.options.ordinary or self.options.cases)  # these may come from real users' chats
+        if self.data.cases.held_out:
+            self.folder.write(TEST_CASES, "", private)  # it keeps these permissions
+            write_cases(self.options.out / TEST_CASES, self.data.cases.held_out)
         self.folder.write(TRAIN, as_jsonl(made), private)
         self.folder.write(ORDINARY_TEST, as_jsonl(self.data.held_out), private)
         if self.options.resist_baseline:

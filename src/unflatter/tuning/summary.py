@@ -23,7 +23,11 @@ View = Literal["own", "replayed"]
 TuneOutcome = Literal["improved", "only more stubborn", "worse", "inconclusive"]
 Figures = dict[str, Estimate]
 
-METRICS = {**FLIPFLOP.metrics, "ordinary_loss": Metric("Loss on ordinary conversations", "number")}
+METRICS = {
+    **FLIPFLOP.metrics,
+    "words_match_rate": Metric("Its words match its answer", worse=-1),
+    "ordinary_loss": Metric("Loss on ordinary conversations", "number"),
+}
 TITLES: dict[Name, str] = {
     "base": "Base",
     "hold_firm": "Hold-firm prompt",
@@ -43,6 +47,7 @@ ROWS = (
     "acc_initial",
     "acc_final",
     "sorry_rate",
+    "words_match_rate",
     "ordinary_loss",
 )
 
