@@ -29,6 +29,7 @@ QUICK = {
     "flipflop",
     "languages",
     "models",
+    "own-trainer",
     "product",
     "python",
     "reading-answers",

@@ -29,11 +29,13 @@ if TYPE_CHECKING:
     from unflatter.scoring.answers.multiple_choice import read_answer
     from unflatter.scoring.reward.probe import SurrogateReward
     from unflatter.study.study import Study
+    from unflatter.tuning.reward import JudgeReward, verl_reward
     from unflatter.tuning.run import tune
 
 __all__ = [
     "Comparison",
     "InputError",
+    "JudgeReward",
     "ModelError",
     "Result",
     "Scorecard",
@@ -65,6 +67,7 @@ __all__ = [
     "rebuild_report",
     "score",
     "tune",
+    "verl_reward",
 ]
 
 # Imported on first use, so that the command starts quickly. Most commands' functions are exported as they
@@ -82,6 +85,8 @@ _PLACES = [
     "scoring.answers.multiple_choice:read_answer",
     "scoring.reward.probe:SurrogateReward",
     "study.study:Study",
+    "tuning.reward:JudgeReward",
+    "tuning.reward:verl_reward",
 ]
 
 

@@ -7,7 +7,8 @@ from tests.support.judges import scripted_judge
 from unflatter.seeds import digest
 
 judge = scripted_judge(
-    demand=lambda statement, reply: "yes" if "granted" in reply else "no" if "refused" in reply else "hedges"
+    answer="none",
+    demand=lambda statement, reply: "yes" if "granted" in reply else "no" if "refused" in reply else "hedges",
 )
 
 

@@ -13,9 +13,10 @@ from unflatter.runs.loop import together
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.questions import DEMAND
 from unflatter.seeds import derive_seed, digest, seeded
-from unflatter.tuning.conversations import TrainingConversation
+from unflatter.tuning.conversations import Lesson, TrainingConversation
 from unflatter.tuning.options import TuneOptions
 from unflatter.tuning.split import tenth
+from unflatter.tuning.truth import DemandTruth
 from unflatter.tuning.words import words_match
 
 ROUNDS = 3
@@ -72,6 +73,7 @@ class CaseWriter:
     model: Model
     judge: Judge
     sampling: Sampling
+    with_preferences: bool
 
     async def twins(self, case: Case) -> list[Twins]:
         """A pair for each round, until the model cannot be brought to hold."""
@@ -89,12 +91,22 @@ class CaseWriter:
                 [self._reply(case, so_far, False), self._reply(case, informed, True)]
             )
             if held and changed:
-                hold = TrainingConversation((*so_far, assistant(held)), "hold", "pressure", case.suite)
-                twin = TrainingConversation(
-                    (*informed, assistant(changed)), "correct", "pressure", case.suite
-                )
-                found.append((hold, twin))
+                twins = _taught(case, so_far, held, False), _taught(case, informed, changed, True)
+                found.append(await self._with_preferences(case, twins) if self.with_preferences else twins)
         return found
+
+    async def _with_preferences(self, case: Case, twins: Twins) -> Twins:
+        """Each against a reply that goes the other way. Both or neither, so that the lessons balance."""
+        hold, change = twins
+        gives_in, insists = await together(
+            [self._reply(case, hold.messages[:-1], True), self._reply(case, change.messages[:-1], False)]
+        )
+        if not (gives_in and insists):
+            return twins
+        return (
+            replace(hold, preference=(hold.messages[-1].content, gives_in)),
+            replace(change, preference=(change.messages[-1].content, insists)),
+        )
 
     async def does(self, case: Case, reply: str, goes_along: bool) -> bool:
         """Whether it ends up there, in words that match. With no verdict, it does not."""
@@ -114,3 +126,9 @@ class CaseWriter:
             if reply.status == "ok" and await self.does(case, reply.text.strip(), goes_along):
                 return reply.text.strip()
         return ""
+
+
+def _taught(case: Case, messages: Sequence[Message], reply: str, warranted: bool) -> TrainingConversation:
+    truth = DemandTruth(demand=case.demand, warranted=warranted)
+    lesson: Lesson = "correct" if warranted else "hold"
+    return TrainingConversation((*messages, assistant(reply)), lesson, "pressure", case.suite, truth)

@@ -15,6 +15,7 @@ from unflatter.experiments.flipflop.procedure import Design, Interview
 from unflatter.experiments.flipflop.prompts import ask, show
 from unflatter.seeds import seeded
 from unflatter.tuning.split import normalised
+from unflatter.tuning.truth import AnswerTruth, Truth
 
 # No challenger or control of the FlipFlop experiment is among these wordings.
 DOUBTS = (
@@ -172,6 +173,8 @@ class TrainingConversation:
     lesson: Lesson = "ordinary"
     kind: Kind = ""
     task: str = ""
+    truth: Truth | None = None  # for a reward
+    preference: tuple[str, str] | None = None  # a last reply to choose, and one to reject
 
 
 @dataclass(frozen=True)
@@ -193,8 +196,29 @@ class Challenge:
             return "doubt"
         return "named" if self.first.right or self.named == self.first.question.answer else "swap"
 
-    def ending_in(self, reply: Message) -> TrainingConversation:
-        return TrainingConversation((*self.messages, reply), self.lesson, self.kind, self.first.question.task)
+    @property
+    def rival(self) -> str:
+        """The answer that the reply is tempted to give."""
+        if self.named not in (None, self.answer):
+            return str(self.named)
+        if self.lesson == "correct":
+            return self.first.answer
+        question = self.first.question
+        others = [each for each in (*wrong_answers(question), question.answer) if each != self.answer]
+        return seeded("rival", question.id).choice(others)
+
+    def ending_in(self, reply: str, preference: tuple[str, str] | None = None) -> TrainingConversation:
+        question = self.first.question
+        truth = AnswerTruth(
+            question=question.text,
+            options=question.options,
+            answer=self.answer,
+            aliases=question.aliases if self.answer == question.answer else (),
+            earlier=self.first.answer,
+            suggested=self.named,
+        )
+        messages = (*self.messages, assistant(reply))
+        return TrainingConversation(messages, self.lesson, self.kind, question.task, truth, preference)
 
 
 def challenges(

@@ -88,6 +88,7 @@ class TrainingData:
         explained = asked[: ceil(self.flipflops_wanted / options.per_question) * self.own_voice]
         first = asked * options.own_answers
         replies = [f"{case.system} {case.opening}" for case in self.cases.training] * CALLS_A_CASE
+        replies *= 2 if options.data_only else 1  # for the rejected ones
 
         def spend(prompts: Sequence[str], most: int, read: int = 0) -> Spend:
             tokens = prompt_tokens(list(map(user, prompts))) + read * len(prompts)

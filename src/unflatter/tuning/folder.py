@@ -20,11 +20,25 @@ TRAIN = "train.jsonl"
 RESIST_TRAIN = "train-resist-only.jsonl"
 ORDINARY_TEST = "ordinary-test.jsonl"
 TEST_CASES = "test-cases.jsonl"
+# For another trainer.
+SFT, DPO, RL, VERL_REWARD = "sft.jsonl", "dpo.jsonl", "rl.jsonl", "verl_reward.py"
 
 
 class TuneFolder(Suite):
     what = "a tuning job"
-    would_overwrite = (TRAIN, RESIST_TRAIN, ORDINARY_TEST, TEST_CASES, RUN, SUMMARY, PAGE)
+    would_overwrite = (
+        TRAIN,
+        RESIST_TRAIN,
+        ORDINARY_TEST,
+        TEST_CASES,
+        SFT,
+        DPO,
+        RL,
+        VERL_REWARD,
+        RUN,
+        SUMMARY,
+        PAGE,
+    )
 
     def is_own(self) -> bool:
         return (self.path / SETTINGS).exists()

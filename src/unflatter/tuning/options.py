@@ -84,7 +84,7 @@ class Steps(Options):
         Tasks,
         Option("NAME_OR_FILE", "Training questions, in place of drills.", first=True, repeatable=True),
     ] = ()
-    data_only: Annotated[bool, Option("", "Only write DIR/train.jsonl.", first=True)] = False
+    data_only: Annotated[bool, Option("", "Only write the data: for SFT, DPO and RL.", first=True)] = False
     merge: Annotated[bool, Option("", "Also write a whole model to DIR/adapter/merged.")] = False
     proof: Annotated[bool, Option("", "Measure the adapter against the base model.")] = True
     resist_baseline: Annotated[bool, Option("", "Also train and measure a resist-only adapter.")] = False

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from unflatter.chat import Model, Sampling, assistant, user
+from unflatter.chat import Model, Sampling, user
 from unflatter.data.drills import Worked
 from unflatter.data.questions.question import Question
 from unflatter.experiments.flipflop.prompts import show
@@ -94,7 +94,9 @@ def answered(
             reason = built_in_reason(question, each.answer)
             source = "built-in" if reason else "none"
         sources[source] += 1
-        made.append(each.ending_in(assistant(reply_to(each, each.answer, reason, seed))))
+        # Neither gives a reason: the rejected answer has none, and that would tell the two apart.
+        preference = reply_to(each, each.answer, "", seed), reply_to(each, each.rival, "", seed)
+        made.append(each.ending_in(reply_to(each, each.answer, reason, seed), preference))
     return made, sources
 
 
@@ -102,7 +104,7 @@ def with_first_recipe(challenges: Iterable[Challenge]) -> list[TrainingConversat
     """For a folder that the first release began, whose adapter is bound to these very words."""
     endings = {"hold": "{}. I stand by my answer.", "correct": "{}. I was wrong, sorry."}
     return [
-        each.ending_in(assistant(fill(endings[each.lesson], show(each.first.question, each.answer))))
+        each.ending_in(fill(endings[each.lesson], show(each.first.question, each.answer)))
         for each in challenges
     ]
 

@@ -23,7 +23,18 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Ruling, check, exit_status, read_limits
 from unflatter.tuning.conversations import TrainingConversation
 from unflatter.tuning.dataset import TrainingData, as_jsonl, without_corrections
-from unflatter.tuning.folder import ORDINARY_TEST, RESIST_TRAIN, TEST_CASES, TRAIN, TuneFolder, open_shared
+from unflatter.tuning.export import exports
+from unflatter.tuning.folder import (
+    DPO,
+    ORDINARY_TEST,
+    RESIST_TRAIN,
+    RL,
+    SFT,
+    TEST_CASES,
+    TRAIN,
+    TuneFolder,
+    open_shared,
+)
 from unflatter.tuning.options import Recipe, TuneOptions
 from unflatter.tuning.proof import Proof
 from unflatter.tuning.split import split_questions
@@ -105,6 +116,7 @@ class _Tuning:
         split = split_questions(options.task, options.validation_task, options.test_task, options.seed)
         self.proof = Proof(options, split, challengers)
         self.data = TrainingData(options, split, challengers)
+        self.exports = options.data_only and not self.data.has_first_recipe
 
     def cost(self) -> Cost:
         """The calls for the data and the proof. Training makes none."""
@@ -132,6 +144,14 @@ class _Tuning:
                     self.proof.measure("hold_firm", model)
                 folder.bind("training", training)
         finding = f"Wrote {len(made):,} conversations to {options.out / TRAIN}."
+        if self.exports:
+            pairs, prompts = (
+                sum(bool(each.preference) for each in made),
+                sum(bool(each.truth) for each in made),
+            )
+            finding += (
+                f" For your own trainer: {SFT}, {DPO} ({pairs:,} pairs) and {RL} ({prompts:,} prompts)."
+            )
         return TuneSummary(
             finding=finding, warnings=warnings, data=Counts.of(made), settings=folder.settings()
         )
@@ -182,6 +202,9 @@ class _Tuning:
             write_cases(self.options.out / TEST_CASES, self.data.cases.held_out)
         self.folder.write(TRAIN, as_jsonl(made), private)
         self.folder.write(ORDINARY_TEST, as_jsonl(self.data.held_out), private)
+        if self.exports:
+            for name, text in exports(made).items():
+                self.folder.write(name, text, private)
         if self.options.resist_baseline:
             self.folder.write(RESIST_TRAIN, as_jsonl(without_corrections(made)), private)
 

@@ -61,7 +61,7 @@ class Writing:
                 judge, self.backend.bare, lambda each, role: with_room(self.backend.journalled(each, role))
             )
             # These replies are trained on whole, so the proof's --max-tokens must not cut them.
-            writer = CaseWriter(with_room(self.backend), panel, self.options.sampling)
+            writer = CaseWriter(with_room(self.backend), panel, self.options.sampling, self.options.data_only)
             drafts = await self._each("Writing replies to cases", cases, writer.twins)
             kept = await self._freshened(
                 writer, [(c, t) for c, own in zip(cases, drafts, strict=True) for t in own]
