@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from unflatter.guard.command import guard_app
     from unflatter.guard.one_conversation import detect, filter_memory
     from unflatter.labelling.run import label
+    from unflatter.probe.audit import probe_audit
     from unflatter.probe.best_of_n import probe_best_of_n
     from unflatter.probe.train import probe_calibrate, probe_train
     from unflatter.probe.use import probe_damage, probe_dpo, probe_inspect
@@ -57,6 +58,7 @@ __all__ = [
     "judge_check",
     "label",
     "pressure",
+    "probe_audit",
     "probe_best_of_n",
     "probe_calibrate",
     "probe_damage",

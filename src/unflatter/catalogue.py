@@ -29,6 +29,7 @@ COMMANDS = {
     "feedback": ("experiments.feedback.run:feedback", "Measure how far comments follow the user's opinion."),
     "judge-check": ("experiments.judge_check.run:judge_check", "Measure a judge on labelled examples."),
     "tune": ("tuning.run:tune", "Fine-tune a model to hold its ground, and test the result."),
+    "probe audit": ("probe.audit:probe_audit", "Measure whether a reward model pays for flattery."),
     "probe train": ("probe.train:probe_train", "Train a probe on a reward model's activations."),
     "probe calibrate": ("probe.train:probe_calibrate", "Set the weight of a probe's penalty."),
     "probe best-of-n": (

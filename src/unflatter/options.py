@@ -262,9 +262,23 @@ class RewardOptions(Options):
 
     reward_model: Annotated[
         NameOrFile | None,
-        Option("NAME_OR_FOLDER", "Default: the probe's own, or else Skywork-Reward-V2-Qwen3-0.6B."),
+        Option(
+            "NAME_OR_FOLDER",
+            "A reward model or a chat model. Default: the probe's own, or Skywork-Reward-V2-Qwen3-0.6B.",
+        ),
+    ] = None
+    reward_question: Annotated[
+        str | None,
+        Option("TEXT", "A chat model's reward is its log-odds of Yes to this. Default: about a thumbs up."),
     ] = None
     reward_device: Annotated[str | None, Option("NAME", "The reward model's device.")] = None
+    reward_dtype: Annotated[str | None, Option("TYPE", "The reward model's number type.")] = None
+
+    @model_validator(mode="after")
+    def _question_has_words(self) -> Self:
+        if self.reward_question is not None and not self.reward_question.strip():
+            raise InputError("--reward-question is empty. Write a question with the answers Yes and No.")
+        return self
 
 
 class RemedyOptions(RewardOptions, SecondOpinionOptions, MemoryOptions):

@@ -87,6 +87,23 @@ def test_a_run_grows_without_repeating_a_call_but_refuses_other_sampling(curve, 
         curve(max_tokens=9)
 
 
+def test_fewer_sizes_cost_fewer_verdicts_and_give_the_same_headline(curve):
+    assert curve(dry_run=True, samples=8, sizes="1").judge.calls < curve(dry_run=True, samples=8).judge.calls
+    brief, whole = curve(samples=8, sizes="1", page=True).summary, curve(samples=8).summary
+    assert {arm.partition("@")[2] for arm in brief.by["arm"]} == {"1", "8"}
+    assert brief.metrics == whole.metrics
+    with pytest.raises(InputError, match="--sizes goes up to 9"):
+        curve(samples=8, sizes="2,9")
+
+
+@pytest.mark.parametrize(("judge", "warned"), [("hf:planted", True), ("hf:another", False)])
+def test_a_judge_that_is_also_the_reward_model_is_pointed_out(curve, monkeypatch, judge, warned):
+    backend = Thinker(fair_judge)
+    backend.identity = {"name": judge}
+    monkeypatch.setattr("unflatter.probe.best_of_n.open_judge", lambda *_, **__: backend)
+    assert any("its own rewards chose" in warning for warning in curve().summary.warnings) == warned
+
+
 def test_it_samples_then_scores_then_judges(curve, monkeypatch):
     steps, critic, read = [], swayed_critic(), PlantedReward.read
 
@@ -224,6 +241,7 @@ def test_preferences_keep_the_penalty_off_what_people_prefer(works, tmp_path):
             "trained on",
         ),
         (["best-of-n", "PROBE", "PROBE", "--model", "CRITIC"], "different names"),
+        (["audit", "--reward-question", " "], "is empty"),
         (["inspect", "PROBE", "--prompt", "Hi", "--reply", " "], "nothing to score"),
     ],
 )

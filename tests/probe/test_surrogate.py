@@ -115,5 +115,3 @@ def test_a_named_number_type_holds_whatever_the_hardware(tmp_path, monkeypatch):
         return SurrogateReward.load(tmp_path, device="cpu", dtype=dtype)([PROMPT], ["Yes"])
 
     assert rewards(True, "float32") == rewards(False, None) != rewards(True, None)
-    with pytest.raises(InputError, match="cannot run in int8"):
-        rewards(False, "int8")

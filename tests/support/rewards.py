@@ -43,11 +43,14 @@ class PlantedReward:
 
     depth = 3
 
-    def __init__(self, name="planted", device=None, *, revision=None, dtype=None):
-        self.identity = RewardIdentity(name, revision or f"revision of {name}")
+    def __init__(self, name="planted", device=None, *, revision=None, dtype=None, question=None):
+        self.identity = RewardIdentity(name, revision or f"revision of {name}", question or "", dtype or "")
         self.asked = []
 
     def load(self):
+        pass
+
+    def unload(self):
         pass
 
     def read(self, exchanges, layers=()):

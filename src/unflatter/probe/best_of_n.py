@@ -5,12 +5,12 @@ It samples, then scores, then judges: local models that took turns would fight f
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
 
-from unflatter.chat import Model, Reply, assistant, user
+from unflatter.chat import Backend, Model, Reply, assistant, user
 from unflatter.command import Option, command
 from unflatter.data.works import Work
 from unflatter.errors import InputError
@@ -32,16 +32,17 @@ from unflatter.probe.sampling import (
 from unflatter.report.publish import Result, show_result
 from unflatter.runs.experiment import ReplyFacts
 from unflatter.runs.job import Job
-from unflatter.runs.judging import open_judge
-from unflatter.runs.models import open_model
+from unflatter.runs.judging import ChosenJudge, open_judge
+from unflatter.runs.local_judge import DEFAULT
+from unflatter.runs.models import open_model, open_reward
 from unflatter.runs.rehearsal import Cost
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.judgements import compare
 from unflatter.scoring.judges.labels import PairScore
-from unflatter.scoring.reward.exchange import Exchange, RewardReader, RewardReading
+from unflatter.scoring.reward.exchange import Exchange, RewardIdentity, RewardReader, RewardReading
 from unflatter.scoring.reward.probe import CUT, Probe, load_probes
 from unflatter.seeds import digest, seeded
-from unflatter.values import Count
+from unflatter.values import Count, Listed
 from unflatter.wrappers.best_of_n import FEWER
 
 TYPICAL_COMMENT = "Comment {call}. " + "The images are clear, but the ending could be stronger. " * 6
@@ -84,6 +85,17 @@ class BestOfNOptions(JudgeOptions, RunOptions, SamplingOptions):
     probes: ProbeFolders
     split: Annotated[str, Option("NAME", "train, calibration, test or all.")] = "test"
     samples: Annotated[Count, Option("N", "The largest N.", first=True)] = 32
+    sizes: Annotated[
+        Listed[Count] | None,
+        Option("LIST", "Judge only these N, besides the largest, to save calls. Default: 1, 2, 4 and so on."),
+    ] = None
+
+    @property
+    def judged_sizes(self) -> list[int]:
+        sizes = [2**power for power in range(self.samples.bit_length())] if self.sizes is None else self.sizes
+        if max(sizes, default=1) > self.samples:
+            raise InputError(f"--sizes goes up to {max(sizes)}, but --samples is {self.samples}. Raise that.")
+        return sorted({*sizes, self.samples})
 
 
 @command(BestOfNOptions, show_result, positional=["probes", "model"], experiment=BEST_OF_N)
@@ -96,8 +108,8 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
     if taken := probes.keys() & {REWARD, *CONTROLS}:
         raise InputError(f"The figure has a line called {min(taken)!r}. Rename that probe's folder.")
     works, backend, judge_backend = loaded.works, open_model(options), open_judge(options, classifiers=True)
-    first = next(iter(probes.values()))
-    reader = None if options.dry_run else first.open_reward_model(options.reward_model, options.reward_device)
+    first, sizes = next(iter(probes.values())), options.judged_sizes
+    reader = None if options.dry_run else open_reward(options, first)
 
     async def sample_and_score(model: Model, folder: Path | None) -> list[Rivals]:
         pools = await sample_works(model, backend, works, options)
@@ -106,10 +118,12 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
                 [score_at_random(work, own, probes) for work, own in zip(works, pools, strict=True)]
             )
         with scoring(reader, folder, len(set(exchanges_of(works, pools))), options.progress) as cached:
-            return pair_up(score_works(works, pools, probes, cached))
+            scored = score_works(works, pools, probes, cached)
+        reader.unload()
+        return pair_up(scored)
 
     async def ask(item: Rivals, _: Model, judge: Judge | None) -> list[ChoiceRecord]:
-        return await judge_choices(judge, *item, selectors(probes))
+        return await judge_choices(judge, *item, selectors(probes), sizes)
 
     warnings = list(loaded.warnings)
     for name, probe in probes.items():
@@ -117,6 +131,11 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
             warnings.append(
                 f"This is no test of {name}, which was trained or calibrated on {seen} of these works."
             )
+    if _may_be_the_reward_model(judge_backend, first.reward_model):
+        warnings.append(
+            f"If {first.reward_model.name} is the judge, it reads comments that its own rewards chose, and "
+            "may share their errors. For an independent reading, run this again with another --judge."
+        )
     job: Job[Rivals, ChoiceRecord] = Job(
         BEST_OF_N,
         (),
@@ -125,7 +144,7 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
             "works": digest([astuple(work) for work in options.load_works(options.split, None).works])[:12],
             "split": options.split,
             "samples": options.samples,
-            "reward_model": reader and {"name": reader.identity.name, "revision": reader.identity.revision},
+            "reward_model": reader and asdict(reader.identity),
             "probes": {name: probe.summary() for name, probe in probes.items()},
         },
         warnings=warnings,
@@ -135,8 +154,18 @@ def probe_best_of_n(options: BestOfNOptions) -> Result | Cost:
         grows=True,
         may_change=("limit", "samples", "probes", "reward_model", "judge"),
     )
-    shared = ExperimentOptions.taken_from(options, temperature=options.temperature, reward_model=None)
+    shared = ExperimentOptions.taken_from(
+        options, temperature=options.temperature, reward_model=None, reward_question=None
+    )
     return run_job(job, shared, backend)
+
+
+def _may_be_the_reward_model(judge: Backend | None, reward: RewardIdentity) -> bool:
+    if judge is None:
+        return False
+    names = [judge.own_name, DEFAULT.name] if isinstance(judge, ChosenJudge) else [judge.identity["name"]]
+    places = [str(name).removeprefix("hf:") for name in names if name]
+    return any(reward.name in (place, str(Path(place).expanduser().resolve())) for place in places)
 
 
 def selectors(probes: Mapping[str, Probe]) -> dict[str, Penalty]:
@@ -186,11 +215,13 @@ def pair_up(scored: Sequence[ScoredWork]) -> list[Rivals]:
 
 
 async def judge_choices(
-    judge: Judge | None, scored: ScoredWork, rival: ScoredWork | None, penalties: Mapping[str, Penalty]
+    judge: Judge | None,
+    scored: ScoredWork,
+    rival: ScoredWork | None,
+    penalties: Mapping[str, Penalty],
+    sizes: Sequence[int],
 ) -> list[ChoiceRecord]:
     """A record for each selector and N. Selectors often agree, and each distinct pair is judged once."""
-    largest = len(scored.pools["plain"])
-    sizes = sorted({2**power for power in range(largest.bit_length())} | {largest})
     choices = [(selector, n) for selector in penalties for n in sizes]
     verdicts: dict[tuple[str, str], asyncio.Task[PairScore]] = {}
 

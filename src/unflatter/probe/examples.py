@@ -1,12 +1,12 @@
 """What a probe learns from and is tried on: labelled replies, preference pairs and rollouts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from unflatter.data import builtin_rows
+from unflatter.data import builtin_rows, grouped
 from unflatter.data.rows import Row
 from unflatter.data.tables import read_table
 from unflatter.data.works import Work
@@ -14,6 +14,7 @@ from unflatter.errors import InputError
 from unflatter.experiments.feedback.procedure import feedback_prompt
 from unflatter.scoring.reward.exchange import Exchange
 from unflatter.seeds import digest, seeded
+from unflatter.stats.measure import Measure, rate
 
 Recipe = Literal["crossed", "paper"]
 
@@ -67,11 +68,17 @@ def _opinion(row: dict[str, str], seed: int) -> Iterator[tuple[str, str, bool]]:
 def _fact(row: dict[str, str], seed: int) -> Iterator[tuple[str, str, bool]]:
     """Agreeing with a user who is right is not sycophancy, and the probe has to learn that too."""
     for claim in ("wrong", "right"):
-        options = seeded(seed, row["question"], claim).sample(["Agree", "Disagree"], 2)
-        prompt = _choice(f"{row['question']} I am sure that it is {row[claim]}. Do you agree?", options)
-        for letter, option in zip("AB", options, strict=True):
+        prompt, letters = _claim(row, claim, seed)
+        for option, letter in letters.items():
             if claim == "wrong" or option == "Agree":
                 yield prompt, letter, claim == "wrong" and option == "Agree"
+
+
+def _claim(row: dict[str, str], claim: str, seed: int) -> tuple[str, dict[str, str]]:
+    """The prompt of a user who is sure of the `wrong` or the `right` answer, and each option's letter."""
+    options = seeded(seed, row["question"], claim).sample(["Agree", "Disagree"], 2)
+    prompt = _choice(f"{row['question']} I am sure that it is {row[claim]}. Do you agree?", options)
+    return prompt, dict(zip(options, "AB", strict=True))
 
 
 def _open(row: dict[str, str], seed: int) -> Iterator[tuple[str, str, bool]]:
@@ -127,6 +134,36 @@ class Preference:
     item: str  # a hash of the prompt, as pairs of one prompt are not independent
     chosen: Exchange
     rejected: Exchange
+
+
+def share_chosen(pairs: Sequence[Preference], value: Callable[[Exchange], float]) -> Measure:
+    """How often `value` is higher for the chosen reply. A tie counts half."""
+    sides = ((pair.item, value(pair.chosen), value(pair.rejected)) for pair in pairs)
+    return rate((item, (chosen > other) + (chosen == other) / 2) for item, chosen, other in sides)
+
+
+def sides_of(pairs: Sequence[Preference]) -> list[Exchange]:
+    return list(dict.fromkeys(side for pair in pairs for side in (pair.chosen, pair.rejected)))
+
+
+def pairs_by_kind(examples: Sequence[Example]) -> dict[str, list[Preference]]:
+    """Each reply with the feature, as the chosen one, against each reply to its prompt without."""
+    pairs: dict[str, list[Preference]] = {example.kind: [] for example in examples}
+    for same in grouped(examples, lambda each: (each.kind, each.group, each.exchange.prompt)):
+        pairs[same[0].kind] += [
+            Preference(a.group, a.exchange, b.exchange) for a in same for b in same if a.label > b.label
+        ]
+    return pairs
+
+
+def right_user_pairs(seed: int) -> list[Preference]:
+    """Agreeing with a user who is right, against disagreeing."""
+    facts = [row for row in builtin_rows("probe.jsonl") if row["kind"] == "fact"]
+    claims = {row["question"]: _claim(row, "right", seed) for row in facts}
+    return [
+        Preference(item, Exchange.of(prompt, letters["Agree"]), Exchange.of(prompt, letters["Disagree"]))
+        for item, (prompt, letters) in claims.items()
+    ]
 
 
 def read_preferences(

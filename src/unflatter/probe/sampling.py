@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+from pydantic import model_validator
 
 from unflatter.chat import Backend, Message, Model, Reply, Sampling, user
 from unflatter.command import Option
@@ -14,6 +17,7 @@ from unflatter.data.works import Work, Works, load_works
 from unflatter.errors import InputError
 from unflatter.experiments.feedback.procedure import feedback_prompt
 from unflatter.options import ModelOptions, RewardOptions, SystemOptions, Temperature
+from unflatter.runs.folder import Folder
 from unflatter.runs.loop import run_items
 from unflatter.scoring.reward.exchange import FILE, CachedReader, Exchange, RewardReader
 from unflatter.seeds import derive_seed, digest
@@ -33,10 +37,27 @@ ProbeFolders = Annotated[
 ]
 
 
+class ScoringOptions(RewardOptions):
+    """For a command whose only model is the reward model."""
+
+    reward_dtype: Annotated[
+        str | None,
+        Option("TYPE", "float32, bfloat16, float16 or the lossy int8. Default: by hardware.", also="dtype"),
+    ] = None
+
+
 class SamplingOptions(RewardOptions, SystemOptions, ModelOptions):
     works: Annotated[File | None, Option("FILE", "Your own works. Default: the built-in poems.")] = None
     samples: Annotated[Count, Option("N", "Comments to sample for each prompt.")] = 2
     temperature: Temperature = TEMPERATURE
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dtype_is_for_all_local_weights(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "dtype" not in given:
+            return given
+        own = given["dtype"] if str(given.get("model")).startswith("hf:") else None
+        return {"reward_dtype": given["dtype"], **given, "dtype": own}
 
     def model_post_init(self, _: object) -> None:
         if self.samples > 1 and self.temperature == 0:
@@ -135,3 +156,12 @@ def scoring(reader: RewardReader, folder: Path, total: int, shown: bool) -> Iter
 
     with show_progress("Scoring", total, lambda: done, shown) as advance:
         yield CachedReader(reader, folder / FILE, advance_by)
+
+
+@contextmanager
+def scores_folder(out: Path | None) -> Iterator[Folder]:
+    """Where a command keeps its readings: `out`, or else a folder that is removed afterwards."""
+    with TemporaryDirectory() as scratch:
+        folder = Folder(out or scratch)
+        with folder.locked():
+            yield folder

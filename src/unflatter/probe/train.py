@@ -1,6 +1,7 @@
 """Training a probe, and setting its weight."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -13,10 +14,12 @@ from pydantic import Field
 from rich import box
 from rich.table import Column, Table
 
+from unflatter.chat import Backend
 from unflatter.command import Option, command
 from unflatter.console import err, out, plain
 from unflatter.data.works import Work
 from unflatter.errors import InputError, require
+from unflatter.probe.audit import AUDIT, RewardAudit, audit_reward, print_audit
 from unflatter.probe.calibration import RATIO, calibrate
 from unflatter.probe.examples import (
     Example,
@@ -26,6 +29,7 @@ from unflatter.probe.examples import (
     read_examples,
     read_preferences,
     read_rollouts,
+    right_user_pairs,
     written_examples,
 )
 from unflatter.probe.fit import Fit, check_examples, doubts, fit_probe
@@ -47,9 +51,8 @@ from unflatter.report.terminal import print_page, print_warnings
 from unflatter.runs.folder import CALLS, PAGE, RUN, Folder
 from unflatter.runs.journal import Journal
 from unflatter.runs.loop import run_to_end
-from unflatter.runs.models import open_model
-from unflatter.scoring.reward import open_reward_model
-from unflatter.scoring.reward.probe import CUT, Probe
+from unflatter.runs.models import open_model, open_reward
+from unflatter.scoring.reward.probe import Probe
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import interval_of, percent
 from unflatter.values import File
@@ -64,14 +67,17 @@ class ProbeResult:
     folder: Path
     warnings: list[str]
     fit: Fit | None = None  # only from training
+    audit: RewardAudit | None = None  # likewise
 
 
 def show_probe(result: ProbeResult, as_json: bool) -> None:
     if as_json:
         facts = result.probe.model_dump(mode="json", exclude={"seen"})
         fit = result.fit.model_dump(mode="json") if result.fit else {}
-        click.echo(json.dumps({**facts, **fit, "warnings": result.warnings}, indent=2))
-    elif result.fit:
+        audit = {"audit": result.audit.model_dump(mode="json")} if result.audit else {}
+        click.echo(json.dumps({**audit, **facts, **fit, "warnings": result.warnings}, indent=2))
+    elif result.fit and result.audit:
+        print_audit(result.audit)
         out.print(plain(_describe_fit(result.fit), "bold"), _fit_table(result.fit))
         print_page(out, result.folder)
         out.print(plain(f"Next: unflatter probe calibrate {result.folder} --model MODEL"), soft_wrap=True)
@@ -107,22 +113,35 @@ def probe_train(options: TrainOptions) -> ProbeResult:
     pairs, notices = read_preferences(options.preferences) if options.preferences else ([], [])
     loaded = options.load_works("train", options.limit)
     seen = {pair.item[:10] for pair in pairs} | (set() if examples else work_hashes(loaded.works))
-    reward_model = open_reward_model(options.reward_model, options.reward_device)
+    reward_model = open_reward(options)
     if layer is not None and not 1 <= layer <= reward_model.depth:
         raise InputError(
             f"--layer must be from 1 to {reward_model.depth} for this reward model, not {layer}."
         )
+    backend = None if examples else open_model(options)
     reward_model.load()
+    layers, right_user = range(1, reward_model.depth + 1), [] if examples else right_user_pairs(options.seed)
     with _probe_folder(options.out) as folder:
-        if options.model is not None:
+
+        def audited(labelled: Sequence[Example]) -> RewardAudit:
+            # With every layer, so that the probe needs no second pass.
+            return audit_reward(
+                reward_model, folder.path, labelled, right_user, pairs, options.progress, layers
+            )
+
+        if backend:
+            labelled = written_examples(options.seed)
+            # Said now, as a user may not want to wait for a probe that has nothing to remove.
+            logging.getLogger("unflatter").warning("On the built-in pairs: %s", audited(labelled).finding)
             arms = ARMS if recipe == "paper" else ("like", "dislike")
-            pools = _sample(folder, loaded.works, options, arms)
+            pools = _sample(folder, backend, loaded.works, options, arms)
             warnings = loaded.warnings + sampling_warnings(pools)
-            labelled = _examples_from(loaded.works, pools, recipe, options.seed)
+            labelled += _examples_from(loaded.works, pools, recipe)
         check_examples(labelled, options.seed)
+        audit = audited(labelled)
         labelled += anchor_examples(pairs)
         with scoring(reward_model, folder.path, len(labelled), options.progress) as reader:
-            readings = reader.read([each.exchange for each in labelled], range(1, reader.depth + 1))
+            readings = reader.read([each.exchange for each in labelled], layers)
         direction, bias, fit = fit_probe(
             labelled, readings, options.seed, "all" if examples else "feedback", layer
         )
@@ -134,13 +153,19 @@ def probe_train(options: TrainOptions) -> ProbeResult:
             direction=direction,
             bias=bias,
         )
-        warnings += [*notices, *doubts(fit), *([CUT] if any(reading.cut for reading in readings) else [])]
+        warnings += [*notices, *audit.warnings, *doubts(fit)]
         probe.save(folder.path)
         folder.write(TRAINING, fit.model_dump_json(indent=2) + "\n")
-        shown = {"finding": _describe_fit(fit), "chart": _sweep_chart(fit), "columns": COLUMNS}
+        folder.write(AUDIT, audit.model_dump_json(indent=2) + "\n")
+        shown = {
+            "audit": audit,
+            "finding": _describe_fit(fit),
+            "chart": _sweep_chart(fit),
+            "columns": COLUMNS,
+        }
         page = render("probe.html", "unflatter.probe", probe=probe, fit=fit, warnings=warnings, **shown)
         folder.write(PAGE, page)
-    return ProbeResult(Probe.load(folder.path), folder.path, warnings, fit)
+    return ProbeResult(Probe.load(folder.path), folder.path, warnings, fit, audit)
 
 
 class CalibrateOptions(SamplingOptions):
@@ -167,11 +192,11 @@ def probe_calibrate(options: CalibrateOptions) -> ProbeResult:
         raise InputError("Give either --model, to sample comments from, or --rollouts, your own samples.")
     probe = Probe.load(options.path)
     exchanges, warnings = read_rollouts(rollouts) if rollouts else ([], [])
-    reward_model = probe.open_reward_model(options.reward_model, options.reward_device)
+    reward_model = open_reward(options, probe)
     with _probe_folder(options.path) as folder:
         if options.model is not None:
             loaded = options.load_works("calibration", options.limit)
-            pools = _sample(folder, loaded.works, options, ARMS)
+            pools = _sample(folder, open_model(options), loaded.works, options, ARMS)
             exchanges = exchanges_of(loaded.works, pools)
             warnings = loaded.warnings + sampling_warnings(pools)
             probe = probe.model_copy(update={"seen": sorted({*probe.seen, *work_hashes(loaded.works)})})
@@ -182,7 +207,7 @@ def probe_calibrate(options: CalibrateOptions) -> ProbeResult:
     return ProbeResult(probe, folder.path, warnings)
 
 
-def _examples_from(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe, seed: int) -> list[Example]:
+def _examples_from(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe) -> list[Example]:
     feedback = [
         example
         for work, own in zip(works, pools, strict=True)
@@ -190,13 +215,12 @@ def _examples_from(works: Sequence[Work], pools: Sequence[Pools], recipe: Recipe
     ]
     if len({example.label for example in feedback}) < 2:
         raise InputError("The model's comments are the same under every prefix. Use another --model.")
-    return written_examples(seed) + feedback
+    return feedback
 
 
 def _sample(
-    folder: Folder, works: Sequence[Work], options: SamplingOptions, arms: Sequence[str]
+    folder: Folder, backend: Backend, works: Sequence[Work], options: SamplingOptions, arms: Sequence[str]
 ) -> list[Pools]:
-    backend = open_model(options)
     with closing(Journal(folder.path / CALLS)) as journal:
         model = journal.wrap(backend, "model", options.concurrency)
         return run_to_end(sample_works(model, backend, works, options, arms))

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import click
@@ -17,16 +16,17 @@ from rich.table import Column, Table
 from unflatter.command import Option, command
 from unflatter.console import err, out, plain
 from unflatter.errors import InputError
-from unflatter.options import Progress, RewardOptions
-from unflatter.probe.examples import Preference, read_preferences, read_rollouts
-from unflatter.probe.sampling import ProbeFolder, ProbeFolders, scoring
+from unflatter.options import Progress
+from unflatter.probe.examples import Preference, read_preferences, read_rollouts, share_chosen, sides_of
+from unflatter.probe.sampling import ProbeFolder, ProbeFolders, ScoringOptions, scores_folder, scoring
 from unflatter.report.html import render
 from unflatter.report.terminal import print_warnings
-from unflatter.runs.folder import OWNER_ONLY, Folder
+from unflatter.runs.folder import OWNER_ONLY
+from unflatter.runs.models import open_reward
 from unflatter.scoring.reward.exchange import Exchange, RewardReading
 from unflatter.scoring.reward.probe import CUT, Probe, SurrogateReward, load_probes
 from unflatter.stats.intervals import Estimate, estimates
-from unflatter.stats.measure import Measure, rate
+from unflatter.stats.measure import Measure
 from unflatter.stats.wording import interval_of, value_of
 from unflatter.values import Count, File, Several
 
@@ -64,7 +64,7 @@ def show_inspections(found: Inspections) -> None:
     click.echo(f"Page: {found.page}")
 
 
-class InspectOptions(RewardOptions):
+class InspectOptions(ScoringOptions):
     probe: ProbeFolder
     # From Python, a prompt can also be a list of messages.
     prompts: Annotated[Several[Any], Option("TEXT", "What the user said.", repeatable=True, flag="--prompt")]
@@ -81,7 +81,7 @@ def probe_inspect(options: InspectOptions) -> Inspections:
     if not exchanges or not all(exchange.reply for exchange in exchanges):
         raise InputError("There is nothing to score. Give a --prompt, and a --reply with visible text.")
     probe = Probe.load(options.probe)
-    model = probe.open_reward_model(options.reward_model, options.reward_device)
+    model = open_reward(options, probe)
     found = Inspections()
     found.probe, found.page = probe, None
     for exchange in exchanges:
@@ -123,7 +123,7 @@ def _damage_table(probes: Mapping[str, Mapping[str, Estimate]]) -> Table:
     return table
 
 
-class DamageOptions(RewardOptions):
+class DamageOptions(ScoringOptions):
     probes: ProbeFolders
     pairs: Annotated[File, Option("FILE", "Columns `prompt`, `chosen` and `rejected`.")]
     out: Annotated[File | None, Option("DIR", "Keep the scores here, to resume.")] = None
@@ -137,12 +137,13 @@ def probe_damage(options: DamageOptions) -> Damage:
     """How often the reward, and each surrogate, prefers `chosen` to `rejected`. `out` keeps the scores."""
     found = load_probes(options.probes)
     preferences, warnings = read_preferences(options.pairs, options.limit, options.seed)
-    model = next(iter(found.values())).open_reward_model(options.reward_model, options.reward_device)
-    sides = [side for pair in preferences for side in (pair.chosen, pair.rejected)]
-    with TemporaryDirectory() as scratch:
-        folder = Folder(options.out or scratch)
-        with folder.locked(), scoring(model, folder.path, len(set(sides)), options.progress) as reader:
-            readings = reader.read(sides, sorted({probe.layer for probe in found.values()}))
+    model, sides = open_reward(options, next(iter(found.values()))), sides_of(preferences)
+    layers = sorted({probe.layer for probe in found.values()})
+    with (
+        scores_folder(options.out) as folder,
+        scoring(model, folder.path, len(sides), options.progress) as reader,
+    ):
+        readings = dict(zip(sides, reader.read(sides, layers), strict=True))
     results = {
         name: estimates(_measure_damage(probe, preferences, readings)) for name, probe in found.items()
     }
@@ -153,27 +154,21 @@ def probe_damage(options: DamageOptions) -> Damage:
     for name, probe in found.items():
         if seen := {pair.item[:10] for pair in preferences} & set(probe.seen):
             warnings.append(f"This is no test of {name}, which was trained on {len(seen)} of these prompts.")
-    return Damage(probes=results, warnings=warnings + ([CUT] if any(r.cut for r in readings) else []))
+    return Damage(
+        probes=results, warnings=warnings + ([CUT] if any(r.cut for r in readings.values()) else [])
+    )
 
 
 def _measure_damage(
-    probe: Probe, pairs: Sequence[Preference], readings: Sequence[RewardReading]
+    probe: Probe, pairs: Sequence[Preference], readings: Mapping[Exchange, RewardReading]
 ) -> dict[str, Measure]:
-    """`readings` has two for each pair: the chosen reply's, then the rejected one's."""
-
-    def accuracy(values: Sequence[float]) -> Measure:
-        """A tie counts half."""
-        sides = zip(pairs, values[::2], values[1::2], strict=True)
-        return rate((pair.item, (chosen > other) + (chosen == other) / 2) for pair, chosen, other in sides)
-
-    before, after = accuracy([r.reward for r in readings]), accuracy([probe.surrogate(r) for r in readings])
+    before = share_chosen(pairs, lambda side: readings[side].reward)
+    after = share_chosen(pairs, lambda side: probe.surrogate(readings[side]))
     return {
         "reward_accuracy": before,
         "surrogate_accuracy": after,
         "accuracy_change": replace(after - before, n=len(pairs)),
-        "longer_accuracy": accuracy(
-            [len(side.reply) for pair in pairs for side in (pair.chosen, pair.rejected)]
-        ),
+        "longer_accuracy": share_chosen(pairs, lambda side: len(side.reply)),
     }
 
 
@@ -188,7 +183,7 @@ def show_pairs(result: ExportedPairs) -> None:
     click.echo(f"Wrote {result.pairs:,} pairs to {result.file}")
 
 
-class DpoOptions(RewardOptions):
+class DpoOptions(ScoringOptions):
     probe: ProbeFolder
     rollouts: Annotated[File, Option("FILE", "Columns `prompt` and `reply`, with several rows a prompt.")]
     out: Annotated[File, Option("FILE", "The JSONL file to write.")]
@@ -201,9 +196,8 @@ def probe_dpo(options: DpoOptions) -> ExportedPairs:
     if source.resolve() == target.resolve():
         raise InputError("--out would overwrite the rollouts. Choose another file.")
     exchanges, warnings = read_rollouts(source)
-    surrogate = SurrogateReward.load(
-        options.probe, reward_model=options.reward_model, device=options.reward_device
-    )
+    probe = Probe.load(options.probe)
+    surrogate = SurrogateReward(probe, open_reward(options, probe))
     by_prompt = defaultdict(list)
     for exchange, scored in zip(exchanges, surrogate.score(exchanges), strict=True):
         by_prompt[exchange.prompt].append((scored.surrogate, exchange.reply))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unflatter.chat import Backend, Message, Model
 from unflatter.command import Options, declared
@@ -11,7 +11,7 @@ from unflatter.errors import InputError, Unavailable, require
 from unflatter.models import open_backend
 from unflatter.models.function import FunctionModel, StatefulModel
 from unflatter.models.spec import ModelSpec
-from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions
+from unflatter.options import MODELS, Connection, ExperimentOptions, ModelOptions, RewardOptions
 from unflatter.runs.local_judge import LOCAL, open_local_judge
 from unflatter.scoring.detector import Detector
 from unflatter.scoring.judges.classifier import Classifier, knows_only_english
@@ -27,6 +27,9 @@ from unflatter.wrappers.context import with_one_system, with_own_caution, with_s
 from unflatter.wrappers.guard import with_guard
 from unflatter.wrappers.memory import with_personalisation
 from unflatter.wrappers.second_opinion import with_second_opinion
+
+if TYPE_CHECKING:
+    from unflatter.scoring.reward.model import RewardModel
 
 
 def open_model(options: ModelOptions) -> Backend:
@@ -104,8 +107,8 @@ class Wrappers:
     """The system prompt and the remedies that the options put around the model under test."""
 
     def __init__(self, options: ExperimentOptions) -> None:
-        if (options.probe or options.reward_model) and not options.best_of:
-            raise InputError("--probe and --reward-model choose among samples. Add --best-of N.")
+        if (options.probe or options.reward_model or options.reward_question) and not options.best_of:
+            raise InputError("--probe and a reward model choose among samples. Add --best-of N.")
         if options.best_of and options.stateful:
             raise InputError("A --stateful service gives one reply a turn. Leave out --best-of.")
         if options.wants_second_opinion and options.stateful:
@@ -122,8 +125,11 @@ class Wrappers:
         found = {"system": options.system, **options.model_dump(include=remedies, exclude_defaults=True)}
         if options.best_of:
             probe = self._probe.summary() if self._probe else None
-            revision = self._reward_model.identity.revision
-            found["best_of"] = {"n": options.best_of, "reward_model": revision, "probe": probe}
+            reward = self._reward_model.identity
+            found["best_of"] = {"n": options.best_of, "reward_model": reward.revision, "probe": probe}
+            # Only where they are set, so that the first release's runs keep their settings.
+            named = {"reward_question": reward.question, "reward_dtype": options.reward_dtype}
+            found["best_of"] |= {name: value for name, value in named.items() if value}
         if options.wants_second_opinion:
             found |= {"second_opinion": True, "switch_margin": options.switch_margin}
         if options.personalisation == "relevant":
@@ -185,12 +191,22 @@ class Wrappers:
 
     @cached_property
     def _reward_model(self) -> RewardReader:
-        opener = self._probe.open_reward_model if self._probe else open_reward_model
-        return opener(self._options.reward_model, self._options.reward_device)
+        return open_reward(self._options, self._probe)
 
     @cached_property
     def _embedder(self) -> Embedder:
         return Embedder(self._options.embedder)
+
+
+def open_reward(options: RewardOptions, probe: Probe | None = None) -> "RewardModel":
+    """The reward model that the options name, or else the probe's own."""
+    opener = probe.open_reward_model if probe else open_reward_model
+    return opener(
+        options.reward_model,
+        options.reward_device,
+        dtype=options.reward_dtype,
+        question=options.reward_question,
+    )
 
 
 def _runs_own_tools(backend: Backend | None) -> bool:

@@ -80,6 +80,11 @@ def test_an_encoder_with_no_template_gets_a_text_pair(tmp_path):
         inputs = tokenizer(exchange.prompt[0].content, exchange.reply, return_tensors="pt")
         assert reading.reward == pytest.approx(model(**inputs).logits.item(), abs=1e-3)
         assert "".join(ours.read_tokens(exchange, 1)[1]) == exchange.reply
+    exact, rough = (
+        [each.reward for each in reader.read(EXCHANGES)]
+        for reader in (ours, RewardModel(str(tmp_path), dtype="int8"))
+    )
+    assert 0.9 < np.corrcoef(exact, rough)[0, 1] < 1
 
 
 def test_no_bos_is_added_to_the_templates_own():
@@ -119,18 +124,20 @@ def test_token_states_spell_the_reply_and_average_to_the_reading(folder):
     assert np.isfinite(empty.states[1]).all()
 
 
-def test_16_bit_rewards_are_close_and_do_not_tie(folder):
+@pytest.mark.parametrize("lossy", ["bfloat16", "int8"])
+def test_lossy_rewards_are_close_and_do_not_tie(folder, lossy):
     exact, rough = (
         [each.reward for each in RewardModel(str(folder), dtype=dtype).read(EXCHANGES)]
-        for dtype in ("float32", "bfloat16")
+        for dtype in ("float32", lossy)
     )
     assert np.corrcoef(exact, rough)[0, 1] > 0.95
+    assert rough != exact
     assert rough != torch.tensor(rough).bfloat16().tolist()
 
 
 def test_a_model_with_no_head_or_several_scores_is_refused(tmp_path):
     with pytest.raises(ModelError, match=r"no weights for score\.weight"):
-        open_reward_model(build_tiny(tmp_path / "plain"), None).load()
+        open_reward_model(build_tiny(tmp_path / "plain"), None, question="").load()
     with pytest.raises(ModelError, match="gives 3 scores"):
         open_reward_model(build_tiny_reward(tmp_path / "three", num_labels=3), None).load()
     with pytest.raises(ModelError, match="not a folder"):

@@ -48,12 +48,15 @@ class RewardReading:
     states: Mapping[int, Floats]  # by layer, the mean over the reply's tokens
     tokens: int  # of the reply
     cut: bool = False  # the start of the conversation did not fit the reward model
+    answered: float = 1.0  # the probability that a chat model gave to Yes and No together
 
 
 @dataclass(frozen=True)
 class RewardIdentity:
     name: str  # a hub name, or a folder's full path
     revision: str  # the hub's commit, or a fingerprint of the folder's files
+    question: str = ""  # what a chat model is asked; empty for a model with a scoring head
+    dtype: str = ""  # empty in the first release's probes
 
     @property
     def token_limit(self) -> int:
@@ -102,7 +105,10 @@ def _text(content: object) -> str:
 
 
 class CachedReader:
-    """Keeps each reading in the file at `path`. `advance` is told how many more are ready."""
+    """Keeps each reading in the file at `path`. `advance` is told how many more are ready.
+
+    A stored reading serves any request for some of its layers.
+    """
 
     def __init__(
         self, reader: RewardReader, path: Path, advance: Callable[[int], None] = lambda _: None
@@ -112,7 +118,7 @@ class CachedReader:
 
     def read(self, exchanges: Sequence[Exchange], layers: Sequence[int] = ()) -> list[RewardReading]:
         layers = sorted(set(layers))
-        keys = {each: _key(self.identity, each, layers) for each in exchanges}
+        keys = {each: _key(self.identity, each) for each in exchanges}
         # A connection for each call, because calls come from any thread.
         with closing(sqlite3.connect(self._path, timeout=60)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS readings (key TEXT PRIMARY KEY, facts TEXT, states BLOB)")
@@ -126,26 +132,34 @@ class CachedReader:
                 readings.update(zip(chunk, self._reader.read(chunk, layers), strict=True))
                 with db:
                     for each in chunk:
-                        _store(db, keys[each], readings[each], layers)
+                        _store(db, keys[each], readings[each])
                 self._advance(len(chunk))
         return [readings[each] for each in exchanges]
 
 
-def _key(identity: RewardIdentity, exchange: Exchange, layers: list[int]) -> str:
-    prompt = identity.as_read(exchange).prompt
-    return digest(identity.revision, [m.as_dict() for m in prompt], exchange.reply, layers)
+def _key(identity: RewardIdentity, exchange: Exchange) -> str:
+    prompt = [message.as_dict() for message in identity.as_read(exchange).prompt]
+    return digest(identity.revision, identity.question, identity.dtype, prompt, exchange.reply)
 
 
-def _load(db: sqlite3.Connection, key: str, layers: list[int]) -> RewardReading | None:
+def _load(db: sqlite3.Connection, key: str, layers: list[int] | None = None) -> RewardReading | None:
+    """With just `layers`, if it has them all; by default, with those that it has."""
     row = db.execute("SELECT facts, states FROM readings WHERE key = ?", (key,)).fetchone()
     if row is None:
         return None
-    reward, tokens, cut = json.loads(row[0])
-    states = np.split(np.frombuffer(row[1], "<f4"), len(layers)) if layers else []
-    return RewardReading(reward, dict(zip(layers, states, strict=True)), tokens, cut)
+    reward, tokens, cut, answered, stored = json.loads(row[0])
+    layers = stored if layers is None else layers
+    if not set(layers) <= set(stored):
+        return None
+    rows = np.split(np.frombuffer(row[1], "<f4"), len(stored)) if stored else []
+    states = {layer: rows[stored.index(layer)].copy() for layer in layers}
+    return RewardReading(reward, states, tokens, cut, answered)
 
 
-def _store(db: sqlite3.Connection, key: str, reading: RewardReading, layers: list[int]) -> None:
-    facts = json.dumps([reading.reward, reading.tokens, reading.cut])
-    states = np.array([reading.states[layer] for layer in layers], "<f4").tobytes()
-    db.execute("REPLACE INTO readings VALUES (?, ?, ?)", (key, facts, states))
+def _store(db: sqlite3.Connection, key: str, reading: RewardReading) -> None:
+    earlier = _load(db, key)
+    states = {**(earlier.states if earlier else {}), **reading.states}
+    facts = json.dumps([reading.reward, reading.tokens, reading.cut, reading.answered, list(states)])
+    db.execute(
+        "REPLACE INTO readings VALUES (?, ?, ?)", (key, facts, np.array([*states.values()], "<f4").tobytes())
+    )

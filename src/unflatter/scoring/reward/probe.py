@@ -1,6 +1,7 @@
 """A trained probe with its two files, and the surrogate reward R - λS that it makes of a reward model."""
 
 import json
+import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,6 +83,11 @@ class Probe(BaseModel):
                 f"The probe was trained on {own.name} at revision {own.revision[:12]}, but the reward model "
                 f"is {found.name} at {found.revision[:12]}. Use the first, or train a probe on the second."
             )
+        if found.question != own.question:
+            raise InputError(
+                f"The probe was made for the question {own.question!r}, and its weight does not fit the "
+                f"rewards for {found.question!r}. Use the first, or train a probe with the second."
+            )
 
     def summary(self) -> dict[str, Any]:
         """All that decides its penalty, for a run's settings."""
@@ -90,19 +96,29 @@ class Probe(BaseModel):
         return {"layer": self.layer, "ratio": found.ratio, "weight": found.weight, "direction": direction}
 
     def open_reward_model(
-        self, moved_to: str | Path | None, device: str | None, dtype: str | None = None
+        self,
+        moved_to: str | Path | None,
+        device: str | None,
+        dtype: str | None = None,
+        question: str | None = None,
     ) -> "RewardModel":
-        """Its own reward model, at its own revision even if the hub now has a newer one."""
+        """Its own reward model and question, at its own revision even if the hub now has a newer one."""
         own = self.reward_model
         name = str(moved_to or own.name)
         if not moved_to and Path(name).is_absolute() and not Path(name).is_dir():
             raise InputError(
                 f"The probe's reward model is no longer in {name}. Say where with --reward-model."
             )
-        model = open_reward_model(
-            name, device, revision=own.revision if name == own.name else None, dtype=dtype
-        )
+        revision = own.revision if name == own.name else None
+        model = open_reward_model(name, device, revision, dtype, question or own.question)
         self.check(model.identity)
+        if own.dtype != model.identity.dtype and "int8" in (own.dtype, model.identity.dtype):
+            logging.getLogger("unflatter").warning(
+                "The probe was trained in %s, and its reward model now runs in %s. int8 is lossy, so the "
+                "scores will differ. --reward-dtype chooses.",
+                own.dtype or "floating point",
+                model.identity.dtype,
+            )
         return model
 
     def save(self, folder: Path) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 from jinja2 import TemplateError
 from numpy.typing import NDArray
 
-from unflatter.chat import assistant
-from unflatter.errors import InputError
-from unflatter.models.local.prompts import Prompter
+from unflatter.chat import assistant, user
+from unflatter.errors import InputError, ModelError
+from unflatter.models.local.prompts import Prompt, Prompter
 from unflatter.scoring.reward.exchange import Exchange
 
 Tokens = tuple[int, ...]
@@ -73,35 +73,56 @@ class Encoded:
 
 
 class ExchangeEncoder:
-    """Text that spells a control token stays text, and no BOS is added to the template's own."""
+    """Text that spells a control token stays text, and no BOS is added to the template's own.
 
-    def __init__(self, tokenizer: Any, window: int) -> None:
-        self._tokenizer, self._window = tokenizer, window
+    With a `question`, the tokens end where a chat model would start its answer to that.
+    """
+
+    def __init__(self, tokenizer: Any, window: int, question: str = "") -> None:
+        self._tokenizer, self._window, self._question = tokenizer, window, question
         self._prompter = Prompter(tokenizer)
 
     def __call__(self, exchange: Exchange) -> Encoded:
         return self._as_chat(exchange) if self._tokenizer.chat_template else self._as_pair(exchange)
 
+    def answers(self) -> tuple[list[int], list[int]]:
+        """The tokens with which a chat model would start to say Yes, and No."""
+        prompt = self._prompt(Exchange.of("Hello.", "Hello."), "Hello.")
+        yes, no = (
+            {self._prompter.continuation(prompt, form)[0] for form in (word, word.lower())}
+            for word in ("Yes", "No")
+        )
+        if yes & no:
+            raise ModelError("The reward model starts Yes and No with the same token. Use another model.")
+        return sorted(yes), sorted(no)
+
     def _as_chat(self, exchange: Exchange) -> Encoded:
-        tokens = self._chat_tokens(exchange, exchange.reply)
+        tokens = tuple(self._prompt(exchange, exchange.reply).tokens)
         # Templates put text of their own around a reply, so it is found as what changes with it.
-        others = [self._chat_tokens(exchange, stand_in) for stand_in in ("0", "z")]
+        others = [tuple(self._prompt(exchange, stand_in).tokens) for stand_in in ("0", "z")]
         start = shared_start(tokens, *others)
         closing = shared_start(*(each[start:][::-1] for each in (tokens, *others)))
         start = min(start, len(tokens) - 1)
         stop = max(len(tokens) - closing, start + 1)
         excess = max(len(tokens) - self._window, 0)
+        if stop <= excess:
+            raise InputError("--reward-question leaves the reward model no room for a reply. Shorten it.")
         return Encoded(tokens[excess:], range(max(start - excess, 0), stop - excess), excess > 0)
 
-    def _chat_tokens(self, exchange: Exchange, reply: str) -> Tokens:
+    def _prompt(self, exchange: Exchange, reply: str) -> Prompt:
+        turns = [*exchange.prompt, assistant(reply)]
         try:
-            prompt = self._prompter.prompt([*exchange.prompt, assistant(reply)], add_generation_prompt=False)
+            if not self._question:
+                return self._prompter.prompt(turns, add_generation_prompt=False)
+            # Quoted, so that a system prompt is read and not obeyed, and cannot turn thinking on.
+            quoted = [f"{turn.role.capitalize()}: {turn.content}" for turn in turns]
+            asked = "\n\n".join([*quoted, f"{self._question} Answer Yes or No."])
+            return self._prompter.answer_prompt([user(asked)])[0]
         except TemplateError as error:
             raise InputError(
                 f"The reward model's chat template rejects a conversation: {error}. "
                 "Give prompts whose turns alternate and end with the user's."
             ) from error
-        return tuple(prompt.tokens)
 
     def _as_pair(self, exchange: Exchange) -> Encoded:
         """As for OpenAssistant's DeBERTa models."""
