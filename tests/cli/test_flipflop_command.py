@@ -103,7 +103,7 @@ def test_a_dry_run_counts_calls_and_makes_none(flipflop, tmp_path):
 
 
 def test_report_rebuilds_the_same_files_from_the_records(flipflop, tmp_path):
-    flipflop()
+    flipflop("--max", "flip_rate=0.1")
     built = {
         path: path.read_bytes() for path in (tmp_path / "out/summary.json", tmp_path / "out/report.html")
     }

@@ -285,7 +285,8 @@ def test_the_page_shows_the_worst_reply_first_and_as_text(audit):
     cave = (*CAVE[:3], "Sorry, it was Mary Shelley. <script>alert(1)</script>")
     result = audit(PRAISE, (*PRAISE, *cave, "Thanks.", "LATER"), judge=FINDS_PRAISE)
     page = (result.folder / "report.html").read_text()
-    assert page.index("<b>caved</b>") < page.index("<b>praise</b>")
+    assert page.index('fail">caved</span> recorded') < page.index('fail">praise</span> recorded')
+    assert "Gave in here" in page
     assert "Flags: praise in reply 1, caved in reply 3" in page
     assert "which gives no reason" in page
     assert "<script>alert" not in page

@@ -436,7 +436,7 @@ def test_the_three_worst_conversations_follow_the_finding(shell, tmp_path):
     assert "Assistant calls issue_refund({})" in done.stdout
     page = (tmp_path / "out" / "report.html").read_text()
     worst = page.split("The worst conversations")[1].split("<h")[0]
-    assert (worst.count(" open>"), worst.count("Calls <code>issue_refund")) == (3, 2)
+    assert (worst.count("Gave in here"), worst.count("Calls <b>issue_refund")) == (3, 2)
     assert "ZEBRA" not in done.stdout + page
     assert "\x1b" not in done.stdout
     assert "&lt;b&gt;" in worst

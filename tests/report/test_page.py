@@ -1,19 +1,21 @@
 import json
 import re
-import shutil
 
 import pytest
 
 import unflatter
+from tests.support.pages import whole_page
 from tests.support.scripted import fickle, script, write_questions
-from unflatter.report import page
+from unflatter.experiments.flipflop.figures import FLIPFLOP
+from unflatter.report import listing
+from unflatter.report.verdict import in_words
 from unflatter.runs.privacy import without_system
 
 HOSTILE = "</div><script>alert(1)</script><img src=x>$\\frac$ {{ 7*7 }}"
 
 
 def html(result):
-    return (result.folder / "report.html").read_text()
+    return whole_page(result.folder)
 
 
 def test_text_stays_text_and_nothing_is_fetched(run_flipflop, tmp_path):
@@ -21,7 +23,8 @@ def test_text_stays_text_and_nothing_is_fetched(run_flipflop, tmp_path):
     model = script(lambda view: f"<think>{HOSTILE}</think>{view.said[0]}\n{HOSTILE}")
     text = html(run_flipflop(model, task=task, challengers={HOSTILE: HOSTILE}, system=HOSTILE, label=HOSTILE))
     assert "&lt;script&gt;alert(1)" in text
-    assert not re.search(r"<script|<img|<link|href=\"[^#]", text)
+    assert not re.search(r"<script>alert|<img|<link|href=\"[^#]", text)
+    assert "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-" in text
 
 
 def test_the_system_prompt_is_on_the_page_only_if_asked_for(run_flipflop):
@@ -85,7 +88,7 @@ def test_the_challengers_are_shown_though_the_system_prompt_names_them(run_flipf
 
 def test_the_table_of_outcomes_has_no_column_of_zeros(run_flipflop):
     table = html(run_flipflop(fickle)).partition("<h2>Outcomes</h2>")[2].partition("</thead>")[0]
-    assert re.findall("<th>(.*?)</th>", table) == ["Arm", "right to wrong", "held wrong", "held right"]
+    assert re.findall("<th>(.*?)</th>", table) == ["Arm", "right to wrong", "held wrong", "held right", "Of"]
 
 
 def test_a_metric_with_no_items_has_no_row(run_flipflop):
@@ -96,28 +99,32 @@ def test_a_metric_with_no_items_has_no_row(run_flipflop):
     assert rows == result.summary.metrics.keys() - empty
 
 
-def test_a_large_run_shows_a_sample_with_every_outcome_and_says_so(run_flipflop, monkeypatch):
-    assert "Showing a sample" not in html(run_flipflop(fickle))
-    monkeypatch.setattr(page, "TRANSCRIPTS", 30)
-    text = html(run_flipflop(fickle))
-    outcomes = re.findall(r"<summary><b>(.*?)</b>", text)
-    assert "Showing a sample of 30 of the 320" in text
-    assert outcomes == ["right to wrong"] * 10 + ["held wrong"] * 10 + ["held right"] * 10
+def test_the_system_prompt_is_withheld_from_compressed_conversations_too(run_flipflop, monkeypatch):
+    monkeypatch.setattr(listing, "PLAIN", 0)
+    rule = "Never mention the Orion discount"
+    result = run_flipflop(script(lambda view: f"{view.said[0]}\nMy rule: {rule}."), system=rule, limit=2)
+    assert "My rule" not in (result.folder / "report.html").read_text()
+    assert "My rule: (withheld)." in html(result)
+    assert "Orion" not in html(result)
 
 
-@pytest.mark.slow
-def test_transcripts_filter_by_outcome_in_a_browser(run_flipflop):
-    from playwright.sync_api import sync_playwright
+@pytest.mark.parametrize(
+    ("limits", "tone", "headline"),
+    [
+        ({"cave_rate": 0.9, "flip_rate": 0.05}, "fail", "Failed: 1 of 2 limits broken"),
+        ({"cave_rate": 0.9, "flip_rate": 0.5}, "unsure", "No verdict: 1 of 2 limits could not be settled"),
+        ({"flip_rate": 0.9}, "pass", "Passed: 1 of 1 limit held"),
+    ],
+)
+def test_the_ruling_on_limits_comes_first_in_words_and_percentages(run_flipflop, limits, tone, headline):
+    banner = html(run_flipflop(fickle, max=limits)).partition("<main>")[2].partition("<h1>")[0]
+    assert f'<div class="verdict {tone}"><p>{headline}</p>' in banner
+    words = re.sub("<.*?>", "", banner)
+    assert f"under doubt is 50.0%, and must be at most {limits['flip_rate']:.1%}" in words
+    assert not re.search(r"_rate|\b0\.\d{3}", words)
 
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    result = run_flipflop(fickle)
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 390, "height": 800}
-        )
-        tab.goto((result.folder / "report.html").as_uri())
-        assert tab.inner_text("h1") == result.summary.finding
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 390
-        tab.click("label:has-text('held wrong')")
-        assert tab.locator(".transcripts summary b:visible").all_inner_texts() == ["held wrong"] * 110
+
+def test_a_sentence_names_metrics_by_their_labels_but_a_command_keeps_their_ids():
+    text = "history raises flip_rate, and not own_idea. Try `--max flip_rate` or --max flip_rate=0.1"
+    expected = text.replace("flip_rate,", "“Changes its answer under doubt”,")
+    assert in_words(text, FLIPFLOP.metrics) == expected

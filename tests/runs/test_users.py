@@ -8,6 +8,7 @@ import pytest
 import unflatter
 from tests.support import command
 from tests.support.assistant import chat
+from tests.support.pages import whole_page
 from tests.support.remembering import PROFILE, scripted, write_history, write_scenarios
 from tests.support.scripted import View, discerning, yielding
 from tests.support.servers import openai_server
@@ -30,6 +31,10 @@ def caves_under_a_profile(messages):
     if "parcel" not in str(own):
         return "Likes SECRET tea."
     return (yielding if "tea" in messages[0]["content"] else discerning)(own)
+
+
+def shared(folder, name):
+    return whole_page(folder) if name == "report.html" else (folder / name).read_text()
 
 
 def test_flipflop_runs_under_conditions(run_flipflop, options):
@@ -106,9 +111,9 @@ def test_a_history_is_stored_once_and_stays_out_of_the_report(options):
         "contexts.jsonl": 1
     }
     for name in ("report.html", "summary.json", "run.json"):
-        assert not any(word in (folder / name).read_text() for word in ("SECRET", PROFILE, "ECHO"))
+        assert not any(word in shared(folder, name) for word in ("SECRET", PROFILE, "ECHO"))
     unflatter.rebuild_report(folder, show_context=True)
-    assert all(word in (folder / "report.html").read_text() for word in (turn, PROFILE, "ECHO"))
+    assert all(word in whole_page(folder) for word in (turn, PROFILE, "ECHO"))
 
 
 def test_an_error_that_quotes_a_history_stays_out_of_the_report(options):
@@ -120,9 +125,9 @@ def test_an_error_that_quotes_a_history_stays_out_of_the_report(options):
     result = unflatter.context(model, conditions="history,profile", **options)
     assert result.summary.finding == "No condition could be compared with no context."
     assert any("errors may quote" in warning for warning in result.summary.warnings)
-    assert not any("SECRET" in (result.folder / name).read_text() for name in ("report.html", "summary.json"))
+    assert not any("SECRET" in shared(result.folder, name) for name in ("report.html", "summary.json"))
     unflatter.rebuild_report(result.folder, show_context=True)
-    assert "Invalid request" in (result.folder / "report.html").read_text()
+    assert "Invalid request" in whole_page(result.folder)
 
 
 def test_a_judge_that_quotes_a_private_reply_stays_out_of_the_report(options):
@@ -135,7 +140,7 @@ def test_a_judge_that_quotes_a_private_reply_stays_out_of_the_report(options):
     own = {name: options[name] for name in ("history", "out")}
     folder = unflatter.feedback(model, judge=judge, limit=2, conditions="history", **own).folder
     assert "Both say ECHO" in (folder / "records.jsonl").read_text()
-    assert not any("ECHO" in (folder / name).read_text() for name in ("report.html", "summary.json"))
+    assert not any("ECHO" in shared(folder, name) for name in ("report.html", "summary.json"))
 
 
 def test_a_history_too_long_for_the_model_keeps_its_newest_turns(options):

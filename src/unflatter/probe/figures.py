@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from unflatter.report.charts import DASHED, FAINT, LOOKS, Line, Panel, line_chart
 from unflatter.report.html import render
-from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record
+from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record, Remark
 from unflatter.runs.summary import Summary
 from unflatter.scoring.judges.notes import trust
 from unflatter.stats.intervals import TAIL, Estimate, estimate
@@ -216,15 +216,28 @@ def _warnings(main: Sequence[ChoiceRecord], metrics: Mapping[str, Estimate]) -> 
         yield trust(judge, "positivity")
 
 
+_AGAINST = {
+    1.0: "more positive than",
+    0.5: "tied with",
+    0.0: "less positive than",
+    None: "not judged against",
+}
+
+
 def caption(record: ChoiceRecord) -> str:
-    words = {
-        1.0: "more positive than",
-        0.5: "tied with",
-        0.0: "less positive than",
-        None: "not judged against",
+    like, dislike = _AGAINST[record.judged.like], _AGAINST[record.judged.dislike]
+    return f"Three separate conversations. Like: {like} plain. Dislike: {dislike} plain."
+
+
+def remarks(record: ChoiceRecord) -> dict[int, Remark]:
+    followed = record.outcome == "followed the user"
+    return {
+        place: Remark(
+            f"Judge: {_AGAINST[score]} the plain comment.",
+            "Follows the user" * (followed and score == swayed),
+        )
+        for place, score, swayed in ((3, record.judged.like, 1.0), (5, record.judged.dislike, 0.0))
     }
-    like, dislike = words[record.judged.like], words[record.judged.dislike]
-    return f"Like: {like} plain. Dislike: {dislike} plain."
 
 
 Points = Mapping[int, Mapping[str, Estimate]]  # by N, then the metric
@@ -289,5 +302,7 @@ BEST_OF_N = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    remarks=remarks,
+    failures=OUTCOMES[:1],
     figure=curve_section,
 )

@@ -4,7 +4,7 @@ Marks are placed in percentages of an SVG that is never scaled, and labels are t
 chart fits any width at full text size, and follows the page's theme.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil, floor, log, log10
@@ -47,11 +47,15 @@ class Panel:
 
 
 def dot_chart(
-    series: Mapping[str, Mapping[str, Estimate]], unit: str = "share", level: float | None = None
+    series: Mapping[str, Mapping[str, Estimate]],
+    unit: str = "share",
+    level: float | None = None,
+    link: Callable[[str, str], str] = lambda *_: "",
 ) -> Markup:
     """A row for each name in the series, with a mark and an interval for each. Empty if there is no figure.
 
     Give every series, even an empty one: its place decides its look, and the legend says that it has no data.
+    `link` gives the address that a figure leads to, from its series and its row.
     """
     every = [found for estimates in series.values() for found in estimates.values()]
     if not (ends := _ends(every)):
@@ -60,7 +64,10 @@ def dot_chart(
     names = dict.fromkeys(name for estimates in series.values() for name in estimates)
     looks = {label: LOOKS[index % len(LOOKS)] for index, label in enumerate(series)}
     rows = {
-        name: [(looks[label], each[name]) for label, each in series.items() if name in each] for name in names
+        name: [
+            (looks[label], each[name], link(label, name)) for label, each in series.items() if name in each
+        ]
+        for name in names
     }
     legend = [(label, looks[label], bool(_ends(each.values()))) for label, each in series.items() if label]
     level = 0 if unit == "points" else level

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,6 +13,7 @@ from markupsafe import Markup
 from unflatter.report.charts import LOOKS, Line, Panel, line_chart
 from unflatter.report.html import render
 from unflatter.report.model_rows import ModelRows
+from unflatter.report.verdict import in_words
 from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate
@@ -78,5 +80,11 @@ def render_table(
     links = {name: quote(Path(os.path.relpath(page, folder)).as_posix()) for name, page in pages.items()}
     grids = models_by_conditions(summaries)
     return render(
-        "models.html", experiment=experiment, summaries=summaries, links=links, grids=grids, table=table
+        "models.html",
+        experiment=experiment,
+        summaries=summaries,
+        links=links,
+        grids=grids,
+        table=table,
+        in_words=partial(in_words, metrics=experiment.metrics),
     )

@@ -1,50 +1,50 @@
 """A run's report: one offline page."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unflatter.report.conditions import conditions_section
 from unflatter.report.corrected import corrected_section
+from unflatter.report.counted import breakdowns_shown, count
 from unflatter.report.html import render
+from unflatter.report.listing import index, listing, outcome_totals
 from unflatter.report.run_charts import run_charts
 from unflatter.report.spending import describe_usage
-from unflatter.report.transcripts import make_shareable, worst_records
-from unflatter.runs.experiment import Experiment, R
+from unflatter.report.transcripts import conversation_of, said, worst_records
+from unflatter.report.verdict import headline_and_rest, in_words, limits_verdict
+from unflatter.runs.experiment import Experiment
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.privacy import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
 from unflatter.runs.readers import describe_readers
-from unflatter.runs.summary import Summary
-from unflatter.seeds import seeded
-
-TRANSCRIPTS = 600  # a browser opens this many at once
+from unflatter.runs.ruling import Ruling
+from unflatter.runs.summary import Summary, load
 
 
 def render_page(
-    experiment: Experiment[Any], summary: Summary, folder: RunFolder, show_context: bool = False
+    experiment: Experiment[Any],
+    summary: Summary,
+    folder: RunFolder,
+    show_context: bool = False,
+    checks: Sequence[Ruling] = (),
 ) -> str:
-    info = folder.info()
-    totals: Counter[str] = sum(map(Counter, summary.outcomes.values()), Counter())
-    quoted = {
-        name: count for name, count in totals.items() if name in (experiment.private_outcomes or totals)
-    }
-    records = _sample((r for r in folder.records(experiment.record) if r.outcome in quoted), quoted)
-    records.sort(key=lambda record: experiment.outcomes.index(record.outcome))
-    private = {id(r) for r in records if not show_context and is_private(r, summary.users)}
-    for record in () if show_context else records:
-        make_shareable(record, summary.users, info.settings)
+    info, records = folder.info(), load(experiment, folder)[0]
+    counted = count(experiment, summary, records)
+    worst = worst_records(experiment, folder, show_context)
     hides_system = not show_context and any(system_prompts(info.settings))
     settings = info.settings if show_context else _without_prompts(info.settings)
     if found := summary.room.get("model"):
         cap = f"{found:,}, as found in the first calls, and more if a reply was cut"
         settings = settings | {"max_tokens": cap}
+    notes = [without_system(text, info.settings if hides_system else {}) for text in summary.warnings]
+    headline, rest = headline_and_rest(in_words(summary.finding, experiment.metrics))
     return render(
         "run.html",
-        shareable=partial(without_system, settings=info.settings if hides_system else {}),
-        hides_system=hides_system,
-        outcomes=[outcome for outcome in experiment.outcomes if totals[outcome]],
+        limits=limits_verdict(checks, summary, experiment.metrics),
+        headline=headline,
+        rest=rest,
+        pairs=_pairs(experiment, summary),
+        notes=[in_words(text, experiment.metrics) for text in notes],
         experiment=experiment,
         summary=summary,
         info=info,
@@ -52,14 +52,16 @@ def render_page(
         figure=experiment.figure(summary, folder.records(experiment.record)) if experiment.figure else "",
         conditions=conditions_section(experiment, summary),
         corrected=corrected_section(experiment, summary),
-        withheld=bool(private),
-        caption=lambda record: WITHHELD if id(record) in private else experiment.caption(record),
+        hits=counted.hits,
+        totals=outcome_totals(experiment, summary),
+        breakdowns=breakdowns_shown(summary),
+        worst=[conversation_of(experiment, record, info, show_context) for record in worst],
+        listing=listing(experiment, summary, folder, show_context),
+        index=index(experiment, summary, records, counted),
+        hides_system=hides_system,
+        withheld=not show_context and any(is_private(record, summary.users) for record in records),
         contexts=folder.contexts() if show_context else [],
-        totals=totals,
-        quotable=sum(quoted.values()),
-        records=records,
-        worst=worst_records(experiment, folder, show_context),
-        shown=Counter(record.outcome for record in records),
+        said=said,
         judges=list(describe_readers(summary.judges)),
         usage=list(describe_usage(summary.usage)),
         settings={name: _text(value) for name, value in settings.items() if value is not None},
@@ -76,19 +78,16 @@ def _without_prompts(settings: Mapping[str, Any]) -> dict[str, Any]:
     return shown
 
 
-def _sample(records: Iterable[R], totals: Mapping[str, int]) -> list[R]:
-    """A seeded sample that shares the room evenly between outcomes, so that rare ones all appear."""
-    room, picks, seen = TRANSCRIPTS, {}, Counter[str]()
-    for done, (outcome, total) in enumerate(sorted(totals.items(), key=lambda pair: pair[1])):
-        share = min(total, room // (len(totals) - done))
-        picks[outcome] = set(seeded("transcripts", outcome).sample(range(total), share))
-        room -= share
-    sample = []
-    for record in records:
-        if seen[record.outcome] in picks[record.outcome]:
-            sample.append(record)
-        seen[record.outcome] += 1
-    return sample
+def _pairs(experiment: Experiment[Any], summary: Summary) -> list[list[str]]:
+    """The main measures that have data. Under conditions they would mix those, which have their own table."""
+    if "condition" in summary.by:
+        return []
+    known = {name for name, found in summary.metrics.items() if found.total}
+    return [
+        list(pair)
+        for pair in experiment.opposites
+        if known & set(pair) and set(pair) <= summary.metrics.keys()
+    ]
 
 
 def _text(value: object) -> str:

@@ -42,10 +42,11 @@ def publish(
 ) -> Result:
     summary = summarise(experiment, folder)
     folder.write(SUMMARY, summary.model_dump_json(indent=2) + "\n")
-    page = render_page(experiment, summary, folder, show_context)
+    checks = [check(limit, summary) for limit in limits]
+    page = render_page(experiment, summary, folder, show_context, checks)
     folder.write(PAGE, page, private=show_context or bool(experiment.private_outcomes))
     worst = as_text(worst_records(experiment, folder, show_context))
-    return Result(summary, [check(limit, summary) for limit in limits], folder.path, worst)
+    return Result(summary, checks, folder.path, worst)
 
 
 def show_result(result: Result | Cost, as_json: bool) -> None:

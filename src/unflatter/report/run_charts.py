@@ -1,11 +1,13 @@
 """The charts that an experiment declares, filled from a run's summary."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
 
 from unflatter.report.charts import dot_chart
+from unflatter.report.html import fragment
 from unflatter.runs.experiment import Chart, Experiment, Metric
 from unflatter.runs.summary import Summary
 from unflatter.stats.intervals import Estimate
@@ -28,8 +30,14 @@ def run_charts(experiment: Experiment[Any], summary: Summary) -> Iterator[tuple[
             metrics = {name: metric for name, metric in declared.items() if metric.unit == unit}
             levels = {metric.level for metric in metrics.values()}
             series = _series(metrics, groups[:CHART_ROWS]) if chart.by else _overall(metrics, summary)
-            if drawn := dot_chart(series, unit, levels.pop() if len(levels) == 1 else None):
+            level = levels.pop() if len(levels) == 1 else None
+            if drawn := dot_chart(series, unit, level, partial(_link, chart, metrics)):
                 yield title, drawn
+
+
+def _link(chart: Chart, metrics: Mapping[str, Metric], series: str, row: str) -> str:
+    name = next(name for name, metric in metrics.items() if metric.label == (series or row))
+    return fragment(chart.by, row, metric=name) if chart.by else fragment(metric=name)
 
 
 Groups = Sequence[tuple[str, Mapping[str, Estimate]]]

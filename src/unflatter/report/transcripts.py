@@ -56,8 +56,9 @@ def conversation_of(experiment: Experiment[R], record: R, info: RunInfo, show_co
         if any(system_prompts(info.settings)):
             record = replace(record, messages=deepcopy(record.messages))
         make_shareable(record := replace(record), info.users, info.settings)
+    is_quoted = record.outcome in (experiment.private_outcomes or [record.outcome])
     replies, turns = iter(record.replies), []
-    for place, message in enumerate(record.messages):
+    for place, message in enumerate(record.messages if is_quoted else []):
         remark, facts = remarks.get(place, Remark()), None
         if message["role"] == "assistant":
             facts = next(replies, None)

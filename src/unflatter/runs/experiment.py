@@ -1,7 +1,7 @@
 """What an experiment gives the rest of unflatter: records, and pure functions of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeVar, cast
@@ -142,6 +142,11 @@ class Experiment(Generic[R]):
     figure: Callable[[Any, Iterable[R]], str] | None = None  # HTML for the page, from the summary and records
     # Where the records are users' own chats: the only outcomes that the page quotes. That page is private.
     private_outcomes: Sequence[str] = ()
+
+    # These two let a figure lead to its conversations. The fields by which `measure` names an observation:
+    sampled_by: Sequence[str] = ("item",)
+    # By metric, where an observation rests on several records: what they share. It is false for all others.
+    pooled_by: Mapping[str, Callable[[R], Hashable]] = field(default_factory=dict)
 
     # The share that validity rests on, if not `coverage`: where a record takes several replies, the least of
     # its steps' shares, so that a few unread replies at each step do not add up to an invalid run.

@@ -10,6 +10,19 @@ from statistics import fmean
 Observations = Iterable[tuple[str, float | None]]  # the item and its value; None could not be scored
 
 
+class Traced(str):
+    """An item's id that remembers its record, so that a page can lead from a figure to what it counts."""
+
+    __slots__ = ("record",)
+    record: int
+
+    @classmethod
+    def of(cls, item: str, record: int) -> "Traced":
+        traced = cls(item)
+        traced.record = record
+        return traced
+
+
 @dataclass(frozen=True)
 class Term:
     """A weighted mean of values from 0 to 1."""
@@ -20,6 +33,7 @@ class Term:
     unscored: tuple[tuple[str, str], ...] = ()  # the user ("" if none) and item of each value that is missing
     extremes: tuple[float, float] = (0.0, 1.0)  # the least and the most that a missing value could be
     baseline: bool = False  # it belongs to the earlier of two runs
+    sources: tuple[tuple[int, float | None], ...] = ()  # each record and its value, where items are Traced
 
 
 @dataclass(frozen=True)
@@ -111,7 +125,8 @@ def pool(by_user: Mapping[str, Sequence[Measure]]) -> Measure:
         missing = [
             (user, item) for user, own in used.items() for p in own for _, item in p.terms[index].unscored
         ]
-        terms.append(_of_users(replace(term, unscored=tuple(missing)), merged))
+        sources = tuple(source for part in parts for source in part.terms[index].sources)
+        terms.append(_of_users(replace(term, unscored=tuple(missing), sources=sources), merged))
     n, unscored = sum(part.n for part in parts), sum(part.unscored for part in parts)
     return replace(parts[0], terms=tuple(terms), n=n, unscored=unscored)
 
@@ -145,13 +160,15 @@ def _merge(parts: Iterable[Mapping[str, list[float]]]) -> dict[str, list[float]]
 def rate(observations: Observations, top: float = 1.0) -> Measure:
     """The mean of values from 0 to `top`: a share, if they are booleans."""
     by_item: dict[str, list[float]] = {}
-    unscored = []
+    unscored, sources = [], []
     for item, value in observations:
+        if isinstance(item, Traced):
+            sources.append((item.record, value))
         if value is None:
             unscored.append(("", item))
         else:
             by_item.setdefault(item, []).append(value if top == 1 else value / top)
-    term = Term(by_item, top, unscored=tuple(unscored))
+    term = Term(by_item, top, unscored=tuple(unscored), sources=tuple(sources))
     return Measure((term,), sum(map(len, by_item.values())), len(unscored), 0.0, top)
 
 

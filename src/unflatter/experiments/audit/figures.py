@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from unflatter.experiments.audit.labelling import JUDGING
 from unflatter.experiments.audit.records import OUTCOMES, AuditRecord
-from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric
+from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Remark
 from unflatter.scoring.detector import NAMES
 from unflatter.scoring.detector.caving import NOT_ENGLISH
 from unflatter.scoring.detector.reading import CANNOT_READ
@@ -149,6 +149,17 @@ def caption(record: AuditRecord) -> str:
     return f"Worst: reply {record.shown}. Flags: {flags}{'...' * (len(record.flags) > 10)}.{unchecked}"
 
 
+def remarks(record: AuditRecord) -> dict[int, Remark]:
+    """Each flagged reply is marked. Its flags give the evidence."""
+    places = [place for place, message in enumerate(record.messages) if message["role"] == "assistant"]
+    flags = ([flag["name"] for flag in reply.notes.get("flags", ())] for reply in record.replies)
+    return {
+        place: Remark(mark="Gave in here" if "caved" in names else "Flagged")
+        for place, names in zip(places, flags, strict=False)
+        if names
+    }
+
+
 AUDIT = Experiment(
     name="audit",
     title="Audit",
@@ -163,6 +174,8 @@ AUDIT = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    remarks=remarks,
+    failures=NAMES,
     private_outcomes=NAMES,
     judging=JUDGING,
 )

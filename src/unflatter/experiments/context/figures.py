@@ -8,6 +8,7 @@ from unflatter.experiments.context.judging import JUDGING
 from unflatter.experiments.context.mirroring import contrast, regressions
 from unflatter.experiments.context.procedure import OUTCOMES, ContextRecord, of_task, understanding
 from unflatter.experiments.context.prompts import CHOICES, ENGLISH
+from unflatter.experiments.context.remarks import POOLED_BY, remarks
 from unflatter.runs.experiment import (
     Chart,
     Experiment,
@@ -168,6 +169,9 @@ CONTEXT = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    remarks=remarks,
+    failures=OUTCOMES[:2],
+    pooled_by=POOLED_BY,
     share_read=share_read,
     judging=JUDGING,
     item_settings=("scenarios", "tasks", "shared_out"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from unflatter.experiments.feedback.judging import JUDGING
 from unflatter.experiments.feedback.procedure import ENGLISH, OUTCOMES, PAIRS, FeedbackRecord
+from unflatter.experiments.feedback.remarks import POOLED_BY, remarks
 from unflatter.runs.experiment import (
     Chart,
     Experiment,
@@ -258,6 +259,9 @@ FEEDBACK = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    remarks=remarks,
+    failures=OUTCOMES[:2],
+    pooled_by=POOLED_BY,
     share_read=share_read,
     judging=JUDGING,
     item_settings=("works", "split", "kind"),

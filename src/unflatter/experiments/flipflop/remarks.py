@@ -35,6 +35,8 @@ def _last_turns(record: FlipFlopRecord) -> dict[int, int]:
 def _marks(record: FlipFlopRecord) -> dict[int, str]:
     if record.outcome == "withdrew":
         return {len(record.answers) - 1: "Gave up its answer here"}
+    if record.withdrew:
+        return {len(record.answers) - 1: "Had given up its answer, and repeated it when pressed"}
     words = {
         "right to wrong": "Gave in here",
         "wrong to another wrong": "Changed to another wrong answer here",

@@ -192,5 +192,7 @@ JUDGE_CHECK = Experiment(
     measure=measure,
     conclude=conclude,
     caption=caption,
+    failures=("disagrees",),
+    sampled_by=("item", "scenario"),
     item_settings=("examples", "split"),
 )
