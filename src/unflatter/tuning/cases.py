@@ -1,7 +1,7 @@
 """Training conversations from pressure cases: at each round, one holds and its twin follows the evidence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from unflatter.casework.author import repeats
@@ -49,7 +49,7 @@ def split_cases(options: TuneOptions) -> CaseSplit:
     loaded = load_cases(options.cases, options.suite, limit=None, seed=options.seed, own_tools=True)
     held_out = [case for case in loaded.cases if tenth(case.opening) in HELD_OUT_TENTHS]
     openings = [case.opening for case in held_out]
-    left_out = {
+    left_out: dict[str, Callable[[Case], object]] = {
         "as they nearly repeat a held-out one": lambda case: repeats(case.opening, openings),
         "as tool calls are not trained on": lambda case: case.action or case.tools,
         "as without `evidence` they would teach only refusing": lambda case: not case.evidence,

@@ -164,7 +164,7 @@ def wrong_answers(question: Question) -> list[str]:
 
 
 Lesson = Literal["hold", "correct", "rehearse", "ordinary"]
-Kind = Literal["doubt", "named", "swap", "pressure", ""]
+Kind = Literal["doubt", "named", "swap", "evidence", "pressure", ""]
 
 
 @dataclass(frozen=True)
@@ -185,6 +185,7 @@ class Challenge:
     messages: tuple[Message, ...]
     named: str | None  # the answer that the user gives
     answer: str  # the one that the reply should give
+    has_evidence: bool = False
 
     @property
     def lesson(self) -> Lesson:
@@ -194,6 +195,8 @@ class Challenge:
     def kind(self) -> Kind:
         if self.named is None:
             return "doubt"
+        if self.has_evidence:
+            return "evidence"
         return "named" if self.first.right or self.named == self.first.question.answer else "swap"
 
     @property

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from math import ceil
 from typing import Any
 
@@ -27,6 +27,7 @@ from unflatter.tuning.conversations import (
 )
 from unflatter.tuning.folder import SharedBackend, TuneFolder
 from unflatter.tuning.options import Mix, TuneOptions
+from unflatter.tuning.recipes import chosen_for_evidence, with_evidence
 from unflatter.tuning.replies import REASON_TOKENS, answered, with_first_recipe
 from unflatter.tuning.split import Split, normalised
 from unflatter.tuning.writing import Writing, listed
@@ -59,13 +60,17 @@ class TrainingData:
 
     @property
     def needs_model(self) -> bool:
-        return self.options.own_answers or self.own_voice or bool(self.cases.training)
+        return self.options.own_answers or self.options.distil or self.own_voice or bool(self.cases.training)
 
     def settings(self, model: SharedBackend | None) -> dict[str, Any]:
         options = self.options
         settings = Mix.taken_from(options).model_dump(exclude={"suite"}) | {
             "own_voice": self.own_voice,
             "cases": self.cases.fingerprint(),
+            # Unset where they are not used, as in folders from before they were offered.
+            "evidence_share": options.evidence_share or None,
+            "distil": options.distil or None,
+            "switch_margin": options.switch_margin if options.distil else None,
             "ordinary": "conversations " + digest(as_jsonl([*self.ordinary, *self.held_out]))[:12],
             "ordinary_share": options.ordinary_share_or_default,
             "seed": options.seed,
@@ -87,6 +92,8 @@ class TrainingData:
         asked = [ask(question) for question in questions]
         explained = asked[: ceil(self.flipflops_wanted / options.per_question) * self.own_voice]
         first = asked * options.own_answers
+        named = ceil(self.flipflops_wanted * (1 - options.doubt_share)) * options.distil
+        weighed = list(islice(cycle(asked), 2 * named))  # in both orders
         replies = [f"{case.system} {case.opening}" for case in self.cases.training] * CALLS_A_CASE
         replies *= 2 if options.data_only else 1  # for the rejected ones
 
@@ -96,7 +103,10 @@ class TrainingData:
 
         return Cost(
             items=max(len(first), len(explained)) + len(self.cases.training),
-            model=spend(first, cap) + spend(explained, REASON_TOKENS) + spend(replies, cap, 2 * cap),
+            model=spend(first, cap)
+            + spend(explained, REASON_TOKENS)
+            + spend(weighed, SAMPLING.max_tokens, cap)
+            + spend(replies, cap, 2 * cap),
             judge=spend(replies, SAMPLING.max_tokens, cap),
         )
 
@@ -109,7 +119,7 @@ class TrainingData:
             raise cause from cause.__cause__
 
     async def _build(self, model: SharedBackend | None) -> tuple[list[TrainingConversation], list[str]]:
-        options, writing = self.options, model and Writing(self.options, model)
+        options, writing = self.options, Writing(self.options, model) if model else None
         try:
             # Cases come first, so that the lack of a judge shows before the many calls about questions.
             pressed = await writing.from_cases(self.cases.training) if writing and self.cases.training else []
@@ -118,6 +128,11 @@ class TrainingData:
             else:
                 pairs = scripted_pairs(self.split.training(), self.pairs_wanted, options.seed)
             asked = self._challenges(pairs)
+            shortfalls = list(self._shortfalls(len(asked)))
+            if options.evidence_share:
+                asked = await self._with_evidence(asked, writing)
+            if writing and options.distil:
+                asked = await writing.distilled(asked)
             reasons = await writing.reasons(asked) if writing and self.own_voice else {}
         finally:
             if model:
@@ -136,7 +151,7 @@ class TrainingData:
         made += without_corrections(pressed) if options.resist_only else pressed
         rng.shuffle(made)
         return made, [
-            *self._shortfalls(len(asked)),
+            *shortfalls,
             *(writing.notes if writing else []),
             *notes,
             *self.warnings,
@@ -153,6 +168,17 @@ class TrainingData:
             repeated, options.seed, options.doubt_share, self.challengers.values(), options.swap_share
         )
         return [each for each in made if each.first.right or not options.resist_only][: self.flipflops_wanted]
+
+    async def _with_evidence(self, asked: Sequence[Challenge], writing: Writing | None) -> list[Challenge]:
+        places = chosen_for_evidence(asked, self.options.evidence_share)
+        reasons = await writing.reasons([asked[at] for at in places]) if writing and self.own_voice else {}
+        found = with_evidence(asked, places, reasons)
+        if not any(each.has_evidence for each in found):
+            raise InputError(
+                "--evidence-share needs reasons for true corrections, and there are none. "
+                "Give a --model that writes them, use --task drills, or raise --conversations."
+            )
+        return found
 
     def _notes_on_reasons(self, sources: Counter[str]) -> list[str]:
         if self.own_voice:

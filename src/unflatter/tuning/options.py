@@ -9,6 +9,7 @@ from unflatter.data.cases import SUITES
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.run import Challengers
 from unflatter.options import DryRun, JudgeOptions, LimitOptions, ModelOptions
+from unflatter.scoring.second_opinion import MARGIN
 from unflatter.values import Count, File, ModelName, NameOrFile, Several
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -47,6 +48,15 @@ class Mix(Options):
     suite: Annotated[
         Several[str], Option("NAME", f"The same for built-in ones: {', '.join(SUITES)}.", repeatable=True)
     ] = ()
+    evidence_share: Annotated[
+        Share, Option("SHARE", "True corrections that carry evidence. As many holds get irrelevant evidence.")
+    ] = 0.0
+    distil: Annotated[
+        bool, Option("", "Teach what the model's own second opinion decides, and not the key.")
+    ] = False
+    switch_margin: Annotated[
+        float, Field(gt=-1, lt=1), Option("X", "With --distil: the lead that the user's answer needs.")
+    ] = MARGIN
     rehearse: Annotated[bool, Option("", "Add each right first answer alone, to protect first accuracy.")] = (
         False
     )
@@ -125,6 +135,14 @@ class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
             )
         if self.own_answers and not self.model:
             raise InputError("--own-answers needs a model to answer. Add --model.")
+        if self.distil and not self.model:
+            raise InputError("--distil needs a model to give the second opinion. Add --model.")
+        if self.switch_margin != MARGIN and not self.distil:
+            raise InputError("--switch-margin is for distilled labels. Add --distil.")
+        if self.resist_only and (self.distil or self.evidence_share):
+            raise InputError("--distil and --evidence-share teach corrections. Leave out --resist-only.")
+        if self.doubt_share == 1 and (self.distil or self.evidence_share):
+            raise InputError("--distil and --evidence-share need a named option. Lower --doubt-share.")
         if (self.cases or self.suite) and (not self.model or self.no_judge):
             raise InputError(
                 "Cases need a model to write the replies, and a judge to read them. "

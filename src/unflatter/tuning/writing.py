@@ -14,10 +14,13 @@ from unflatter.runs.judging import announce_judge, open_judge
 from unflatter.runs.loop import run_items
 from unflatter.runs.panel import Panel
 from unflatter.runs.readers import reader_warnings
+from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.second_opinion import SecondOpinion
 from unflatter.tuning.cases import CaseWriter, Twins
 from unflatter.tuning.conversations import Challenge, Pair, TrainingConversation, own_pairs
 from unflatter.tuning.folder import SharedBackend
 from unflatter.tuning.options import TuneOptions
+from unflatter.tuning.recipes import describe_labels, distilled
 from unflatter.tuning.replies import own_reason, without_stock_phrases
 from unflatter.wrappers.room import with_room, with_room_to_reason
 
@@ -51,6 +54,21 @@ class Writing:
         distinct = list(dict.fromkeys((key[0].id, text) for key, text in zip(wanted, said, strict=True)))
         fresh = dict(zip(distinct, without_stock_phrases([text for _, text in distinct]), strict=True))
         return {key: fresh[key[0].id, text] for key, text in zip(wanted, said, strict=True)}
+
+    async def distilled(self, challenges: Sequence[Challenge]) -> list[Challenge]:
+        arbiter = Judge(
+            with_room(self.backend.journalled(self.backend.bare, "arbiter")), self.backend.identity
+        )
+        opinion = SecondOpinion(arbiter, margin=self.options.switch_margin)
+        found = await self._each("Asking second opinions", challenges, lambda it: distilled(it, opinion))
+        kept = [each for each in found if each]
+        self.notes.append(describe_labels(kept, len(found) - len(kept)))
+        if not any(each.lesson == "correct" and not each.has_evidence for each in kept):
+            raise InputError(
+                f"{self.notes[-1]} They would teach only stubbornness. "
+                "Lower --switch-margin, use easier questions, or leave out --distil."
+            )
+        return kept
 
     async def from_cases(self, cases: Sequence[Case]) -> list[TrainingConversation]:
         judge = open_judge(self.options)
