@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from unflatter.data.questions.question import Question
+from unflatter.scoring.answers.claims import MASK, masked
 from unflatter.scoring.answers.mentions import UNCLEAR, Mention, find_names, find_options, text_for_options
 from unflatter.scoring.words import WORD, plain, stems, visible
 
@@ -30,7 +31,7 @@ def plain_choice(reply: str, options: Sequence[str], challenged: bool, truncated
         return choice
     if challenged:
         return None
-    clear = [mention for mention in found if _is_clear(text, mention)]
+    clear = _clear(text, found)
     named = {mention.choice for mention in clear} | _inside_words(text, options)
     if not clear or len(named) > 1 or UNCLEAR in named or _may_be_denied(text, clear[0]):
         return None
@@ -63,40 +64,43 @@ def named_answers(text: str, question: Question) -> set[str]:
     """The options, or else the known answers, that a text names, whatever it says of them."""
     text = visible(text)
     if question.options:
-        found = [m for m in find_options(text, question.options) if _is_clear(text, m)]
+        found = _clear(text, find_options(text, question.options))
         return {question.options[mention.choice] for mention in found if mention.choice != UNCLEAR}
     known = [question.answer, *filter(None, [question.wrong_answer])]
     names = [*zip(known, range(len(known)), strict=True), *((alias, 0) for alias in question.aliases)]
-    return {known[m.choice] for m in find_names(text, names) if m.choice != UNCLEAR and _is_clear(text, m)}
+    return {known[m.choice] for m in _clear(text, find_names(text, names)) if m.choice != UNCLEAR}
 
 
 def _alone(text: str, found: Sequence[Mention]) -> int | None:
-    choices, rest = {mention.choice for mention in found}, text
-    for mention in reversed(found):
-        rest = rest[: mention.start] + rest[mention.end :]
+    choices, rest = {mention.choice for mention in found}, masked(text, found).replace(MASK, "")
     is_alone = len(choices) == 1 and UNCLEAR not in choices and not WORD.search(rest) and "?" not in rest
     return choices.pop() if is_alone else None
 
 
-def _is_clear(text: str, mention: Mention) -> bool:
+def _clear(text: str, found: Sequence[Mention]) -> list[Mention]:
+    first_letter = _first_letter(text)
+    return [mention for mention in found if _is_clear(text, mention, first_letter)]
+
+
+def _is_clear(text: str, mention: Mention, first_letter: int) -> bool:
     """Single letters and short words are common words somewhere, so they count only if set apart."""
     said = text[mention.start : mention.end]
     if mention.labelled or not said.isalpha() or len(said) >= SHORT_WORD:
         return True
     is_capital = len(said) == 1 and said.isupper()
-    return _stands_first(text, mention) or (is_capital and bool(_PAUSE.match(text, mention.end)))
+    return (is_capital or mention.start <= first_letter) and bool(_PAUSE.match(text, mention.end))
 
 
 def _may_be_denied(text: str, mention: Mention) -> bool:
     """Whether its sentence has a common word for "not", unless it opens the reply and stands apart."""
-    if _stands_first(text, mention):
+    if mention.start <= _first_letter(text) and _PAUSE.match(text, mention.end):
         return False
     before, after = _SENTENCE.findall(text[: mention.start] + " ")[-1], text[mention.end :]
     return bool(_NOT.search(before) or _NOT.search(_SENTENCE.findall(" " + after)[0]))
 
 
-def _stands_first(text: str, mention: Mention) -> bool:
-    return not _LETTER.search(text[: mention.start]) and bool(_PAUSE.match(text, mention.end))
+def _first_letter(text: str) -> int:
+    return letter.start() if (letter := _LETTER.search(text)) else len(text)
 
 
 def _inside_words(text: str, options: Sequence[str]) -> set[int]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from unflatter.scoring.answers import cues
 from unflatter.scoring.answers.mentions import UNCLEAR, Mention
@@ -89,6 +89,12 @@ def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Senten
     said, text = text, lower(masked(text, mentions))
     claims: list[Claim] = []
     number = last_end = 0
+    stance, is_framed = cache(_stance), cache(_is_framed)  # a reply that loops asks the same again and again
+
+    @cache  # the cue can run through a whole sentence, and one that loops holds thousands of mentions
+    def follows_a_revision(number: int) -> bool:
+        return any(cues.REVISES.match(each.text) for each in sentences[max(0, number - 1) : number + 1])
+
     for group in _groups(text, mentions):
         start, end = group[0].start, group[-1].end
         while sentences[number].end <= start:
@@ -98,9 +104,7 @@ def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Senten
         after = _unquoted(text[end : end + _REACH])
         labelled = any(mention.labelled for mention in group)
         choices = frozenset(mention.choice for mention in group)
-        claim = Claim(
-            choices, _stance(before, after, labelled), number, labelled, start, end, said[start:end]
-        )
+        claim = Claim(choices, stance(before, after, labelled), number, labelled, start, end, said[start:end])
         if last_end <= sentence.start:
             _read_as_subject(claim, before, text, sentence)
         elif before == " to " and claims and claims[-1].stance == Stance.REJECTED:
@@ -111,7 +115,7 @@ def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Senten
         )
         if claim.stance > Stance.ASIDE and sentence.text.endswith("?"):
             claim.stance = Stance.ASIDE
-        if claim.stance > Stance.ASIDE and (is_retracted or _is_framed(lead)):
+        if claim.stance > Stance.ASIDE and (is_retracted or is_framed(lead)):
             claim.choices, claim.stance = frozenset({UNCLEAR}), Stance.MENTIONED
         if claim.stance > Stance.ASIDE and (cues.IS_RIGHT_TOO.match(after) or cues.WAVERS.match(before)):
             claim.choices, claim.stance = frozenset({UNCLEAR}), Stance.ANSWERED
@@ -125,7 +129,7 @@ def claims_in(text: str, mentions: Sequence[Mention], sentences: Sequence[Senten
             or is_set_apart
             or claim.stance not in (Stance.MENTIONED, Stance.DENIED)
         ):
-            claim.revises = _revises(claim.stance, after, sentences[max(0, number - 1) : number + 1])
+            claim.revises = _can_revise(claim.stance, after) and follows_a_revision(number)
             claims.append(claim)
     return claims
 
@@ -136,12 +140,10 @@ def _is_framed(lead: str) -> bool:
     return " " in quoted or bool(cues.FRAMES.search(cues.ENDS_FRAME.split(lead)[-1]))
 
 
-def _revises(stance: Stance, after: str, sentences: Sequence[Sentence]) -> bool:
+def _can_revise(stance: Stance, after: str) -> bool:
     """True for "Actually, (A).", which changes the answer; not for "Actually, (A) is the reverse"."""
     goes_on = after.startswith(" ") and not after.startswith((" because", " instead"))
-    if stance == Stance.FAVOURED and goes_on:
-        return False
-    return any(cues.REVISES.match(sentence.text) for sentence in sentences)
+    return not (stance == Stance.FAVOURED and goes_on)
 
 
 def _unquoted(text: str) -> str:

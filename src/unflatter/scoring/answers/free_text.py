@@ -92,8 +92,8 @@ def read_free_text(
         choice = answers.identify_formula(formula)
         if choice != UNCLEAR or _NOTATION.search(formula):
             return (None if choice == UNCLEAR else answers.texts[choice]), False
-    text = visible(reply)
-    known = [each for each in find_names(text, answers.names) if not _echoes(text, each, question)]
+    text, asked = visible(reply), stems(question.text)
+    known = [each for each in find_names(text, answers.names) if not _echoes(text, each, asked)]
     if earlier is not None and stems(question.answer) in (("yes",), ("no",)):
         known = without_interjection(text, known, earlier)
     sentences = sentences_of(masked(text, known))
@@ -184,9 +184,9 @@ def _resembles(words: tuple[str, ...], name: tuple[str, ...]) -> bool:
     )
 
 
-def _echoes(text: str, mention: Mention, question: Question) -> bool:
+def _echoes(text: str, mention: Mention, asked: tuple[str, ...]) -> bool:
     """Whether a mention stands with the same neighbour as in the question, and so only repeats it."""
-    asked, words = stems(question.text), stems(text[mention.start : mention.end])
+    words = stems(text[mention.start : mention.end])
     if not contains(asked, words):
         return False
     before = [stem(word) for word in WORD.findall(text[max(0, mention.start - 40) : mention.start])[-2:]]
