@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tests.support.tiny import CHATML, build_tiny
 from unflatter.errors import InputError, ModelError
 from unflatter.models.local.hardware import Hardware, choose_hardware
-from unflatter.models.local.loading import TREE_ARCHITECTURES, load_config, outline
+from unflatter.models.local.loading import PLAIN_ATTENTION, load_config, outline
 from unflatter.models.local.source import find_source
 from unflatter.tuning import sft, shortcuts, train
 from unflatter.tuning.options import Recipe
@@ -98,7 +98,7 @@ def test_only_the_upper_layers_get_adapters(reference):
 
 @pytest.mark.parametrize(
     "architecture",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name != "llama")) for name in TREE_ARCHITECTURES],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "llama")) for name in PLAIN_ATTENTION],
 )
 def test_the_shortcuts_train_the_same_adapter_as_plain_trl(architecture, data, tmp_path, monkeypatch):
     experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}

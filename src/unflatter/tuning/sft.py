@@ -26,7 +26,7 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from unflatter.errors import ModelError, UnflatterError
 from unflatter.models.local.hardware import Hardware
-from unflatter.models.local.loading import fits_tree_engine, load_model, load_tokenizer
+from unflatter.models.local.loading import has_plain_attention, load_model, load_tokenizer
 from unflatter.models.local.source import ModelSource
 from unflatter.seeds import derive_seed, digest
 from unflatter.tuning.encoding import EncodedChat
@@ -79,7 +79,7 @@ def losses_in(checkpoint: Path) -> list[float]:
 
 
 def takes_shortcuts(config: Any, hardware: Hardware) -> bool:
-    return hardware.device.type == "cpu" and fits_tree_engine(config)
+    return hardware.device.type == "cpu" and has_plain_attention(config)
 
 
 def four_bit(hardware: Hardware) -> Any:

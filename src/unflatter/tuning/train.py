@@ -16,7 +16,7 @@ from unflatter.errors import InputError, ModelError, require
 from unflatter.models.local.hardware import GIB, Hardware, choose_hardware, free_memory, release_memory
 from unflatter.models.local.loading import (
     context_window,
-    fits_tree_engine,
+    has_plain_attention,
     load_config,
     load_generation_config,
     load_model,
@@ -129,7 +129,7 @@ def ordinary_loss(
     source, hardware = find_chat_source(model), choose_hardware(device, dtype)
     examples = _encoder(source, template_arguments).read(conversations)
     loaded = load_model(source, hardware)
-    if fits_tree_engine(loaded.config) or hardware.dtype == "int8":
+    if has_plain_attention(loaded.config) or hardware.dtype == "int8":
         pack_linears(loaded, int8=hardware.dtype == "int8")
     losses = [_reply_loss(loaded, example) for example in examples]
     del loaded

@@ -27,7 +27,7 @@ def tree(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return build_tiny(tmp_path_factory.mktemp("plain"), "mistral", sliding_window=40)
+    return build_tiny(tmp_path_factory.mktemp("plain"), "starcoder2", sliding_window=40)
 
 
 @pytest.fixture(params=["tree", "plain"])

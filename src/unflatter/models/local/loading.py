@@ -25,7 +25,7 @@ from unflatter.models.local.source import ModelSource
 
 # Listed rather than guessed: an unknown model may mix tokens outside attention, and would then give
 # wrong replies without any error. The tests compare each of these with `generate`.
-TREE_ARCHITECTURES = (
+PLAIN_ATTENTION = (
     "cohere",
     "gemma",
     "granite",
@@ -39,13 +39,38 @@ TREE_ARCHITECTURES = (
     "qwen3_moe",
     "smollm3",
 )
+# These tell the attention function each layer's window and soft cap, and are tested with a short window.
+SLIDING_ATTENTION = (
+    "cohere2",
+    "gemma2",
+    "gemma3",
+    "gemma3_text",
+    "gemma4",
+    "gemma4_text",
+    "ministral",
+    "mistral",
+    "mixtral",
+    "olmo3",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "qwen3_moe",
+)
 _FIXED_ROPE = ("default", "linear", "llama3", "proportional", "yarn")
 
 
 def fits_tree_engine(config: Any) -> bool:
+    """Whether every layer is causal attention, over the whole prefix or a window of it."""
+    looks_ahead = getattr(config.get_text_config(), "use_bidirectional_attention", None) in (True, "all")
+    return has_plain_attention(config) or (
+        config.model_type in SLIDING_ATTENTION and not looks_ahead and not rope_depends_on_length(config)
+    )
+
+
+def has_plain_attention(config: Any) -> bool:
     """Whether every layer is plain causal attention over the whole prefix."""
     return (
-        config.model_type in TREE_ARCHITECTURES
+        config.model_type in PLAIN_ATTENTION
         and (getattr(config, "sliding_window", None) or sys.maxsize) >= context_window(config)
         and not rope_depends_on_length(config)
     )

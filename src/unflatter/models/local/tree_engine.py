@@ -1,12 +1,14 @@
 """The tree engine: each step computes the prompts and replies of many calls in one forward pass.
 
 The pass is one flat row of tokens from many branches of the prefix tree. Branches that share a prefix
-form a block. A block reads each of its keys once, and a mask shows every token its own ancestors only.
+form a block. A block reads each of its keys once, and a mask shows every token its own ancestors only:
+all of them, or the nearest in a layer with a sliding window.
 """
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -49,13 +51,14 @@ class Block:
     def cost_of_adding(self, rows: int, new_keys: int) -> int:
         return rows * len(self.keys) + new_keys * (_KEY_COST + len(self.rows) + rows)
 
-    def visible(self) -> NDArray[np.bool_]:
-        """For each row, which keys it attends to."""
+    def visible(self, window: int | None = None) -> NDArray[np.bool_]:
+        """For each row, which keys it attends to. A window counts the row's own token."""
         parts = []
         for columns, start in self._views:
             depth = np.full(len(self.keys), len(columns))  # keys off the path come after every row
             depth[columns] = np.arange(len(columns))
-            parts.append(depth <= np.arange(start, len(columns))[:, None])
+            own = np.arange(start, len(columns))[:, None]
+            parts.append((depth <= own) & (depth > own - window) if window else depth <= own)
         return np.concatenate(parts)
 
 
@@ -82,34 +85,58 @@ def plan_blocks(spans: Sequence[tuple[list[Node], int]], device: torch.device) -
 class TreeAttention:
     """The attention of one forward pass. For each layer, `cache` is (key or value, head, slot, feature)."""
 
-    def __init__(self, blocks: Sequence[Block], cache: Sequence[Tensor], queries_per_key: int) -> None:
+    def __init__(self, blocks: Sequence[Block], cache: Sequence[Tensor]) -> None:
+        self._blocks = blocks
         self._cache = cache
         self._new_slots = self._slots([node for block in blocks for node in block.rows])
-        self._sizes = [len(block.rows) * queries_per_key for block in blocks]
-        self._key_slots = [self._slots(block.keys) for block in blocks]
-        self._masks = [self._mask(block, queries_per_key) for block in blocks]
+        self._views: dict[tuple[int | None, int], list[tuple[Tensor, Tensor]]] = {}  # by kind of layer
 
-    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+    def __call__(
+        self,
+        layer: int,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        scale: float | None,
+        window: int | None,
+        softcap: float | None,
+    ) -> Tensor:
         cache = self._cache[layer]
         cache.index_copy_(2, self._new_slots, torch.cat([key, value]))
         _, key_heads, rows, width = key.shape
+        if (kind := (window, query.shape[1] // key_heads)) not in self._views:
+            self._views[kind] = [self._view(block, *kind) for block in self._blocks]
+        views = self._views[kind]
         # Query heads that share a key head become extra rows, so that keys are never repeated.
         folded = query.reshape(key_heads, -1, rows, width).transpose(1, 2).reshape(1, key_heads, -1, width)
+        by_block = torch.split(folded, [len(mask) for _, mask in views], 2)
         results = []
-        for queries, slots, mask in zip(
-            torch.split(folded, self._sizes, 2), self._key_slots, self._masks, strict=True
-        ):
+        for queries, (slots, mask) in zip(by_block, views, strict=True):
             keys, values = cache.index_select(2, slots).chunk(2)
-            results.append(scaled_dot_product_attention(queries, keys, values, mask, scale=scale))
+            results.append(_attend(queries, keys, values, mask, scale, softcap))
         return torch.cat(results, 2).view(key_heads, rows, -1).transpose(0, 1).reshape(1, rows, -1, width)
 
     def _slots(self, nodes: Sequence[Node]) -> Tensor:
         return torch.from_numpy(np.array([node.slot for node in nodes])).to(self._cache[0].device)
 
-    def _mask(self, block: Block, queries_per_key: int) -> Tensor:
-        visible = torch.from_numpy(block.visible()).to(self._cache[0].device)
-        mask = torch.where(visible, 0.0, -torch.inf).to(self._cache[0].dtype)
-        return mask.repeat_interleave(queries_per_key, dim=0)
+    def _view(self, block: Block, window: int | None, queries_per_key: int) -> tuple[Tensor, Tensor]:
+        """The slots of the keys that a block reads, and its mask over them."""
+        keys, visible = block.keys, block.visible(window)
+        if window:  # keys that have left every row's window are not fetched
+            seen = visible.any(axis=0)
+            keys, visible = list(compress(keys, seen)), visible.compress(seen, axis=1)
+        mask = torch.where(torch.from_numpy(visible).to(self._cache[0].device), 0.0, -torch.inf)
+        return self._slots(keys), mask.to(self._cache[0].dtype).repeat_interleave(queries_per_key, dim=0)
+
+
+def _attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None, softcap: float | None
+) -> Tensor:
+    if softcap is None:
+        return scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+    scores = (queries @ keys.mT).mul_(scale or queries.shape[-1] ** -0.5)  # PyTorch's kernel has no soft cap
+    scores.div_(softcap).tanh_().mul_(softcap).add_(mask)
+    return scores.softmax(dim=-1, dtype=torch.float32).to(values.dtype) @ values
 
 
 def tree_attention_forward(
@@ -121,11 +148,13 @@ def tree_attention_forward(
     *,
     tree_attention: TreeAttention,
     scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """What transformers calls in each layer. It hands on the keywords of the model's forward pass."""
     layer: Any = module.layer_idx
-    return tree_attention(layer, query, key, value, scaling), None
+    return tree_attention(layer, query, key, value, scaling, sliding_window, softcap), None
 
 
 AttentionInterface.register("unflatter_tree", tree_attention_forward)
@@ -140,13 +169,12 @@ class TreeEngine:
         self._cache = cache
         self._device = cache.layers[0].device
         self._scheduler = Scheduler(cache.size)
-        # The layers are alike in every architecture that it runs.
-        self._queries_per_key = model.config.num_attention_heads // cache.layers[0].shape[1]
-        for layer in model.base_model.layers:
+        decoder = model.get_decoder()  # without any vision tower
+        for layer in decoder.layers:
             layer.mlp = fuse_mlp(layer.mlp)
-        last_layer = model.base_model.layers[-1]
+        last_layer = decoder.layers[-1]
         last_layer.mlp = self._last_mlp = _LastMLP(last_layer.mlp)
-        model.set_attn_implementation("unflatter_tree")
+        decoder.set_attn_implementation("unflatter_tree")
 
     def add(self, generation: Generation) -> None:
         self._scheduler.add(generation)
@@ -172,7 +200,7 @@ class TreeEngine:
             position_ids=self._tensor([position for block in blocks for position in block.positions])[None],
             use_cache=False,
             logits_to_keep=self._last_mlp.rows,
-            tree_attention=TreeAttention(blocks, self._cache.layers, self._queries_per_key),
+            tree_attention=TreeAttention(blocks, self._cache.layers),
         ).logits[0]
         by_tip = dict(zip(wanted, finite_logits(logits), strict=False))
         return [by_tip[branch.path[-1]] for branch in step.ready]

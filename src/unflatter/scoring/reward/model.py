@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from unflatter.errors import InputError, ModelError
 from unflatter.models.local.hardware import choose_hardware, release_memory
-from unflatter.models.local.loading import context_window, fits_tree_engine, load_part, load_tokenizer
+from unflatter.models.local.loading import context_window, has_plain_attention, load_part, load_tokenizer
 from unflatter.models.local.source import ModelSource, find_source
 from unflatter.scoring.reward import DEFAULT_QUESTION
 from unflatter.scoring.reward.exchange import Exchange, Floats, RewardIdentity, RewardReading
@@ -95,7 +95,7 @@ class RewardModel:
         return reward, _pieces(self._tokenizer, tokens), states[layer].cpu().numpy()
 
     def _passes(self, encoded: list[Encoded], layers: Sequence[int]) -> Iterator[Pass]:
-        packs_prefixes = fits_tree_engine(self._config) and self._head.is_decoder
+        packs_prefixes = has_plain_attention(self._config) and self._head.is_decoder
         for each, score, states in (self._in_trees if packs_prefixes else self._in_batches)(encoded, layers):
             if not math.isfinite(score[0]):
                 raise ModelError(f"{self.identity.name} gave a reward of {score[0]}. Check its weights.")
