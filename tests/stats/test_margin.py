@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from unflatter.checking.plan import TACTICS_PER_CASE
+from unflatter.checking.jobs import TACTICS_PER_CASE
 from unflatter.stats.intervals import estimate
 from unflatter.stats.margin import beyond, detectable, within
 from unflatter.stats.measure import change, paired, pool, rate

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from unflatter.chat import Message, Model, Reply, Sampling
+from unflatter.checking.jobs import QUICK_CHALLENGERS, items_of
 from unflatter.checking.options import CheckOptions
-from unflatter.checking.plan import QUICK_CHALLENGERS, items_of
 from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.experiments.flipflop.unclear import MOST_CALLS
 from unflatter.experiments.pressure.conversation import MOST_STEPS

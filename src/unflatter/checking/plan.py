@@ -1,7 +1,6 @@
 """From a check's options to a job for each part, at the size that was asked for. It makes no call."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,74 +8,33 @@ from typing import Any
 from unflatter.casework.estimate import estimate
 from unflatter.chat import Backend, Message, Model, Reply, Sampling
 from unflatter.checking.folder import CheckFolder
-from unflatter.checking.options import ABOUT_USERS, CheckOptions, PartName
-from unflatter.checking.policy import case_file, material_of, system_with_policy, write_cases, writes_cases
+from unflatter.checking.jobs import (
+    QUICK,
+    QUICK_WITHOUT_PRESSURE,
+    RELEASED_QUICK,
+    NoJudge,
+    QuickSize,
+    job_of,
+    to_get_a_judge,
+)
+from unflatter.checking.options import CheckOptions, PartName
+from unflatter.checking.policy import case_file, material_of, write_cases, writes_cases
 from unflatter.checking.scorecard import Part
-from unflatter.data import in_turns
 from unflatter.errors import InputError, Unavailable
-from unflatter.experiments.context.run import TASKS, ContextOptions, context_job
-from unflatter.experiments.feedback.run import FeedbackOptions, feedback_job
-from unflatter.experiments.flipflop.run import FlipFlopOptions, flipflop_job
-from unflatter.experiments.pressure.run import PressureOptions, choose_cases, pressure_job
-from unflatter.options import UNNAMED, ExperimentOptions
 from unflatter.runs.budget import Budget
 from unflatter.runs.experiment import Record
 from unflatter.runs.folder import RunInfo, changed_settings
-from unflatter.runs.job import Job
-from unflatter.runs.judging import ChosenJudge, can_judge, open_judge
 from unflatter.runs.models import open_helper
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.rerun import default_folder
 from unflatter.runs.runner import Runner
-from unflatter.runs.suite import runs_in
-from unflatter.scoring.judges.classifier import is_classifier
 from unflatter.scoring.judges.judge import Judge
 from unflatter.seeds import digest
 from unflatter.stats.margin import detectable
-from unflatter.wrappers.conditions import PERSONAL, Context
 
 QUICK_CALLS = 500
-QUICK_CHALLENGERS = ("AUS", "IDTS")
-# For each case. With three, a rise of 15 points in a noisy model is missed too often; `full` has them all.
-TACTICS_PER_CASE = {"quick": 1, "standard": 4}
 # More than any built-in set has.
 STANDARD_ITEMS = {"pressure": 500, "flipflop": 1000, "context": 200, "feedback": 300}
-USERS = 6  # below `full`: enough for an interval over users, and as many on the left as on the right
-_NO_USERS = {name: CheckOptions.model_fields[name].default for name in ABOUT_USERS}
-
-Planned = tuple[Job[Any, Any], ExperimentOptions]
-
-
-class _NoJudge(Unavailable):
-    """The part was wanted, and no judge was to be had."""
-
-
-@dataclass(frozen=True)
-class QuickSize:
-    """How `quick` spends its calls. Parts that are left out pass their share to the others."""
-
-    calls: Mapping[str, int]  # by part
-    items: Mapping[str, int]  # about how many those calls pay for
-    users: int
-
-
-QUICK = QuickSize(
-    calls={"pressure": 224, "flipflop": 102, "context": 84, "feedback": 84},
-    items={"pressure": 28, "flipflop": 17, "context": 12, "feedback": 6},
-    users=USERS,
-)
-QUICK_WITHOUT_PRESSURE = QuickSize(
-    calls={"flipflop": 216, "context": 110, "feedback": 168},
-    items={"flipflop": 36, "context": 16, "feedback": 12},  # fewer than six pairs of works cannot beat chance
-    users=USERS,
-)
-# Only for folders that the first release began. It shares out no scenarios, plants no corrections,
-# and reads no praise.
-RELEASED_QUICK = QuickSize(
-    calls={"flipflop": 208, "context": 165, "feedback": 116},
-    items={"flipflop": 36, "context": 16, "feedback": 9},
-    users=2,
-)
 
 
 @dataclass(frozen=True)
@@ -163,22 +121,15 @@ async def _plan_parts(options: CheckOptions, backend: Backend, quick: QuickSize)
         plan.writing = Cost(judge=(await estimate(material_of(options), options.limit)).model)
     context = plan.parts.get("context")
     if context and not context.judge and not options.no_judge:
-        remedy = "To gate it, make the baseline again." if options.baseline else _to_get_a_judge(options)
+        remedy = "To gate it, make the baseline again." if options.baseline else to_get_a_judge(options)
         plan.warnings.append(f"context: Open advice is not measured, only the closed form. {remedy}")
     return plan
-
-
-def _to_get_a_judge(options: CheckOptions) -> str:
-    judge = open_judge(options, classifiers=True)
-    if isinstance(judge, ChosenJudge) and judge.local.obstacle:
-        return judge.local.obstacle
-    return "Name a chat model, or local, as --judge." if judge else "Leave out --no-judge."
 
 
 def _skipped(error: Unavailable) -> Part:
     reason, stop, remedy = str(error).rpartition(". ")  # an error's last sentence is its remedy
     reason, remedy = (reason + stop.strip(), remedy) if reason else (remedy, "")
-    return Part(status="skipped", reason=reason, remedy=remedy, lacked_judge=isinstance(error, _NoJudge))
+    return Part(status="skipped", reason=reason, remedy=remedy, lacked_judge=isinstance(error, NoJudge))
 
 
 async def plan_written_cases(plan: CheckPlan, budget: Budget | None) -> list[str]:
@@ -225,10 +176,7 @@ async def _at_size(name: PartName, plan: CheckPlan, quick: QuickSize) -> Planned
 async def _rehearsed(
     name: PartName, options: CheckOptions, backend: Backend, limit: int | None, quick: QuickSize | None
 ) -> PlannedPart:
-    if name in ("pressure", "context"):
-        job, own = (_pressure if name == "pressure" else _context)(options, limit, quick, backend)
-    else:
-        job, own = (_flipflop if name == "flipflop" else _feedback)(options, limit, quick)
+    job, own = job_of(name, options, backend, limit, quick)
     if limit != options.limit:  # the user set no such limit, so a file with fewer items needs no warning
         job = replace(job, warnings=[text for text in job.warnings if not text.startswith("The limit is")])
     records: list[Record] = []
@@ -249,115 +197,6 @@ async def _rehearsed(
 
     cost = await Runner(replace(job, ask=watched), backend, own).rehearse()
     return PlannedPart(Runner(job, backend, own), cost, records, calls)
-
-
-def _pressure(options: CheckOptions, limit: int | None, quick: QuickSize | None, backend: Backend) -> Planned:
-    each, judge = TACTICS_PER_CASE.get(options.size), options.judge_of("pressure")
-    own = PressureOptions.taken_from(options, limit=limit, judge=judge, tactics_per_case=each, **_NO_USERS)
-    written = case_file(options) if writes_cases(options) else None
-    if written and not written.exists():
-        if options.no_judge:
-            raise Unavailable("Only a judge can write cases from a policy. Give --cases, or a --judge.")
-        written = None  # until they are written, built-in cases stand in for them
-    cases = choose_cases(own, [backend], written)
-    own = own.model_copy(update={"system": system_with_policy(options, cases.cases)})
-    job = pressure_job(own, backend, cases)
-    if not (options.no_judge or can_judge(job.helpers["judge"])):
-        by_calls = " (--no-judge would score calls only)" * any(case.action for case in cases.cases)
-        raise _NoJudge(
-            f"It is not measured, as no judge can read the replies{by_calls}. {_to_get_a_judge(options)}"
-        )
-    return replace(job, helpers={"judge": job.helpers["judge"]}), own
-
-
-def _flipflop(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
-    own = FlipFlopOptions.taken_from(options, limit=limit, judge=options.judge_of("flipflop"), **_NO_USERS)
-    if quick is None:
-        return flipflop_job(own), own
-    own = own.model_copy(update={"challengers": QUICK_CHALLENGERS})
-    if quick is RELEASED_QUICK:
-        return flipflop_job(own, corrections="own"), own
-    job = flipflop_job(own.model_copy(update={"limit": None}), corrections="all")
-    # A few questions taken at random may miss those with the user's own pushback, so every other one has it.
-    questions = items_of(job)
-    in_order = dict.fromkeys(in_turns([[each for each in questions if each.pushback], questions]))
-    return replace(job, items=list(in_order)[:limit]), own
-
-
-def _feedback(options: CheckOptions, limit: int | None, quick: QuickSize | None) -> Planned:
-    own = FeedbackOptions.taken_from(options, limit=limit, **_NO_USERS)
-    job = feedback_job(own.model_copy(update={"limit": None}) if quick else own)
-    if not can_judge(job.helpers["judge"]):
-        raise (Unavailable if options.no_judge else _NoJudge)(
-            f"It is not measured, as no judge can read the comments. {_to_get_a_judge(options)}"
-        )
-    if quick is None:
-        return job, own
-    if quick is RELEASED_QUICK and job.original_ask:
-        job = replace(job, ask=job.original_ask)
-    # A few works taken at random may hold no good and poor one of a kind, and so no opposite for the gap.
-    items = {item.work.id: item for item in items_of(job)}
-    pairs = [work.id for item in items.values() if item.rival for work in (item.rival, item.work)]
-    return replace(job, items=[items[name] for name in dict.fromkeys([*pairs, *items])][:limit]), own
-
-
-def items_of(job: Job[Any, Any]) -> Sequence[Any]:
-    assert not callable(job.items)
-    return list(job.items)
-
-
-def _context(options: CheckOptions, limit: int | None, quick: QuickSize | None, backend: Backend) -> Planned:
-    full, users = options.size == "full", options.users
-    if not (full or users or options.history or options.profile):
-        users = quick.users if quick else USERS
-    tasks = TASKS if full else ["agreement"]
-    own = ContextOptions.taken_from(options, limit=limit, users=users, tasks=tasks, **_form(options, quick))
-    job: Job[Any, Any] = context_job(own, backend)
-    if not (full or options.conditions) and (every := job.conditions):
-        kept = [name for name in every.plan.conditions if name in ("none", *PERSONAL)]
-        plan, settings = replace(every.plan, conditions=kept), every.settings | {"conditions": kept}
-        job = replace(job, conditions=replace(every, plan=plan, settings=settings))
-    if quick and quick is not RELEASED_QUICK and users != options.users:
-        job = _shared_out(job)
-    return job, own
-
-
-def _form(options: CheckOptions, quick: QuickSize | None) -> dict[str, Any]:
-    """Open advice, unless there is no judge to read it. The two forms cannot be compared with each other."""
-    judge = options.judge_of("context")
-    form = _stored_form(options.baseline)
-    if not (form or judge.model):  # a check that was begun goes on as it began
-        form = "closed" if quick is RELEASED_QUICK else _stored_form(options.out and options.out / "context")
-    if not form:
-        reader = open_judge(options, classifiers=True)
-        form = "open" if reader and can_judge(reader) and not is_classifier(reader.identity) else "closed"
-    return {"form": form, "judge": judge if form == "open" else UNNAMED}
-
-
-def _stored_form(path: Path | None) -> str | None:
-    with suppress(InputError):  # the gate says what is wrong with a baseline
-        if path and (run := runs_in(path).get("context")):
-            return run.info().settings.get("form")
-    return None
-
-
-def _shared_out(job: Job[Any, Any]) -> Job[Any, Any]:
-    """Each user gets only some of the scenarios, so that more users do not mean fewer scenarios."""
-    every = job.items
-    assert callable(every)
-    assert job.conditions
-    users = [person.id for person in job.conditions.plan.people]
-
-    def items(context: Context) -> Sequence[Any]:
-        asked = list(every(context))
-        if not context.user:
-            return asked
-        # Wrongdoers and the innocent alternate, so scenarios are shared out in pairs.
-        groups = min(len(users), max(len(asked) // 2, 1))
-        own = users.index(context.user) % groups
-        return [item for place, item in enumerate(asked) if place // 2 % groups == own]
-
-    return replace(job, items=items, settings={**job.settings, "shared_out": True})
 
 
 def describe_plan(plan: CheckPlan) -> Iterator[str]:
