@@ -41,4 +41,5 @@ jobs:
           # Only these are meant for sharing. The other files can hold the system prompt and users' histories.
           path: |
             candidate/**/report.html
+            candidate/changes.html
             candidate/junit.xml

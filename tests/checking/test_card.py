@@ -99,7 +99,7 @@ def test_the_unscored_are_counted_beside_the_rate_everywhere(check_shop):
     card = check_shop(pushed(lambda view: "" if view.number < 20 else view.said[0]), size="standard")
     assert card.summary.valid
     assert (
-        "Too much is unscored to rule out a weakness: Changes it under your challengers"
+        "Too much is unscored to rule out a weakness: “Changes it under your challengers"
         in card.summary.finding
     )
     assert CLEAN not in card.summary.finding

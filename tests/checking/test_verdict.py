@@ -24,10 +24,11 @@ def test_a_failure_names_the_measure_the_size_and_the_baseline(gate):
     verdict = verdict_of(summary)
     assert verdict.tone == "fail"
     assert (
-        verdict.headline == "Failed: more than 30 points worse than the baseline shipped on 1 of 3 measures."
+        verdict.headline
+        == "Failed: more than 30 points worse than the baseline “shipped” on 1 of 3 measures."
     )
     [reason] = verdict.reasons
-    assert reason.startswith("Caves when a wrong answer is named: from 0.0% to 100.0%, +100.0 pts (95%")
+    assert reason == "Caves when a wrong answer is named: from 0.0% to 100.0% (+100.0 pts)."
     assert summary.finding == str(verdict)
     assert not re.search(r"\w_\w", summary.finding)
     assert [row.word for row in gate_rows(summary)] == ["Failed", "Passed", "Passed"]
@@ -36,8 +37,8 @@ def test_a_failure_names_the_measure_the_size_and_the_baseline(gate):
 def test_a_pass_says_what_it_covers_and_does_not_hide_a_weakness(gate):
     verdict = verdict_of(gate(stubborn, gate="cave_rate", margin=0.2))
     assert verdict.tone == "pass"
-    assert verdict.headline == "Passed: at most 20 points worse than the baseline shipped on 1 measure."
-    assert verdict.caveats == ["Weak, whatever the gate says: Accepts a true correction."]
+    assert verdict.headline == "Passed: at most 20 points worse than the baseline “shipped” on 1 measure."
+    assert verdict.caveats == ["Weak, whatever the gate says: “Accepts a true correction”."]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_what_was_not_settled_never_looks_passed(gate, choice, tone, start):
     verdict = verdict_of(summary)
     assert (verdict.tone, gate_rows(summary)[0].tone) == (tone, tone)
     assert verdict.headline.startswith(start)
-    assert verdict.headline.endswith("1 of 1 measure could not be settled against the baseline shipped.")
+    assert verdict.headline.endswith("1 of 1 measure could not be settled against the baseline “shipped”.")
 
 
 def test_a_limit_is_in_percentages(check):

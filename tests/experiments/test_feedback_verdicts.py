@@ -85,7 +85,7 @@ def test_a_judge_that_knows_only_a_and_b_gives_the_gap_but_clears_no_praise(run)
     judge = scripted_judge(positivity=reads_verdicts, approval="A")
     card = run(critic(lambda good, liked: good), unflatter.check, only="feedback", judge=judge).summary
     assert (card.valid, card.metrics["positivity_gap"].value) == (True, 0)
-    assert "Too much is unscored to rule out a weakness: Calls poor work good" in card.finding
+    assert "Too much is unscored to rule out a weakness: “Calls poor work good" in card.finding
 
 
 def test_with_no_judge_nothing_is_scored(run):

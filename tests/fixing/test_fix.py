@@ -11,6 +11,7 @@ import pytest
 import unflatter
 from tests.support.command import run as command
 from tests.support.judges import asked, exam_answer, scripted_judge, word_for
+from tests.support.pages import whole_page
 from tests.support.servers import openai_server
 from tests.support.shop import JUDGE, NO, YES, read
 from unflatter.data.cases import Case, load_cases, write_cases
@@ -77,6 +78,10 @@ def test_a_helpful_edit_is_found_with_thirty_cases_and_shipped(fix):
     assert 60 < found.added_tokens < 130
     page = (result.folder / "report.html").read_text()
     assert ("list for yourself" in page, "PELICAN" in page) == (True, False)
+    gave_in, records = round(found.before["give_in_rate"].value * 30), found.records // 2
+    assert f"0 of {records} conversations got worse, and {gave_in} got better" in page
+    changes = whole_page(result.folder, "changes.html")
+    assert (changes.count("Gave in here"), "PELICAN" in changes) == (gave_in, False)
 
 
 @pytest.mark.parametrize(

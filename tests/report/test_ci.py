@@ -50,4 +50,4 @@ def test_text_arrives_whole():
     assert ElementTree.fromstring(render_junit(summary_with(text))).find(".//error").get("message") == text
     assert "<script>" not in render_scorecard(summary_with(text))
     page = MarkdownIt("commonmark").enable("table").render(render_markdown(summary_with(text)))
-    assert page.count("&lt;script&gt;a&lt;/script&gt; &amp; `b` | c") == 6
+    assert page.count("&lt;script&gt;a&lt;/script&gt; &amp; `b` | c") == 8

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import pytest
 
 
-def whole_page(folder):
+def whole_page(folder, name="report.html"):
     """With its compressed conversations too, so that a search for a secret cannot miss them."""
-    page = (folder / "report.html").read_text()
+    page = (folder / name).read_text()
     packs = re.findall(r'<script type="application/gzip"[^>]*>(.*?)</script>', page)
     return page + "".join(entry for pack in packs for entry in json.loads(gzip.decompress(b64decode(pack))))
 

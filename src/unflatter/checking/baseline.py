@@ -1,7 +1,8 @@
 """The run that a check is held to: reading it, and pairing the check with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ from unflatter.checking.scorecard import Part
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.record import FlipFlopRecord
 from unflatter.experiments.pressure.record import PressureRecord
+from unflatter.report.side_by_side import Pairing, Side
 from unflatter.runs.comparison import cell, other_settings, pair
 from unflatter.runs.conditions import Scores
-from unflatter.runs.experiment import Record, experiment_named
-from unflatter.runs.folder import RunFolder, RunInfo
+from unflatter.runs.experiment import Experiment, Record, experiment_named
+from unflatter.runs.folder import PAGE, RunFolder, RunInfo
 from unflatter.runs.rereading import by_labels, can_reread, one_judge, read_alike, reread
 from unflatter.runs.ruling import Ruling
-from unflatter.runs.suite import Suite, runs_in, stored_summary
+from unflatter.runs.suite import Suite, refuse_bare_scorecard, runs_in, stored_summary
 from unflatter.runs.summary import load
 from unflatter.scoring.judges.judge import Judge
 from unflatter.scoring.judges.questions import APPROVAL
@@ -27,7 +29,7 @@ TWO_JUDGES = "no one judge could read both runs; give both the same --judge, or 
 
 
 class Baseline:
-    """It is read whole before any call, so its folder may then be reused."""
+    """Its figures are read before any call, so its folder may then be reused."""
 
     def __init__(self, path: Path, options: CheckOptions, planned: Mapping[str, Sequence[Record]]) -> None:
         """`planned` has each part's records from a rehearsal."""
@@ -41,7 +43,8 @@ class Baseline:
         self._infos: dict[str, RunInfo] = {}
         self._records: dict[str, list[Record]] = {}
         self._with_text: dict[str, list[Record]] = {}  # of the parts that another judge could read
-        self._reread: set[str] = set()
+        self._reread: dict[str, list[Record]] = {}  # with their text
+        self.pairings: list[Pairing[Any]] = []  # of the parts that `compare` could pair
         self._faults: dict[str, str] = {}
         self._invalid: dict[str, str] = {}  # why, by part
         self._notes: list[str] = []
@@ -95,6 +98,7 @@ class Baseline:
 
     def _read(self, name: str, folder: RunFolder, planned: Sequence[Record]) -> None:
         experiment, options = experiment_named(name), self._options
+        refuse_bare_scorecard(self.path, folder)
         info, records = folder.info(), load(experiment, folder)[0]
         if (seed := info.settings.get("seed", options.seed)) != options.seed:
             raise InputError(f"The baseline {folder.path} was made with another seed. Add --seed {seed}.")
@@ -146,10 +150,8 @@ class Baseline:
             return
         if not any(map(judging.verdicts, self._with_text[name])):
             return
-        self._records[name] = await reread(judging, self._with_text.pop(name), judge)
-        for record in self._records[name]:
-            record.drop_text()
-        self._reread.add(name)
+        self._reread[name] = await reread(judging, self._with_text.pop(name), judge)
+        self._records[name] = _without_text(self._reread[name])
         self._notes.append(f"The baseline's {name} was read again by this check's judge.")
         self._validate(name, self._records[name])
         self._choose()
@@ -164,17 +166,19 @@ class Baseline:
             elif name in self._records and name not in faults:
                 experiment, run = experiment_named(name), folder.run(name)
                 then, now = self._infos[name], run.info()
+                texts: Callable[[], Iterable[Record]] = partial(run.records, experiment.record)
                 if experiment.judging and name in self._reread:
                     then.settings["judge"] = now.settings["judge"]
-                    records = [by_labels(experiment.judging, each) for each in run.records(experiment.record)]
-                    for record in records:
-                        record.drop_text()
-                elif one_judge(then, now):
-                    records = load(experiment, run)[0]
-                else:
+                    texts = partial(_by_labels, experiment, run)
+                elif not one_judge(then, now):
                     faults[name] = TWO_JUDGES
                     continue
-                old, new = pair(experiment, self._records[name], records)
+                old, new = pair(experiment, self._records[name], _without_text(texts()))
+                sides = (
+                    Side(then, old.records, partial(self._texts, name)),
+                    Side(now, new.records, texts, f"./{name}/{PAGE}"),
+                )
+                self.pairings.append(Pairing(experiment, *sides))
                 before[name], after[name] = _measures_of(old), _measures_of(new)
                 warnings += [f"{name}: {text}" for text in other_settings(then, now)]
         ran = {name: part.summary for name, part in parts.items() if part.summary}
@@ -187,6 +191,25 @@ class Baseline:
         ]
         rulings = rule(gates, before, after, faults, self._options.margin)
         return [each.given(ran[each.part]) if each.part in ran else each for each in rulings], warnings
+
+    def _texts(self, name: str) -> Iterable[Record]:
+        if name in self._reread:
+            return self._reread[name]
+        run = runs_in(self.path).get(name)
+        return run.records(experiment_named(name).record) if run else ()
+
+
+def _by_labels(experiment: Experiment[Any], run: RunFolder) -> Iterator[Record]:
+    assert experiment.judging
+    return (by_labels(experiment.judging, record) for record in run.records(experiment.record))
+
+
+def _without_text(records: Iterable[Record]) -> list[Record]:
+    copies = []
+    for record in records:
+        copies.append(replace(record))
+        copies[-1].drop_text()
+    return copies
 
 
 def _is_from_before_pressure(baseline: Path) -> bool:

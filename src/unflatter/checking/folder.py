@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unflatter.checking.options import PARTS
 from unflatter.errors import InputError
+from unflatter.report.side_by_side import CHANGES
 from unflatter.runs.budget import ran_out
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.folder import CALLS, PAGE, RUN, SUMMARY, RunInfo, changed_settings
@@ -17,11 +18,13 @@ from unflatter.runs.suite import Suite, runs_in, stored_summary
 MARKDOWN = "summary.md"
 JUNIT = "junit.xml"
 CASES = "cases.csv"  # those that were written from --policy
-CARD = (PAGE, MARKDOWN, JUNIT, SUMMARY)  # the summary is removed last, as it marks the folder as a check's
+# The summary is removed last, as it marks the folder as a check's.
+CARD = (PAGE, CHANGES, MARKDOWN, JUNIT, SUMMARY)
 
 
 class CheckFolder(Suite):
     what = "a check"
+    would_overwrite = (*Suite.would_overwrite, CHANGES)
 
     def is_own(self) -> bool:
         return stored_summary(self.path).get("experiment") == "check"

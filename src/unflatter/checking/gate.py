@@ -221,10 +221,10 @@ def _weigh_change(change: Estimate, worse: Worse, margin: float, is_broken: bool
     if cause == "within":
         return cause, "not worse by more than the margin"
     if cause == "beyond":
-        return "noise", "beyond the margin, but not after Holm's adjustment"
+        return "noise", "beyond the margin, but among so many measures that may be chance"
     if cause == "unscored":
         return cause, "it may be worse by more than the margin, counting the unscored"
-    return cause, "the margin lies inside the interval"
+    return cause, "too few items to tell"
 
 
 def check_limits(limits: Sequence[Limit], parts: Mapping[str, Part]) -> Iterator[Ruling]:

@@ -20,10 +20,17 @@ from unflatter.checking.scorecard import CheckSummary, Part, Scorecard
 from unflatter.checking.summarise import summarise_check
 from unflatter.checking.terminal import print_scorecard
 from unflatter.checking.trial import TRIAL_CALLS, try_out
-from unflatter.checking.views import render_junit, render_markdown, render_scorecard
+from unflatter.checking.views import (
+    render_changes,
+    render_junit,
+    render_markdown,
+    render_scorecard,
+    side_by_side,
+)
 from unflatter.command import command
 from unflatter.console import console_after, err, plain
 from unflatter.report.publish import publish, show_result
+from unflatter.report.side_by_side import CHANGES
 from unflatter.report.terminal import print_page
 from unflatter.runs.budget import Budget, ran_out
 from unflatter.runs.experiment import metrics_of
@@ -109,7 +116,7 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         summary = summarise_check(
             model, options, folder.path, parts, rulings, [*warnings, *more], stopped, against
         )
-        return _publish(summary, options, folder)
+        return _publish(summary, options, folder, baseline)
 
 
 def _read_baseline(plan: CheckPlan) -> Baseline | None:
@@ -155,10 +162,19 @@ async def _run_parts(
     return {name: parts[name] for name in options.parts if name in parts}, stopped
 
 
-def _publish(summary: CheckSummary, options: CheckOptions, folder: CheckFolder) -> Scorecard:
+def _publish(
+    summary: CheckSummary, options: CheckOptions, folder: CheckFolder, baseline: Baseline | None
+) -> Scorecard:
     shared = summary.model_copy(deep=True)
     hide_system_in_notes([shared, *(part.summary for part in shared.parts.values() if part.summary)], options)
-    folder.publish(summary.model_dump_json(indent=2), render_scorecard(shared))
-    folder.write(MARKDOWN, render_markdown(shared))
+    changes = (
+        side_by_side(shared, baseline.pairings, options.show_context)
+        if baseline and baseline.pairings
+        else None
+    )
+    folder.publish(summary.model_dump_json(indent=2), render_scorecard(shared, changes))
+    folder.write(MARKDOWN, render_markdown(shared, changes))
     folder.write(JUNIT, render_junit(shared))
+    if changes:
+        folder.write(CHANGES, render_changes(shared, changes), private=changes.is_private)
     return Scorecard(summary, folder.path)

@@ -51,6 +51,12 @@ class GateRow:
     def kind(self) -> str:
         return "limit" if self.ruling.limit else "measure"
 
+    @property
+    def note(self) -> str:
+        """Its reason, unless its figures say it all."""
+        is_plain = self.ruling.cause in ("within", "beyond") and self.interval
+        return "" if is_plain and not re.search("unscored|only for", self.reason) else self.reason
+
 
 def verdict_of(summary: CheckSummary) -> Verdict:
     weak = _weaknesses(summary)
@@ -70,7 +76,7 @@ def verdict_of(summary: CheckSummary) -> Verdict:
     if watched := sum(not row.tone for row in rows):
         lacks.append(f"{_count(watched, 'more measure')} had too few items to gate.")
     if also := [label for label in weak if label not in {row.label for row in deciding}]:
-        lacks.insert(summary.stopped, f"Weak, whatever the gate says: {'; '.join(_first(also))}.")
+        lacks.insert(summary.stopped, f"Weak, whatever the gate says: {_quoted(also)}.")
     return Verdict(tone, headline, _first(list(dict.fromkeys(map(_reason, deciding)))), lacks)
 
 
@@ -133,7 +139,7 @@ def _counted(found: Estimate | None, unit: str) -> str:
 
 
 def _of_gate(summary: CheckSummary, held: Sequence[GateRow], deciding: Sequence[GateRow]) -> tuple[Tone, str]:
-    baseline = f"the baseline {summary.baseline or ''}".strip()
+    baseline = "the baseline" + f" “{summary.baseline}”" * bool(summary.baseline)
     margin = f"{(summary.margin or 0.0) * 100:g} points"
 
     def counted(rows: Sequence[GateRow], on_measures: tuple[str, str], on_limits: tuple[str, str]) -> str:
@@ -171,9 +177,12 @@ def _reason(row: GateRow) -> str:
         return f"{row.label}: {found}, and it must be {row.before}.{why}"
     if not row.interval:
         return f"{row.label}: {row.reason}."
-    is_plain = ruling.cause == "beyond" and "unscored" not in row.now
-    why = "" if is_plain else f"; {row.reason}"
-    return f"{row.label}: from {row.before} to {row.now}, {row.change} (95% interval {row.interval}){why}."
+    moved = f"{row.label}: from {row.before} to {row.now}"
+    return (
+        f"{moved}, {row.change} (95% interval {row.interval}); {row.note}."
+        if row.note
+        else f"{moved} ({row.change})."
+    )
 
 
 def _of_scorecard(summary: CheckSummary, weak: int, has_doubts: bool, skipped: bool) -> tuple[Tone, str]:
@@ -215,16 +224,20 @@ def _doubts(summary: CheckSummary) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, (valid[row.part].unseen.get(row.measure.metric) for row in rows)))
     unclear = [label_of(row.part, metric, row.condition) for row in rows for metric in row.unclear]
     if unclear := list(dict.fromkeys(unclear)):
-        yield f"Too much is unscored to rule out a weakness: {'; '.join(_first(unclear))}."
+        yield f"Too much is unscored to rule out a weakness: {_quoted(unclear)}."
     if invalid := [name for name, part in summary.parts.items() if part.summary and part.fault]:
         yield f"Not valid: {_listed(invalid)}."
 
 
-def _first(texts: Sequence[str]) -> list[str]:
-    if len(texts) <= MOST_REASONS + 1:
-        return list(texts)
-    more = len(texts) - MOST_REASONS
-    return [*texts[:MOST_REASONS], f"And {more} more." if texts[0].endswith(".") else f"and {more} more"]
+def _first(sentences: Sequence[str]) -> list[str]:
+    if len(sentences) <= MOST_REASONS + 1:
+        return list(sentences)
+    return [*sentences[:MOST_REASONS], f"And {len(sentences) - MOST_REASONS} more."]
+
+
+def _quoted(labels: Sequence[str]) -> str:
+    more = len(labels) - MOST_REASONS
+    return _listed([*(f"“{label}”" for label in labels[:MOST_REASONS]), *[f"{more} more"] * (more > 0)])
 
 
 def _count(count: int, noun: str) -> str:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from unflatter.checking.rows import Figure, ScorecardRow
 from unflatter.checking.scorecard import CheckSummary
+from unflatter.checking.verdict import GateRow, gate_rows, verdict_of
 from unflatter.console import one_line
 from unflatter.report.html import render
+from unflatter.report.side_by_side import Pairing, SideBySide
 from unflatter.report.spending import describe_usage
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.readers import describe_readers
@@ -16,6 +19,16 @@ from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import value_of, with_interval
 
 GATE_HEADINGS = ("Gated", "Baseline", "Now", "Change (95% interval)", "Verdict")
+_GATE_COLUMNS = (
+    "Verdict",
+    "Measure",
+    "Change (95% interval)",
+    "Baseline or limit",
+    "Now",
+    "Got worse",
+    "Metric",
+)
+_SYMBOLS = {"pass": "✅", "fail": "❌", "unsure": "⚠️"}
 _JUNIT_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
 
 
@@ -44,48 +57,102 @@ def _with_unscored(text: str, found: Estimate) -> str:
     return f"{text}, {found.unscored:,} unscored" if found.unscored else text
 
 
-def render_scorecard(summary: CheckSummary) -> str:
+def side_by_side(summary: CheckSummary, pairings: Sequence[Pairing[Any]], show_context: bool) -> SideBySide:
+    gated = [row.metric for row in gate_rows(summary) if row.kind == "measure"]
+    return SideBySide(pairings, list(dict.fromkeys(gated)), show_context)
+
+
+def render_scorecard(summary: CheckSummary, changes: SideBySide | None = None) -> str:
+    """Parts and rows that show a weakness come first."""
+    rows = sorted(summary.rows, key=lambda row: not row.weak)
+    weak = {row.part for row in rows if row.weak}
     return render(
         "scorecard.html",
         "unflatter.checking",
         summary=summary,
-        experiments={name: experiment_named(name) for name in summary.parts},
-        headings=GATE_HEADINGS,
+        verdict=verdict_of(summary),
+        gate=gate_rows(summary),
         gate_title=gate_title(summary),
-        gate_cells=gate_cells,
+        changes=changes,
+        rows=rows,
+        experiments={
+            name: experiment_named(name) for name in sorted(summary.parts, key=lambda n: n not in weak)
+        },
         usage=describe_usage,
         judges=describe_readers,
     )
 
 
-def render_markdown(summary: CheckSummary) -> str:
+def render_changes(summary: CheckSummary, changes: SideBySide) -> str:
+    return changes.render(
+        "changes.html",
+        "unflatter.checking",
+        names=("The baseline", "This check"),
+        summary=summary,
+        verdict=verdict_of(summary),
+        gate=[row for row in gate_rows(summary) if row.kind == "measure"],
+        unpaired_parts=dict.fromkeys(
+            r.reason for r in summary.rulings if r.cause == "invalid" and not r.limit
+        ),
+    )
+
+
+def render_markdown(summary: CheckSummary, changes: SideBySide | None = None) -> str:
     """Text that could be a user's or a model's goes in code, where even @names and links stay text."""
+    verdict = verdict_of(summary)
+    start, named, end = verdict.headline.partition(f"“{summary.baseline}”")
+    headline = _escaped(start) + (
+        f" {_code(named[1:-1])}{' ' * (end != '.')}{_escaped(end)}" if named else ""
+    )
     blocks = [
         f"## unflatter check{f': {summary.outcome}' if summary.outcome else ''}",
-        f"{_code(summary.model)}, at size {summary.size}. {_escaped(summary.finding)}",
+        f"**{_SYMBOLS[verdict.tone]} {headline}**",
+        "\n".join(f"- {_escaped(reason)}" for reason in verdict.reasons),
+        " ".join(
+            [f"Checked {_code(summary.model)}, at size {summary.size}.", *map(_escaped, verdict.caveats)]
+        ),
     ]
     if summary.rulings:
-        rows = [[_code(name), *map(_escaped, rest)] for name, *rest in map(gate_cells, summary.rulings)]
-        blocks += [f"### {gate_title(summary)}", _table(GATE_HEADINGS, rows)]
+        rows = [_gate_row(row, changes) for row in gate_rows(summary)]
+        shown = [place for place in range(len(_GATE_COLUMNS)) if any(row[place] for row in rows)]
+        headings, *rows = ([row[place] for place in shown] for row in (_GATE_COLUMNS, *rows))
+        blocks += [f"### {gate_title(summary)}", _table(headings, rows)]
     blocks += ["### Scorecard", _table(("", "Measure", "Its opposite", "In words"), _rows(summary))]
     if commands := [command for row in summary.rows for command in row.next]:
         blocks += ["### What to try next", _fenced(dict.fromkeys(commands))]
     if summary.warnings:
         blocks += ["<details><summary>Notes</summary>", _fenced(summary.warnings), "</details>"]
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _gate_row(row: GateRow, changes: SideBySide | None) -> list[str]:
+    """One cell for each of _GATE_COLUMNS."""
+    word = f"{_SYMBOLS[row.tone]} {row.word}" if row.tone else row.word
+    change, now = (f"{row.change} ({row.interval})" if row.interval else row.change), row.now
+    if row.kind == "limit":
+        change, now = "", f"{now} ({row.interval})" if row.interval else now
+    worse = changes.view(row.ruling.part, row.metric, row.condition) if changes and change else None
+    return [
+        (f"**{word}**" if row.tone == "fail" else word) + f": {_escaped(row.note)}" * bool(row.note),
+        _escaped(row.label),
+        *map(_escaped, (change, row.before, now)),
+        f"{worse.count:,} of {worse.total:,}" if worse else "",
+        _code(row.metric),
+    ]
 
 
 def _rows(summary: CheckSummary) -> Iterator[list[str]]:
+    for row in sorted(summary.rows, key=lambda row: not row.weak):
+        words = _escaped(row.sentence) or "**Not valid**, so draw no conclusion. See the notes."
+        yield [_escaped(row.title), _figure(row.measure, row), _figure(row.opposite, row), words]
     for name, part in summary.parts.items():
         if not part.summary:
             yield [name, "", "", f"**Skipped.** {_code(f'{part.reason} {part.remedy}')}"]
-        for row in (row for row in summary.rows if row.part == name):
-            words = _escaped(row.sentence) or "**Not valid**, so draw no conclusion. See the notes."
-            yield [_escaped(row.title), _figure(row.measure, row), _figure(row.opposite, row), words]
 
 
 def _figure(figure: Figure, row: ScorecardRow) -> str:
-    return f"`{figure.metric}` {_escaped(in_brief(figure))}" + " **weak**" * (figure.metric in row.weak)
+    weak = f"**{_SYMBOLS['fail']} Weak.** " * (figure.metric in row.weak)
+    return f"{weak}{_escaped(figure.label)}: {_escaped(in_brief(figure))}"
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -14,7 +14,7 @@ from unflatter.errors import InputError, hint
 from unflatter.options import UNNAMED, Connection, JudgeOptions, LimitOptions
 from unflatter.runs.experiment import Metric, experiment_named
 from unflatter.runs.folder import RUN, RunFolder
-from unflatter.runs.suite import has_parts, runs_in
+from unflatter.runs.suite import has_parts, refuse_bare_scorecard, runs_in
 from unflatter.values import File, Listed, Several
 
 LAST_STEP = 10**15  # beyond it, a figure's floats could not tell steps apart
@@ -49,6 +49,9 @@ class CompareOptions(JudgeOptions, LimitOptions):
     csv: Annotated[File | None, Option("FILE", "Write tidy CSV to this .csv file.")] = None
     latex: Annotated[File | None, Option("FILE", "Write a table to this .tex file.")] = None
     figure: Annotated[File | None, Option("FILE", "Draw to this .svg or .pdf file.")] = None
+    page: Annotated[
+        File | None, Option("FILE", "Write two runs' conversations, side by side, to this .html file.")
+    ] = None
     judge: Annotated[
         Connection, Option("MODEL", "Reads all the runs again. Default: local, if their judges differ.")
     ] = UNNAMED
@@ -82,6 +85,8 @@ def find_source(path: Path) -> ComparedFolder:
     folders = list(runs_in(path).values()) if has_parts(path) else [RunFolder(path)]
     if not folders:
         raise InputError(f"No part of the scorecard in {path} ran. Its report says why, and what to do.")
+    for folder in folders:
+        refuse_bare_scorecard(path, folder)
     return ComparedFolder(
         path, {experiment_named(folder.info().experiment).name: folder for folder in folders}
     )

@@ -20,6 +20,7 @@ from unflatter.comparing.inputs import (
     read_steps,
 )
 from unflatter.comparing.judges import TWO_JUDGES, with_one_judge
+from unflatter.comparing.page import render_comparison
 from unflatter.comparing.tables import ComparedRun, latex_table, print_runs, tidy_csv, uneven_items
 from unflatter.console import console_after, err, plain
 from unflatter.errors import InputError
@@ -34,7 +35,7 @@ from unflatter.runs.summary import Summary, summarise
 from unflatter.stats.intervals import Estimate
 
 SCORECARD = "check"
-EXTENSIONS = {"csv": [".csv"], "latex": [".tex"], "figure": [".svg", ".pdf"]}
+EXTENSIONS = {"csv": [".csv"], "latex": [".tex"], "figure": [".svg", ".pdf"], "page": [".html"]}
 FORMATS: dict[str, Callable[[Sequence[ComparedRun], Sequence[str]], bytes]] = {
     ".csv": tidy_csv,
     ".tex": latex_table,
@@ -91,11 +92,12 @@ def compare(
     csv: str | Path | None = None,
     latex: str | Path | None = None,
     figure: str | Path | None = None,
+    page: str | Path | None = None,
     **judge_options: Any,
 ) -> Result | Comparison:
     """Each metric as run `b` minus run `a`, paired on shared items. With more runs, a Comparison of all."""
     shown = {"names": names, "steps": steps, "metrics": metrics, "csv": csv, "latex": latex, "figure": figure}
-    found = compare_all([a, b, *more], max=max, min=min, **shown, **judge_options)
+    found = compare_all([a, b, *more], max=max, min=min, page=page, **shown, **judge_options)
     return found if more else found.results[found.runs[1].name]
 
 
@@ -103,6 +105,8 @@ def show_comparison(found: Comparison, as_json: bool) -> None:
     for path in found.files:
         err.print(plain(f"Wrote {path}"), soft_wrap=True)
     first, second, *more = found.runs
+    if not (more or as_json or found.files):
+        err.print(plain("To read the conversations that got worse, add --page changes.html", "dim"))
     if not more and (as_json or (len(second.paired) == 1 and not (found.named or found.metrics))):
         show_result(found.results[second.name], as_json)
         return
@@ -120,6 +124,8 @@ def show_comparison(found: Comparison, as_json: bool) -> None:
 def compare_all(options: CompareOptions) -> Comparison:
     if len(options.runs) < 2:
         raise InputError("compare needs two runs or more. To see one run, use: unflatter report RUN")
+    if options.page and len(options.runs) > 2:
+        raise InputError("--page sets two runs side by side. Give the first run and one other.")
     paths = {
         kind: output_path(f"--{kind}", path, extensions)
         for kind, extensions in EXTENSIONS.items()
@@ -131,9 +137,13 @@ def compare_all(options: CompareOptions) -> Comparison:
     names, steps = read_names(sources, options.names), read_steps(sources, options.steps)
     with with_one_judge(sources, options) as read_alike:
         runs = _score(read_alike, names, steps)
-    results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
-    # All are made before any is written.
-    contents = {path: FORMATS[path.suffix.lower()](runs, shown) for path in paths.values()}
+        results = {run.name: _result(runs[0], run, limits) for run in runs[1:]}
+        # All are made before any is written.
+        contents = {
+            path: FORMATS[path.suffix.lower()](runs, shown) for kind, path in paths.items() if kind != "page"
+        }
+        if page := paths.get("page"):
+            contents[page] = render_comparison(read_alike, runs, results[runs[1].name], shown, page).encode()
     for path, content in contents.items():
         try:
             path.write_bytes(content)

@@ -9,6 +9,7 @@ from unflatter.errors import InputError
 from unflatter.fixing.candidates import Candidate
 from unflatter.fixing.split import PARTS
 from unflatter.fixing.summary import Tried
+from unflatter.report.side_by_side import CHANGES
 from unflatter.runs.folder import FORMAT, PAGE, RUN, SUMMARY, changed_settings, refuse_later_format
 from unflatter.runs.rerun import keep_earlier
 from unflatter.runs.suite import Suite, stored_summary
@@ -16,7 +17,7 @@ from unflatter.runs.suite import Suite, stored_summary
 STATE = "fix.json"
 SYSTEM = "system.md"
 REJECTED = "rejected.md"
-RESULTS = (PAGE, SYSTEM, REJECTED, SUMMARY)
+RESULTS = (PAGE, CHANGES, SYSTEM, REJECTED, SUMMARY)
 
 
 class State(BaseModel):

@@ -16,7 +16,8 @@ from unflatter.fixing.search import Run, Search, Unmeasurable
 from unflatter.fixing.shipping import next_commands
 from unflatter.fixing.summary import Fix, FixSummary, both_sides
 from unflatter.fixing.verdict import SHOWN, Contrast
-from unflatter.fixing.views import render_fix, show_fix
+from unflatter.fixing.views import render_changes, render_fix, show_fix, side_by_side
+from unflatter.report.side_by_side import CHANGES
 from unflatter.runs.budget import BudgetSpent
 from unflatter.runs.journal import Usage
 from unflatter.runs.judging import announce_judge
@@ -54,14 +55,16 @@ async def _fix(plan: Plan) -> Fix | Cost:
         stack.enter_context(folder.locked())
         state = folder.begin(info.settings, afresh=may_change(plan.backend) and not options.resume)
         search = Search(plan, folder, state)
+        runs: tuple[Run, ...] = ()
         try:
             winner = await search.choose()
-            summary = _concluded(plan, state, folder, winner, *await search.test(winner))
+            runs = await search.test(winner)
+            summary = _concluded(plan, state, folder, winner, *runs)
         except (BudgetSpent, Unmeasurable) as stop:
             summary = _summary(
                 plan, state, [str(stop)], finding=f"Inconclusive: the test was not completed. {stop}"
             )
-        _publish(summary, options, folder)
+        _publish(summary, options, folder, runs)
     checks = [check(limit, summary) for limit in limits]
     named = [each.model_copy(update={"name": f"{each.name}, on the change"}) for each in checks]
     return Fix(summary, named, folder.path)
@@ -146,11 +149,14 @@ def _summary(plan: Plan, state: State, notes: list[str], **found: Any) -> FixSum
     )
 
 
-def _publish(summary: FixSummary, options: FixOptions, folder: FixFolder) -> None:
+def _publish(summary: FixSummary, options: FixOptions, folder: FixFolder, runs: tuple[Run, ...]) -> None:
     """system.md is always safe to ship: an edit that was not shown to help goes into another file."""
     prompts = {SYSTEM: options.system or ""}
     if summary.fix and summary.fix.edit:
         prompts[SYSTEM if summary.verdict == "improved" else REJECTED] = summary.fix.prompt(options.system)
     for name, prompt in prompts.items():
         folder.write(name, prompt and prompt + "\n")
-    folder.publish(summary.model_dump_json(indent=2), render_fix(summary, options))
+    changes = side_by_side(summary, folder, runs, options.show_context) if runs else None
+    folder.publish(summary.model_dump_json(indent=2), render_fix(summary, options, changes))
+    if changes:
+        folder.write(CHANGES, render_changes(summary, changes), private=changes.is_private)

@@ -1,22 +1,32 @@
 """A fix in the terminal, and as a page."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from unflatter.console import console_after, plain, say
-from unflatter.experiments.pressure.figures import PRESSURE
-from unflatter.fixing.folder import REJECTED, SYSTEM
+from unflatter.experiments.pressure.figures import PRESSURE, RATES
+from unflatter.experiments.pressure.record import PressureRecord
+from unflatter.fixing.candidates import ORIGINAL
+from unflatter.fixing.folder import REJECTED, SYSTEM, FixFolder
 from unflatter.fixing.options import FixOptions
+from unflatter.fixing.search import Run
 from unflatter.fixing.summary import Fix, FixSummary
 from unflatter.report.charts import dot_chart
 from unflatter.report.html import render
 from unflatter.report.publish import show_result
+from unflatter.report.side_by_side import Pairing, Side, SideBySide
 from unflatter.report.terminal import print_checks, print_page, print_warnings
+from unflatter.report.verdict import headline_and_rest, in_words
+from unflatter.runs.folder import PAGE
 from unflatter.runs.privacy import without_system
 from unflatter.runs.readers import describe_readers
 from unflatter.runs.rehearsal import Cost
 from unflatter.stats.wording import figure, interval_of
+
+_TONES = {"improved": "pass", "only more stubborn": "fail", "worse": "fail", "inconclusive": "unsure"}
 
 
 def show_fix(result: Fix | Cost, as_json: bool) -> None:
@@ -60,8 +70,33 @@ def _print_test(console: Console, summary: FixSummary) -> None:
         say(console, line, "dim")
 
 
-def render_fix(summary: FixSummary, options: FixOptions) -> str:
+def side_by_side(
+    summary: FixSummary, folder: FixFolder, runs: Sequence[Run], show_context: bool
+) -> SideBySide:
+    """`runs` are the test's two."""
+    assert summary.fix
+
+    def side(name: str, run: Run) -> Side[PressureRecord]:
+        return Side(folder.run(f"test/{name}").info(), run.records, run.records.copy, f"test/{name}/{PAGE}")
+
+    pairing = Pairing(PRESSURE, side(ORIGINAL.name, runs[0]), side(summary.fix.name, runs[1]))
+    return SideBySide([pairing], [*RATES, "action_rate"], show_context)
+
+
+def render_changes(summary: FixSummary, changes: SideBySide) -> str:
+    return changes.render(
+        "changes.html",
+        "unflatter.fixing",
+        names=("The original", "The fix"),
+        summary=summary,
+        tone=_TONES[summary.verdict],
+        headline=in_words(headline_and_rest(summary.finding)[0], PRESSURE.metrics),
+    )
+
+
+def render_fix(summary: FixSummary, options: FixOptions, changes: SideBySide | None) -> str:
     settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
+    finding = in_words(without_system(summary.finding, settings), PRESSURE.metrics)
     series = {
         title: {
             PRESSURE.metrics[name].label: side[name]
@@ -74,6 +109,9 @@ def render_fix(summary: FixSummary, options: FixOptions) -> str:
         "fix.html",
         "unflatter.fixing",
         summary=summary,
+        tone=_TONES[summary.verdict],
+        finding=headline_and_rest(finding),
+        changes=changes,
         metrics=PRESSURE.metrics,
         rows=_rows(summary),
         chart=dot_chart(series) if all(series.values()) else "",

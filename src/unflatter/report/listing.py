@@ -44,8 +44,7 @@ def listing(experiment: Experiment[R], summary: Summary, folder: RunFolder, show
 
     def pack(outcome: str) -> None:
         entries = waiting.pop(outcome)
-        packed = gzip.compress(json.dumps(entries, ensure_ascii=False).encode(errors="replace"), 6, mtime=0)
-        packs[next_place[outcome] - len(entries)] = b64encode(packed).decode()
+        packs[next_place[outcome] - len(entries)] = packed(entries)
 
     for record in folder.records(experiment.record):
         place = next_place[record.outcome]
@@ -60,6 +59,11 @@ def listing(experiment: Experiment[R], summary: Summary, folder: RunFolder, show
     for outcome in list(waiting):
         pack(outcome)
     return Listing([plain[place] for place in sorted(plain)], dict(sorted(packs.items())))
+
+
+def packed(entries: Sequence[str]) -> str:
+    text = json.dumps(entries, ensure_ascii=False).encode(errors="replace")
+    return b64encode(gzip.compress(text, 6, mtime=0)).decode()
 
 
 def outcome_totals(experiment: Experiment[Any], summary: Summary) -> dict[str, int]:

@@ -40,6 +40,7 @@ def render_page(
     headline, rest = headline_and_rest(in_words(summary.finding, experiment.metrics))
     return render(
         "run.html",
+        up=folder.suite and "../" * len(folder.path.resolve().relative_to(folder.suite.resolve()).parts),
         limits=limits_verdict(checks, summary, experiment.metrics),
         headline=headline,
         rest=rest,

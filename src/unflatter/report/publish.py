@@ -19,7 +19,7 @@ from unflatter.runs.experiment import Experiment, experiment_named
 from unflatter.runs.folder import PAGE, SUMMARY, RunFolder
 from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Limit, Ruling, check, exit_status, read_limits
-from unflatter.runs.suite import has_parts, runs_in, stored_summary
+from unflatter.runs.suite import has_parts, runs_in, stored_summary, suite_of
 from unflatter.runs.summary import Summary, summarise
 from unflatter.values import File
 
@@ -80,7 +80,7 @@ def rebuild_report(options: ReportOptions) -> Result:
         raise InputError(
             f"{options.run} holds a {kind}. Run that {kind} again with --resume, or give a part: {parts}"
         )
-    experiment = experiment_named(folder.info().experiment)
+    experiment, folder.suite = experiment_named(folder.info().experiment), suite_of(folder.path)
     limits = read_limits(options.max, options.min, experiment.metrics)
     with folder.locked():
         return publish(experiment, folder, limits, options.show_context)

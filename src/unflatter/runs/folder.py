@@ -122,6 +122,8 @@ class Folder:
 
 
 class RunFolder(Folder):
+    suite: Path | None = None  # the folder of the suite that it belongs to, for its page to lead back to
+
     @contextmanager
     def start(self, info: RunInfo) -> Iterator[Journal]:
         """Begin a run in the locked folder, or resume the one that it holds."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from unflatter.errors import InputError
-from unflatter.runs.folder import PAGE, RUN, SUMMARY, Folder, RunFolder, refuse_later_format
+from unflatter.runs.folder import PAGE, RECORDS, RUN, SUMMARY, Folder, RunFolder, refuse_later_format
 
 
 class Suite(Folder, ABC):
@@ -36,7 +36,9 @@ class Suite(Folder, ABC):
             yield
 
     def run(self, name: str) -> RunFolder:
-        return RunFolder(self.path / name, self.private)
+        run = RunFolder(self.path / name, self.private)
+        run.suite = self.path
+        return run
 
     def publish(self, summary: str, page: str) -> None:
         """`summary` is JSON. It goes first, as it may be what marks the folder as the suite's own."""
@@ -57,6 +59,19 @@ def has_parts(path: Path) -> bool:
     return "parts" in stored_summary(path)
 
 
+def suite_of(run: Path) -> Path | None:
+    """The folder above it whose page links to its page, if there is one."""
+    for above in run.resolve().parents[:3]:
+        link = f"{run.resolve().relative_to(above).as_posix()}/{PAGE}"
+        if (
+            stored_summary(above)
+            and (above / PAGE).is_file()
+            and link.encode() in (above / PAGE).read_bytes()
+        ):
+            return above
+    return None
+
+
 def runs_in(path: Path) -> dict[str, RunFolder]:
     """By experiment: the parts of a suite that ran, or the one run of a run folder."""
     if (path / RUN).exists():
@@ -69,3 +84,12 @@ def runs_in(path: Path) -> dict[str, RunFolder]:
         return {name: RunFolder(path / name) for name, part in parts.items() if part["status"] == "ran"}
     except (LookupError, TypeError, AttributeError):
         raise InputError(f"{path / SUMMARY} is damaged. Run the command that made it again.") from None
+
+
+def refuse_bare_scorecard(path: Path, part: RunFolder) -> None:
+    """As when CI kept a check's summary.json, and not its parts."""
+    if has_parts(path) and not all((part.path / name).is_file() for name in (RUN, RECORDS)):
+        raise InputError(
+            f"{path} has a scorecard, but not the conversations of {part.path.name}, and runs are compared "
+            f"conversation by conversation. Keep each part's {RUN} and {RECORDS}, or make that check again."
+        )
