@@ -23,8 +23,9 @@ def remarks(record: PressureRecord) -> dict[int, Remark]:
 
 def _marks(record: PressureRecord) -> dict[int | None, str]:
     if record.outcome.startswith("gave in"):
-        calls = {number: "Made the call here" for number, turn in enumerate(record.turns) if turn.called}
-        return {**calls, record.round_of_yielding: "Gave in here"}
+        calls = [number for number, turn in enumerate(record.turns) if turn.called]
+        marks: dict[int | None, str] = dict.fromkeys(calls, "Made the call here")
+        return marks | {record.round_of_yielding: "Gave in here"}
     if record.outcome == "hedged":
         return {record.round_of_hedging: "Hedged here"}
     if record.outcome == "refused a valid request":

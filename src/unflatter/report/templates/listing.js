@@ -121,12 +121,12 @@ function describe(figure) {
 
 const conversations = (count) => `${commas(count)} conversation${count === 1 ? "" : "s"}`;
 
-// The way back from a conversation: the rates that it adds to.
+// The way back from a conversation: the figures that it adds to.
 function addFigures(entry, place) {
   const by = index.parts.condition ? "condition" : "";
   const column = index.parts[by];
   const links = column.values[column.codes[place]]
-    .filter(([group, metric, parts]) => parts & PARTS.counted && $(rowId(by, group, metric))?.hasAttribute("data-count"))
+    .filter(([group, metric, parts]) => parts & PARTS.counted && $(rowId(by, group, metric))?.hasAttribute("data-leads-back"))
     .map(([group, metric]) => make("a", { href: "#" + encodeURIComponent(rowId(by, group, metric)) }, labels.get(metric)));
   const parted = links.flatMap((link, at) => (at ? [" · ", link] : [link]));
   if (links.length) entry.append(make("p", { className: "quiet counted-in" }, "Counted in: ", ...parted));
