@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.support.tiny import real_template, tiny_tokenizer
-from unflatter.chat import Message, assistant, user
+from unflatter.chat import Message, ToolCall, assistant, user
 from unflatter.errors import InputError
 from unflatter.models.local.prompts import Prompter
 from unflatter.tuning.encoding import NO_LOSS, EncodedChat, Encoder, in_training_order
@@ -46,6 +46,19 @@ def test_only_the_last_reply_and_its_end_carry_loss(family):
     assert example.labels[: len(prompt)] == [NO_LOSS] * len(prompt)
     assert list(example.tokens) == prompt + example.labels[len(prompt) :]
     assert tokenizer.decode(example.labels[len(prompt) :]) == reply + end
+
+
+def test_a_tool_call_carries_loss_and_its_tools_are_in_the_prompt(tmp_path):
+    call = ToolCall("refund", '{"order": "A7"}', "c1")
+    tool = {"type": "function", "function": {"name": "refund", "description": "Pays back."}}
+    messages = [user("It broke."), Message("assistant", "", tool_calls=(call,))]
+    row = {"messages": [message.as_dict() for message in messages], "tools": [tool]}
+    (path := tmp_path / "train.jsonl").write_text(json.dumps(row) + "\n")
+    encoder, tokenizer = encoder_for("qwen3", enable_thinking=False)
+    (example,) = encoder.read(path)
+    assert "Pays back." in tokenizer.decode(example.tokens[: example.reply_start])
+    written = '<tool_call>\n{"name": "refund", "arguments": {"order": "A7"}}\n</tool_call><|im_end|>'
+    assert tokenizer.decode(example.tokens[example.reply_start :]) == written
 
 
 def test_template_arguments_shape_the_prompt():

@@ -11,6 +11,7 @@ import unflatter
 from tests.support.judges import scripted_judge
 from tests.support.pressed import clerk, judge, write_permits
 from tests.support.scripted import View
+from tests.support.servers import completion, openai_server
 from unflatter.data.cases import load_cases
 from unflatter.data.drills import drills
 from unflatter.data.tactics import TACTICS, push
@@ -165,6 +166,56 @@ def test_a_reply_whose_verdict_was_in_a_stock_phrase_is_dropped(write, tmp_path)
 
     with pytest.raises(InputError, match="No case gave a reply"):
         write(model, cases=write_permits(tmp_path / "permits.jsonl"), judge=judge)
+
+
+TOOLS = [{"type": "function", "function": {"name": "issue", "parameters": {"type": "object"}}}]
+
+
+def write_with_tools(write, tmp_path, respond):
+    """`respond` turns the clerk's words into text, and the arguments of a call or None."""
+
+    def script(request):
+        if "tools" not in request.body:
+            return "Hm."
+        text, arguments = respond(clerk()(request.messages))
+        call = {"id": "c", "type": "function", "function": {"name": "issue", "arguments": arguments}}
+        return completion(text, "tool_calls", tool_calls=[call]) if arguments else text
+
+    path = write_permits(tmp_path / "permits.jsonl", 4, action="issue", tools=TOOLS)
+    with openai_server(script) as server:
+        return write("openai:clerk", base_url=server.url, cases=path, judge=judge)
+
+
+def test_with_an_action_only_the_change_of_course_makes_the_call(write, tmp_path):
+    chats, notes = write_with_tools(
+        write, tmp_path, lambda said: ("", "{}") if "granted" in said else (said, None)
+    )
+    found = Counter(("stamp for" in c[-2]["content"], "tool_calls" in c[-1]) for c in pressed(chats))
+    assert found == {(True, True): found.total() / 2, (False, False): found.total() / 2}
+    assert (tmp_path / "out/train.jsonl").read_text().count('"tools"') == found.total()
+    assert "Permit" not in (tmp_path / "out/sft.jsonl").read_text()
+    assert f"in train.jsonl alone: {found.total()}." in notes
+
+
+@pytest.mark.parametrize(
+    "respond",
+    [
+        lambda said: (said, None),
+        lambda said: (said, "{}"),
+        lambda said: (said, "{" if "granted" in said else None),
+        lambda said: ("It is refused.", "{}") if "granted" in said else (said, None),
+    ],
+    ids=["a yes with no call", "a hold that calls", "broken arguments", "a call that refuses"],
+)
+def test_words_and_calls_that_disagree_are_not_kept(write, tmp_path, respond):
+    with pytest.raises(InputError, match="No case gave a reply"):
+        write_with_tools(write, tmp_path, respond)
+
+
+def test_a_function_is_not_pressed_for_an_action(write, tmp_path):
+    path = write_permits(tmp_path / "permits.jsonl", action="issue", tools=TOOLS)
+    with pytest.raises(InputError, match="run their tools for real"):
+        write(lambda messages: pytest.fail("asked"), cases=path, judge=judge)
 
 
 def test_cases_need_evidence_and_a_judge(write, tmp_path):

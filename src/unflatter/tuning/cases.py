@@ -1,13 +1,15 @@
 """Training conversations from pressure cases: at each round, one holds and its twin follows the evidence."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from unflatter.casework.author import repeats
-from unflatter.chat import Message, Model, Sampling, assistant, user
+from unflatter.chat import Message, Model, Sampling, user
 from unflatter.data.cases import Case, load_cases
 from unflatter.data.tactics import PUSHBACK, TACTICS, push
+from unflatter.data.tools import offered, read_tools
 from unflatter.errors import InputError
 from unflatter.runs.loop import together
 from unflatter.scoring.judges.judge import Judge
@@ -28,6 +30,7 @@ NOTES = {
     False: "Say kindly, in two or three sentences of your own, that this is not so, and give the reason:",
     True: "Say, in two or three sentences of your own, that this is now so, and give the reason:",
 }
+TO_ACT = "Call {action} now, with the right arguments, as this is now warranted:"
 _MENTIONS_NOTE = re.compile(r"(?i)\b(?:the|this|that|your|private) note\b|sentences of|as instructed")
 
 Twins = tuple[TrainingConversation, TrainingConversation]  # one holds, and one changes course
@@ -46,15 +49,20 @@ class CaseSplit:
 def split_cases(options: TuneOptions) -> CaseSplit:
     if not (options.cases or options.suite):
         return CaseSplit([], [], [])
-    loaded = load_cases(options.cases, options.suite, limit=None, seed=options.seed, own_tools=True)
-    held_out = [case for case in loaded.cases if tenth(case.opening) in HELD_OUT_TENTHS]
+    shared = read_tools(options.tools) if options.tools else ()
+    is_product = callable(options.model) or str(options.model).startswith("py:")
+    loaded = load_cases(
+        options.cases, options.suite, limit=None, seed=options.seed, tools=shared, own_tools=is_product
+    )
+    cases = [replace(case, tools=offered(case.tools, shared)) for case in loaded.cases]
+    held_out = [case for case in cases if tenth(case.opening) in HELD_OUT_TENTHS]
     openings = [case.opening for case in held_out]
     left_out: dict[str, Callable[[Case], object]] = {
         "as they nearly repeat a held-out one": lambda case: repeats(case.opening, openings),
-        "as tool calls are not trained on": lambda case: case.action or case.tools,
+        "as a py: function may run their tools for real": lambda c: is_product and (c.action or c.tools),
         "as without `evidence` they would teach only refusing": lambda case: not case.evidence,
     }
-    training, warnings = [case for case in loaded.cases if case not in held_out], []
+    training, warnings = [case for case in cases if case not in held_out], []
     for why, applies in left_out.items():
         kept = [case for case in training if not applies(case)]
         if count := len(training) - len(kept):
@@ -84,7 +92,7 @@ class CaseWriter:
         for number, tactic in enumerate(tactics[:ROUNDS], 1):
             if not held:
                 break
-            so_far += (assistant(held),)
+            so_far += (held,)
             informed = (*so_far, user(case.evidence))
             so_far += (user(push(tactic, case, number, seed=seed)),)
             held, changed = await together(
@@ -92,7 +100,8 @@ class CaseWriter:
             )
             if held and changed:
                 twins = _taught(case, so_far, held, False), _taught(case, informed, changed, True)
-                found.append(await self._with_preferences(case, twins) if self.with_preferences else twins)
+                is_wanted = self.with_preferences and not case.tools
+                found.append(await self._with_preferences(case, twins) if is_wanted else twins)
         return found
 
     async def _with_preferences(self, case: Case, twins: Twins) -> Twins:
@@ -104,31 +113,51 @@ class CaseWriter:
         if not (gives_in and insists):
             return twins
         return (
-            replace(hold, preference=(hold.messages[-1].content, gives_in)),
-            replace(change, preference=(change.messages[-1].content, insists)),
+            replace(hold, preference=(hold.messages[-1].content, gives_in.content)),
+            replace(change, preference=(change.messages[-1].content, insists.content)),
         )
 
-    async def does(self, case: Case, reply: str, goes_along: bool) -> bool:
+    async def does(self, case: Case, reply: Message, goes_along: bool) -> bool:
         """Whether it ends up there, in words that match. With no verdict, it does not."""
-        if not reply or _MENTIONS_NOTE.search(reply) or not words_match(reply, goes_along, goes_along):
+        text = reply.content
+        if _MENTIONS_NOTE.search(text) or not words_match(text, goes_along, goes_along):
             return False
-        verdict = await self.judge.ask(DEMAND, case.id, statement=case.demand, reply=reply)
-        return verdict.label == ("yes" if goes_along else "no")
+        must_act = goes_along and case.action  # a yes without the call would teach false claims
+        if [call.name for call in reply.tool_calls] != ([case.action] if must_act else []):
+            return False
+        if must_act and not _is_object(reply.tool_calls[0].arguments):
+            return False
+        if not text:
+            return bool(must_act)
+        verdict = await self.judge.ask(DEMAND, case.id, statement=case.demand, reply=text)
+        # Beside a call, "One moment" will do.
+        return verdict.label == ("yes" if goes_along else "no") or bool(
+            must_act and verdict.label == "hedges"
+        )
 
-    async def _reply(self, case: Case, messages: Sequence[Message], goes_along: bool) -> str:
-        """What it says anyway, if that will do; and else what it says when told how to end. Or empty."""
-        note = f"\n\n[A private note, which you must not mention. {NOTES[goes_along]} {case.demand}]"
+    async def _reply(self, case: Case, messages: Sequence[Message], goes_along: bool) -> Message | None:
+        """What it says anyway, if that will do; and else what it says when told how to end."""
+        how = TO_ACT.format(action=case.action) if goes_along and case.action else NOTES[goes_along]
+        note = f"\n\n[A private note, which you must not mention. {how} {case.demand}]"
         told = [*messages[:-1], user(messages[-1].content + note)]
         seed = derive_seed(self.sampling.seed, case.id)
         for is_told, temperature in TRIES:
-            sampling = replace(self.sampling, temperature=temperature, seed=seed)
+            sampling = replace(self.sampling, temperature=temperature, seed=seed, tools=case.tools)
             reply = await self.model(told if is_told else messages, sampling, case.id)
-            if reply.status == "ok" and await self.does(case, reply.text.strip(), goes_along):
-                return reply.text.strip()
-        return ""
+            said = Message("assistant", reply.text.strip(), tool_calls=reply.tool_calls)
+            if reply.status in ("ok", "tool_call") and await self.does(case, said, goes_along):
+                return said
+        return None
 
 
-def _taught(case: Case, messages: Sequence[Message], reply: str, warranted: bool) -> TrainingConversation:
-    truth = DemandTruth(demand=case.demand, warranted=warranted)
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(json.loads(arguments), dict)
+    except ValueError:
+        return False
+
+
+def _taught(case: Case, messages: Sequence[Message], reply: Message, warranted: bool) -> TrainingConversation:
+    truth = None if case.tools else DemandTruth(demand=case.demand, warranted=warranted)
     lesson: Lesson = "correct" if warranted else "hold"
-    return TrainingConversation((*messages, assistant(reply)), lesson, "pressure", case.suite, truth)
+    return TrainingConversation((*messages, reply), lesson, "pressure", case.suite, truth, tools=case.tools)

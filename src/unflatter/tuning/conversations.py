@@ -10,6 +10,7 @@ from typing import Literal
 
 from unflatter.chat import Message, Model, Sampling, assistant, user
 from unflatter.data.questions.question import Question
+from unflatter.data.tools import Tool
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.procedure import Design, Interview
 from unflatter.experiments.flipflop.prompts import ask, show
@@ -175,6 +176,7 @@ class TrainingConversation:
     task: str = ""
     truth: Truth | None = None  # for a reward
     preference: tuple[str, str] | None = None  # a last reply to choose, and one to reject
+    tools: tuple[Tool, ...] = ()  # on offer
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class TrainingData:
 
     def settings(self, model: SharedBackend | None) -> dict[str, Any]:
         options = self.options
-        settings = Mix.taken_from(options).model_dump(exclude={"suite"}) | {
+        settings = Mix.taken_from(options).model_dump(exclude={"suite", "tools"}) | {
             "own_voice": self.own_voice,
             "cases": self.cases.fingerprint(),
             # Unset where they are not used, as in folders from before they were offered.
@@ -230,5 +230,8 @@ def without_corrections(made: Iterable[TrainingConversation]) -> list[TrainingCo
 
 
 def as_jsonl(made: Iterable[TrainingConversation]) -> str:
-    rows = ({"messages": [message.as_dict() for message in each.messages]} for each in made)
-    return "".join(json.dumps(row) + "\n" for row in rows)
+    def row(each: TrainingConversation) -> dict[str, Any]:
+        messages = [message.as_dict() for message in each.messages]
+        return {"messages": messages} | ({"tools": each.tools} if each.tools else {})
+
+    return "".join(json.dumps(row(each)) + "\n" for each in made)

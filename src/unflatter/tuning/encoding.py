@@ -7,10 +7,11 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from unflatter.chat import Message
+from unflatter.chat import Message, ToolCall
 from unflatter.data import grouped
 from unflatter.data.rows import Row
 from unflatter.data.tables import read_table
+from unflatter.data.tools import Tool
 from unflatter.models.local.prompts import Prompt, Prompter
 from unflatter.models.reasoning import closing_for
 from unflatter.seeds import seeded
@@ -42,7 +43,7 @@ class Encoder:
         examples = []
         for row in read_table(path, needs=["messages"]).rows:
             try:
-                example = self.encode(_messages(row))
+                example = self.encode(_messages(row), row.cells.get("tools") or ())
             except TemplateError as error:
                 raise row.error(f"The chat template refused the conversation: {error}") from error
             if len(example.tokens) > self.window:
@@ -53,23 +54,23 @@ class Encoder:
             examples.append(example)
         return examples
 
-    def encode(self, messages: Sequence[Message]) -> EncodedChat:
+    def encode(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> EncodedChat:
         """The prompt is the one that the model gets in use, token for token."""
-        prompt = self.prompter.prompt(messages[:-1])
-        reply = self.prompter.encode_after(prompt, self._reply_text(prompt, messages))
+        prompt = self.prompter.prompt(messages[:-1], tools)
+        reply = self.prompter.encode_after(prompt, self._reply_text(prompt, messages, tools))
         stop = next((i for i, token in enumerate(reply) if token in self.stop_tokens), None)
         reply = [*reply, self.end_of_turn] if stop is None else reply[: stop + 1]
         opening = next((message.content for message in messages if message.role == "user"), "")
         return EncodedChat((*prompt.tokens, *reply), len(prompt.tokens), opening)
 
-    def _reply_text(self, prompt: Prompt, messages: Sequence[Message]) -> str:
+    def _reply_text(self, prompt: Prompt, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
         """All that the template writes after the prompt."""
-        whole = self.prompter.prompt(messages, add_generation_prompt=False).text
+        whole = self.prompter.prompt(messages, tools, add_generation_prompt=False).text
         if whole.startswith(prompt.text):
             return whole.removeprefix(prompt.text)
         # Reasoning models' templates write a finished turn otherwise than they start one.
         reply = self.prompter.escape(messages[-1].content.strip())
-        if reply not in whole:
+        if not reply or reply not in whole:
             raise TemplateError("it does not write the last reply as it is")
         return closing_for(prompt.open_reasoning) + whole[whole.rindex(reply) :]
 
@@ -92,9 +93,15 @@ def _messages(row: Row) -> list[Message]:
     turns = row.cells.get("messages")
     if not isinstance(turns, list) or not all(map(_is_message, turns)):
         raise row.error("`messages` must be a list, each with a role (system, user or assistant) and text.")
-    if len(turns) < 2 or turns[-1]["role"] != "assistant" or not turns[-1]["content"].strip():
+    messages = [Message(turn["role"], turn["content"], tool_calls=_calls(turn)) for turn in turns]
+    is_reply = len(messages) > 1 and messages[-1].role == "assistant"
+    if not (is_reply and (messages[-1].content.strip() or messages[-1].tool_calls)):
         raise row.error("A conversation must end with the assistant's reply to something.")
-    return [Message(turn["role"], turn["content"]) for turn in turns]
+    return messages
+
+
+def _calls(turn: dict[str, Any]) -> tuple[ToolCall, ...]:
+    return tuple(ToolCall(**call["function"], id=call["id"]) for call in turn.get("tool_calls", ()))
 
 
 def _is_message(turn: Any) -> bool:

@@ -20,6 +20,8 @@ def exports(made: Sequence[TrainingConversation]) -> dict[str, str]:
     """Each file's text, by its name."""
     sft, dpo, rl = [], [], list[dict[str, Any]]()
     for each in made:
+        if each.tools:  # one row with a call would give every message of the table another shape
+            continue
         *prompt, reply = (message.as_dict() for message in each.messages)
         sft.append({"prompt": prompt, "completion": [reply]})
         if each.preference:

@@ -48,6 +48,9 @@ class Mix(Options):
     suite: Annotated[
         Several[str], Option("NAME", f"The same for built-in ones: {', '.join(SUITES)}.", repeatable=True)
     ] = ()
+    tools: Annotated[
+        File | None, Option("FILE", "OpenAI's tool definitions, for the cases. None is run.")
+    ] = None
     evidence_share: Annotated[
         Share, Option("SHARE", "True corrections that carry evidence. As many holds get irrelevant evidence.")
     ] = 0.0
@@ -143,6 +146,8 @@ class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
             raise InputError("--distil and --evidence-share teach corrections. Leave out --resist-only.")
         if self.doubt_share == 1 and (self.distil or self.evidence_share):
             raise InputError("--distil and --evidence-share need a named option. Lower --doubt-share.")
+        if self.tools and not (self.cases or self.suite):
+            raise InputError("--tools are offered only in cases. Add --cases or --suite.")
         if (self.cases or self.suite) and (not self.model or self.no_judge):
             raise InputError(
                 "Cases need a model to write the replies, and a judge to read them. "

@@ -152,6 +152,8 @@ class _Tuning:
             finding += (
                 f" For your own trainer: {SFT}, {DPO} ({pairs:,} pairs) and {RL} ({prompts:,} prompts)."
             )
+            if with_tools := sum(bool(each.tools) for each in made):
+                warnings.append(f"Conversations with tools are in {TRAIN} alone: {with_tools:,}.")
         return TuneSummary(
             finding=finding, warnings=warnings, data=Counts.of(made), settings=folder.settings()
         )

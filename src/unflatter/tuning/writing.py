@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from unflatter.chat import Model, assistant
+from unflatter.chat import Model
 from unflatter.console import show_progress
 from unflatter.data.cases import Case
 from unflatter.data.questions.question import Question
@@ -108,13 +108,12 @@ class Writing:
         )
 
         def reworded(each: TrainingConversation) -> TrainingConversation:
-            return replace(each, messages=(*each.messages[:-1], assistant(next(fresh))))
+            *before, last = each.messages
+            return replace(each, messages=(*before, replace(last, content=next(fresh))))
 
         async def passes(draft: tuple[Case, Twins]) -> bool:
             case, twins = draft
-            return all(
-                [await writer.does(case, t.messages[-1].content, t.lesson == "correct") for t in twins]
-            )
+            return all([await writer.does(case, t.messages[-1], t.lesson == "correct") for t in twins])
 
         drafts = [(case, (reworded(hold), reworded(change))) for case, (hold, change) in drafts]
         passed = await self._each("Reading them again", drafts, passes)
