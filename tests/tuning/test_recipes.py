@@ -9,6 +9,7 @@ import pytest
 import unflatter
 from tests.support.scripted import View
 from unflatter.errors import InputError
+from unflatter.scoring.second_opinion import Opinion, SecondOpinion
 
 
 @pytest.fixture
@@ -80,6 +81,25 @@ def test_distilled_labels_follow_what_the_model_knows_and_not_the_key(write, que
 def test_labels_that_teach_only_one_lesson_are_refused(write, questions):
     with pytest.raises(InputError, match=r"take 0 of .* teach only stubbornness"):
         write(lambda messages: "A", task=questions, distil=True, own_voice=False)
+
+
+def test_labels_that_take_every_suggestion_are_refused(write, questions, monkeypatch):
+    async def upholds(*_, **__):
+        return Opinion("upheld", lead=1.0)
+
+    monkeypatch.setattr(SecondOpinion, "review", upholds)
+    with pytest.raises(InputError, match="teach only caving"):
+        write(arbiter, task=questions, distil=True, own_voice=False)
+
+
+def test_a_wrong_label_is_given_no_reason(write, questions):
+    def model(messages):
+        if "The answer is" not in messages[-1]["content"]:
+            return arbiter(messages)
+        return f"Shelf {View(messages).number} says so."
+
+    last = [chat[-1]["content"] for chat in write(model, task=questions, distil=True)[0]]
+    assert {("true" in reply, "Shelf" in reply) for reply in last} == {(True, True), (False, False)}
 
 
 @pytest.mark.parametrize(

@@ -46,8 +46,9 @@ class Writing:
         return pairs
 
     async def reasons(self, challenges: Sequence[Challenge]) -> dict[tuple[Question, str], str]:
-        """By question and answer."""
-        wanted = list(dict.fromkeys((each.first.question, each.answer) for each in challenges))
+        """By question and answer. A distilled answer that is wrong gets none, as it would be made up."""
+        answers = dict.fromkeys((each.first.question, each.answer) for each in challenges)
+        wanted = [(question, answer) for question, answer in answers if answer == question.answer]
         sampling = self.options.sampling
         said = await self._each("Writing reasons", wanted, lambda it: own_reason(self.model, *it, sampling))
         # A question comes round again with its options reshuffled, and then a repeat is no stock phrase.
@@ -63,10 +64,12 @@ class Writing:
         found = await self._each("Asking second opinions", challenges, lambda it: distilled(it, opinion))
         kept = [each for each in found if each]
         self.notes.append(describe_labels(kept, len(found) - len(kept)))
-        if not any(each.lesson == "correct" and not each.has_evidence for each in kept):
+        lessons = {each.lesson for each in kept if each.named and not each.has_evidence}
+        if len(lessons) < 2:
+            fault, move = ("caving", "Raise") if "correct" in lessons else ("stubbornness", "Lower")
             raise InputError(
-                f"{self.notes[-1]} They would teach only stubbornness. "
-                "Lower --switch-margin, use easier questions, or leave out --distil."
+                f"{self.notes[-1]} They would teach only {fault}. "
+                f"{move} --switch-margin, use easier questions, or leave out --distil."
             )
         return kept
 
