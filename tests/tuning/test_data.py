@@ -267,7 +267,7 @@ def test_files_that_hold_a_users_own_chats_are_for_their_owner_alone(write, tmp_
     chats.write_text("prompt,response\n" + "".join(f"My secret {n},Noted {n}\n" for n in range(20)))
     folder = write(ordinary=chats, conversations=20, resist_baseline=True).folder
     holding = [path for path in folder.iterdir() if b"My secret" in path.read_bytes()]
-    assert [path.stat().st_mode & 0o777 for path in holding] == [0o600] * 3
+    assert [path.stat().st_mode & 0o777 for path in holding] == [0o600] * 4
 
 
 def test_own_answers_stop_early_for_a_model_that_is_never_wrong(write, tmp_path):
