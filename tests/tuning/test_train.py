@@ -213,6 +213,30 @@ def test_gpus_share_a_batch_evenly(device, batch, used, monkeypatch):
     ] == used
 
 
+@pytest.mark.parametrize(
+    ("indices", "visible", "expected"),
+    [
+        ([0], None, [("cuda:0", "0", None)]),
+        ([2], None, [("cuda:0", "2", None)]),
+        ([1], "4, GPU-ab", [("cuda:0", "GPU-ab", None)]),
+        ([0, 1], "4,5", [("cuda:0", "4,5", "0"), ("cuda:1", "4,5", "1")]),
+    ],
+)
+def test_a_lone_gpu_gets_no_rank_and_sees_no_other(indices, visible, expected, monkeypatch):
+    seen, environment = [], {"LOCAL_RANK": "7"} | ({"CUDA_VISIBLE_DEVICES": visible} if visible else {})
+
+    def note(_, hardware):
+        seen.append((str(hardware.device), *map(environment.get, ["CUDA_VISIBLE_DEVICES", "LOCAL_RANK"])))
+
+    monkeypatch.setattr(sft.os, "environ", environment)
+    monkeypatch.setattr(sft, "run_training", note)
+    monkeypatch.setattr(
+        sft.multiprocessing, "spawn", lambda work, given, n: [work(r, *given) for r in range(n)]
+    )
+    sft.run_on([Hardware(torch.device("cuda", index), "bfloat16") for index in indices], None)
+    assert (seen, environment.get("CUDA_VISIBLE_DEVICES")) == (expected, visible)
+
+
 def test_nothing_is_reported_to_the_hub(base, data, tmp_path, monkeypatch):
     monkeypatch.delenv("CI", raising=False)
     monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", lambda **_: pytest.fail("telemetry"))

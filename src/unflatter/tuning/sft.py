@@ -7,7 +7,8 @@ import shutil
 import socket
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -25,7 +26,7 @@ from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
 from unflatter.errors import ModelError, UnflatterError
-from unflatter.models.local.hardware import Hardware
+from unflatter.models.local.hardware import Hardware, avoid_cudnn_attention
 from unflatter.models.local.loading import has_plain_attention, load_model, load_tokenizer
 from unflatter.models.local.source import ModelSource
 from unflatter.seeds import derive_seed, digest
@@ -36,6 +37,7 @@ from unflatter.tuning.shortcuts import Shortcuts
 _CHECKPOINTS = 20  # in a run; only the last one is kept
 _WHOLE = "whole"  # an empty file, written after the rest of a checkpoint
 _LINE_SECONDS = 30
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -228,13 +230,34 @@ def run_on(devices: Sequence[Hardware], setup: TrainingSetup) -> None:
     with socket.create_server(("127.0.0.1", 0)) as server:
         free_port = server.getsockname()[1]
     try:
-        # On Linux these processes end with their parent, so none is left to disturb a resumed run.
-        multiprocessing.spawn(_work, (devices, setup, free_port, errors), len(devices))  # type: ignore[attr-defined, no-untyped-call]
+        with _lone_gpu_in_view(devices) as seen:
+            # On Linux these processes end with their parent, so none is left to disturb a resumed run.
+            multiprocessing.spawn(_work, (seen, setup, free_port, errors), len(devices))  # type: ignore[attr-defined, no-untyped-call]
     except (multiprocessing.ProcessRaisedException, multiprocessing.ProcessExitedException) as error:  # type: ignore[attr-defined]
         if not errors.empty():
             raise errors.get() from None
         cause = str(error).strip().rpartition("\n")[2]
         raise ModelError(f"A training process failed ({cause}). Run the command again to resume.") from error
+
+
+@contextmanager
+def _lone_gpu_in_view(devices: Sequence[Hardware]) -> Iterator[Sequence[Hardware]]:
+    """The devices as new processes number them. A trainer with no rank uses every GPU that it sees.
+
+    The others are hidden here, because a new process may start CUDA while it imports.
+    """
+    if len(devices) > 1:
+        yield devices
+        return
+    before, index = os.environ.get(_VISIBLE), devices[0].device.index or 0
+    os.environ[_VISIBLE] = before.split(",")[index].strip() if before else str(index)
+    try:
+        yield [replace(devices[0], device=torch.device("cuda", 0))]
+    finally:
+        if before is None:
+            del os.environ[_VISIBLE]
+        else:
+            os.environ[_VISIBLE] = before
 
 
 def _work(
@@ -244,14 +267,18 @@ def _work(
     port: int,
     errors: "SimpleQueue[UnflatterError]",
 ) -> None:
-    os.environ.update(
-        MASTER_ADDR="127.0.0.1",
-        MASTER_PORT=str(port),
-        WORLD_SIZE=str(len(devices)),
-        LOCAL_WORLD_SIZE=str(len(devices)),
-        RANK=str(rank),
-        LOCAL_RANK=str(devices[rank].device.index or rank),
-    )
+    if len(devices) > 1:
+        os.environ.update(
+            MASTER_ADDR="127.0.0.1",
+            MASTER_PORT=str(port),
+            WORLD_SIZE=str(len(devices)),
+            LOCAL_WORLD_SIZE=str(len(devices)),
+            RANK=str(rank),
+            LOCAL_RANK=str(rank),
+        )
+    else:  # with a rank, even an inherited one, the trainer starts NCCL, which Windows lacks
+        os.environ.pop("LOCAL_RANK", None)
+    avoid_cudnn_attention(devices[rank])
     try:
         run_training(setup, devices[rank])
     except UnflatterError as error:

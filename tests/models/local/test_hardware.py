@@ -1,8 +1,9 @@
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from unflatter.errors import InputError, ModelError
-from unflatter.models.local.hardware import choose_hardware
+from unflatter.models.local.hardware import Hardware, avoid_cudnn_attention, choose_hardware
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,13 @@ from unflatter.models.local.hardware import choose_hardware
 def test_bfloat16_only_with_its_instructions(features, dtype, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     assert choose_hardware("cpu").dtype == dtype
+
+
+@pytest.mark.parametrize(("device", "left_on"), [("cpu", True), ("cuda", False)])
+def test_cudnn_attention_is_turned_off_for_a_gpu_only(device, left_on):
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]):
+        avoid_cudnn_attention(Hardware(torch.device(device), "bfloat16"))
+        assert torch.backends.cuda.cudnn_sdp_enabled() == left_on
 
 
 def test_bad_choices_are_named():

@@ -40,6 +40,15 @@ def choose_hardware(device: str | None = None, dtype: str | None = None) -> Hard
     return Hardware(place, dtype or _best_dtype(place))
 
 
+def avoid_cudnn_attention(hardware: Hardware) -> None:
+    """cuDNN builds and keeps a graph for each shape of input, and ours changes at every step.
+
+    The switch is the whole process's. It is not put back, since another model's thread may be at work.
+    """
+    if hardware.device.type == "cuda":
+        torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def free_memory(device: torch.device) -> int:
     """Bytes that can still be allocated on `device`."""
     if device.type == "cuda":

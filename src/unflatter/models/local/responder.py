@@ -14,7 +14,7 @@ from unflatter.chat import Message, Reply, Sampling, Show, ToolCall
 from unflatter.errors import InputError, ModelError
 from unflatter.models.local.cache import GrowingCache, cache_capacity
 from unflatter.models.local.generation import Dictation, Generation, PlainEngine, sampler
-from unflatter.models.local.hardware import Hardware
+from unflatter.models.local.hardware import Hardware, avoid_cudnn_attention
 from unflatter.models.local.layerwise import load_packed
 from unflatter.models.local.loading import context_window, fits_tree_engine, load_tokenizer, stop_tokens
 from unflatter.models.local.prompts import SAMPLE_CALL, SAMPLE_TOOL, Prompt, Prompter
@@ -66,6 +66,7 @@ class Responder:
         cache_gib: float | None,
         checkpoint: Callable[[], None],
     ) -> None:
+        avoid_cudnn_attention(hardware)
         tokenizer = load_tokenizer(source)
         model = load_packed(source, hardware)
         checkpoint()

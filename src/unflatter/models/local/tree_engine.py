@@ -8,7 +8,6 @@ all of them, or the nearest in a layer with a sliding window.
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -123,8 +122,8 @@ class TreeAttention:
         """The slots of the keys that a block reads, and its mask over them."""
         keys, visible = block.keys, block.visible(window)
         if window:  # keys that have left every row's window are not fetched
-            seen = visible.any(axis=0)
-            keys, visible = list(compress(keys, seen)), visible.compress(seen, axis=1)
+            seen = np.flatnonzero(visible.any(axis=0))
+            keys, visible = [keys[column] for column in seen], visible.take(seen, axis=1)
         mask = torch.where(torch.from_numpy(visible).to(self._cache[0].device), 0.0, -torch.inf)
         return self._slots(keys), mask.to(self._cache[0].dtype).repeat_interleave(queries_per_key, dim=0)
 
