@@ -63,6 +63,7 @@ def test_moves_that_cancel_in_the_rate_are_both_shown_and_the_worse_first(run_fl
         [("better", "q1"), ("better", "q2")],
     ]
     assert "is not shown to be worse or better" in page
+    assert 'href="run0/report.html#metric=cave_rate"' in page
     assert 'class="verdict pass">\n<h1' not in page
 
 

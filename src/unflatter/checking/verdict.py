@@ -106,6 +106,7 @@ def _row(ruling: Ruling, summary: CheckSummary) -> GateRow:
     outcome = ruling.outcome(summary.inconclusive)
     word = _WORDS["inconclusive" if outcome == "pass" and ruling.verdict != "holds" else outcome]
     tones: dict[str, Tone] = {"Failed": "fail", "Undecided": "unsure", "Passed": "pass"}
+    unit: str = ruling.unit
     if limit := ruling.limit:
         condition, metric = limit.condition, limit.metric
         unit, found = _metric(ruling.part, metric).unit, _limited(ruling, summary)
@@ -116,7 +117,7 @@ def _row(ruling: Ruling, summary: CheckSummary) -> GateRow:
         reason = re.sub(r"-?\d+\.\d{3}\b", lambda number: figure(float(number[0]), unit), ruling.reason)
     else:
         condition, _, metric = ruling.name.rpartition(":")
-        change, unit, reason = ruling.change, ruling.unit, ruling.reason
+        change, reason = ruling.change, ruling.reason
         moved = (value_of(change, "points"), interval_of(change, "points")) if change else ("", "")
         figures = _counted(ruling.before, unit), _counted(ruling.after, unit), *moved
     label = label_of(ruling.part, metric, condition)

@@ -61,6 +61,7 @@ def render_comparison(
         "unflatter.comparing",
         names=names,
         rows=rows,
+        pages={each.experiment.name: (each.before.page, each.after.page) for each in pairings},
         tone=tone,
         headline=headline,
         checks=result.checks,
