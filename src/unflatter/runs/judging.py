@@ -14,6 +14,7 @@ from unflatter.runs.folder import RUN, RunFolder
 from unflatter.runs.local_judge import DEFAULT, LocalDefault, NoLocalJudge, describe_local
 from unflatter.runs.models import open_classifier, open_helper, open_model
 from unflatter.runs.privacy import SYSTEM_SETTINGS
+from unflatter.scoring.judges.notes import CHOSEN
 
 # Fields of --extra-body that give a model instructions, a past or tools, or that shape its reply.
 _NOT_FOR_A_JUDGE = {
@@ -31,7 +32,7 @@ class ChosenJudge:
     It is the model under test, if that is hosted or local and passes the exam; and else the local default.
     """
 
-    identity: Mapping[str, Any] = {"name": "chosen automatically"}
+    identity: Mapping[str, Any] = {"name": CHOSEN}
     concurrency = LocalDefault.concurrency
 
     def __init__(self, options: Options, lent: bool = False) -> None:

@@ -15,6 +15,7 @@ from unflatter.runs.journal import Usage
 from unflatter.runs.privacy import is_private, without_system
 from unflatter.runs.problems import remedy
 from unflatter.runs.readers import Reader, reader_warnings
+from unflatter.scoring.judges.notes import with_judges_named
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure
 from unflatter.stats.regression import Regression
@@ -79,7 +80,7 @@ def summarise(experiment: Experiment[Any], folder: RunFolder) -> Summary:
             *reader_warnings(info.judges),
             *unscored,
             *noticed,
-            *findings.warnings,
+            *with_judges_named(findings.warnings, {each.question: each.judge for each in info.judges}),
             *about_input,
         ],
         metrics=estimates(scores.measure(scores.main)),

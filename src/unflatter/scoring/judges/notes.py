@@ -1,12 +1,14 @@
 """What a report says of its judge: how it failed, and how to find how far to trust it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from unflatter.scoring.judges.classifier import is_classifier
 from unflatter.scoring.judges.judge import NOT_MEASURED
 from unflatter.scoring.judges.labels import Label, PairScore
 from unflatter.scoring.language import UNCHECKED
+
+CHOSEN = "chosen automatically"  # the name in records of a judge that the user did not name
 
 _REMEDIES = {
     "unreadable": "Use a judge that can reply with only the label that it is asked for.",
@@ -28,6 +30,16 @@ def trust(judge: Mapping[str, Any], judgement: str) -> str:
         f"The judge of {judgement} was {judge['name']}.{caution} "
         f"`unflatter judge-check --judgement {judgement}`, with it as --judge, measures its error."
     )
+
+
+def with_judges_named(notes: Iterable[str], judges: Mapping[str, str | None]) -> Iterator[str]:
+    """Records do not say which judge was chosen. `judges` does, by judgement; None if there was none."""
+    unnamed = {trust({"name": CHOSEN}, judgement): judgement for judgement in _CLASSIFIERS}
+    for note in notes:
+        if note not in unnamed:
+            yield note
+        elif judge := judges.get(unnamed[note]):
+            yield trust({"name": judge}, unnamed[note])
 
 
 def failures(verdicts: Sequence[PairScore | Label]) -> Iterator[str]:
