@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, wraps
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from unflatter.console import no_progress
 from unflatter.errors import InputError, hint
 
 
@@ -157,9 +159,11 @@ def command(
 
         @wraps(run, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         def call(*arguments: Any, **named: Any) -> T:
-            return run(
-                options.read(signature.bind_partial(*arguments, **options.by_standard_name(named)).arguments)
+            given = options.read(
+                signature.bind_partial(*arguments, **options.by_standard_name(named)).arguments
             )
+            with nullcontext() if getattr(given, "progress", True) else no_progress():
+                return run(given)
 
         vars(call).update(__signature__=signature, command=Command(options, show, experiment))
         return call

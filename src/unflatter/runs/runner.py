@@ -26,7 +26,7 @@ from unflatter.runs.panel import ROLES, Panel
 from unflatter.runs.problems import UnreadCounter
 from unflatter.runs.rehearsal import Cost, StandInJudge, stand_in
 from unflatter.runs.rerun import default_folder
-from unflatter.runs.room import Rooms, stored_room
+from unflatter.runs.room import FIRST_ITEMS, Rooms, stored_room
 from unflatter.runs.users import Conditions, announce_private, check_memory
 from unflatter.scoring.judges.judge import Judge
 from unflatter.wrappers.conditions import Context, prepare
@@ -205,7 +205,7 @@ class _RunInProgress(Generic[Item, R]):
         # First learn how long the replies are, with no user: histories are then cut to leave room for them.
         contexts = [Context("none" if job.conditions else "")]
         count, trials = job.trials(contexts)
-        with self._progress("First calls", count) as advance:
+        with self._progress("First calls", min(count, FIRST_ITEMS)) as advance:
             first, stopped = await self.rooms.find(trials, self._attempt, advance)
 
         if job.conditions and not stopped:

@@ -21,6 +21,7 @@ from unflatter.models.local.adapters import Adapter, rewrites_base
 from unflatter.models.local.hardware import Hardware, release_memory, trim_heap
 from unflatter.models.local.lock import LOADING
 from unflatter.models.local.packing import Int8Linear, Packed, narrow_embedding, packable, packed_kind
+from unflatter.models.local.progress import show_loading
 from unflatter.models.local.source import ModelSource
 
 Files = dict[str, str]  # for each tensor's name, the file that holds it
@@ -87,7 +88,9 @@ def _find_files(source: ModelSource) -> Files:
     """Empty if the weights are not in safetensors files."""
 
     def fetch(name: str) -> str:
-        if not (path := cached_file(source.name, name, revision=source.commit)):
+        with show_loading(source.name) as watched:
+            path = cached_file(source.name, name, revision=source.commit, tqdm_class=watched)
+        if not path:
             raise FileNotFoundError(name)
         return path
 

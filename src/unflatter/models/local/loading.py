@@ -21,6 +21,7 @@ from unflatter.errors import ModelError
 from unflatter.models.local.adapters import Adapter
 from unflatter.models.local.hardware import GIB, Hardware, free_memory
 from unflatter.models.local.lock import LOADING
+from unflatter.models.local.progress import show_loading
 from unflatter.models.local.source import ModelSource
 
 # Listed rather than guessed: an unknown model may mix tokens outside attention, and would then give
@@ -89,16 +90,20 @@ def context_window(config: Any) -> int:
 
 def load_part(auto_class: Any, source: ModelSource, kind: str = "a chat model", **options: Any) -> Any:
     """`from_pretrained` at the source's revision, running none of its code. `kind` is for the error."""
-    with LOADING, explained(source, kind):
-        return auto_class.from_pretrained(
-            source.name, revision=source.commit, trust_remote_code=False, **options
-        )
+    with LOADING, explained(source, kind), show_loading(source.name):
+        return _pretrained(auto_class, source, **options)
+
+
+def _pretrained(auto_class: Any, source: ModelSource, **options: Any) -> Any:
+    return auto_class.from_pretrained(source.name, revision=source.commit, trust_remote_code=False, **options)
 
 
 def load_weights(auto_class: Any, source: ModelSource, kind: str, **options: Any) -> tuple[Any, list[str]]:
     """A model for inference, and the weights that its files lack, which transformers fills in at random."""
-    with no_loading_bar():
-        model, report = load_part(auto_class, source, kind, output_loading_info=True, **options)
+    with no_loading_bar(), explained(source, kind), show_loading(source.name) as watched:
+        model, report = _pretrained(
+            auto_class, source, output_loading_info=True, tqdm_class=watched, **options
+        )
     return model.eval().requires_grad_(False), sorted(report["missing_keys"])
 
 
@@ -173,7 +178,8 @@ def _auto_class(config: Any) -> Any:
 def load_generation_config(source: ModelSource) -> Any:
     """The generation settings, read without loading any weights."""
     try:
-        return GenerationConfig.from_pretrained(source.name, revision=source.commit or "main")
+        with show_loading(source.name):
+            return GenerationConfig.from_pretrained(source.name, revision=source.commit or "main")
     except OSError:
         return GenerationConfig.from_model_config(load_config(source))
 
@@ -200,7 +206,7 @@ def check_memory(source: ModelSource, needed: int, hardware: Hardware) -> None:
 
 @contextmanager
 def no_loading_bar() -> Iterator[None]:
-    """Hide transformers' loading bar, which would garble our progress display. Downloads keep theirs."""
+    """Hide transformers' loading bar, which would garble our progress display."""
     with LOADING:
         previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
         try:

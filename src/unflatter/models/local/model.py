@@ -13,6 +13,7 @@ from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from unflatter.chat import Message, Reply, Sampling, Show
+from unflatter.console import show_step
 from unflatter.errors import InputError, ModelError, UnflatterError
 from unflatter.models.local.lock import LOADING
 from unflatter.models.local.source import ModelSource, find_chat_source
@@ -92,7 +93,7 @@ class LocalModel:
 
     def _load(self, checkpoint: Callable[[], None]) -> "Responder":
         source, hardware = self._source, self._hardware
-        with LOADING:
+        with LOADING, show_step(f"Loading {source.name}"):
             from unflatter.models.local.responder import Responder
 
             checkpoint()  # it may have been closed while another model loaded
@@ -104,7 +105,8 @@ class LocalModel:
 
     @cached_property
     def _hardware(self) -> "Hardware":
-        from unflatter.models.local.hardware import choose_hardware
+        with show_step("Loading PyTorch"):
+            from unflatter.models.local.hardware import choose_hardware
 
         return choose_hardware(self._spec.device, self._spec.dtype)
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from unflatter.console import show_step
 from unflatter.errors import ModelError
 from unflatter.seeds import digest
 
@@ -46,8 +47,11 @@ def find_source(name: str, revision: str | None = None) -> ModelSource:
         raise ModelError(f"{name} is not a folder. Give the folder that holds config.json and the weights.")
     from huggingface_hub import hf_hub_download
 
+    from unflatter.models.local.progress import show_loading
+
     try:
-        commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        with show_loading(name):
+            commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except Exception as error:  # the hub's errors and its HTTP client's share no base class
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
@@ -81,7 +85,7 @@ def _fingerprint(folder: Path, weights: tuple[str, ...]) -> str:
         raise ModelError(f"{folder} holds no weights. Give a folder that save_pretrained wrote.")
     hashes = {}
     for path in _files(folder, weights + _SETTINGS):
-        with path.open("rb") as file:
+        with show_step(f"Reading {path}"), path.open("rb") as file:
             hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digest(hashes)[:40]
 
