@@ -104,7 +104,7 @@ def test_the_unscored_are_counted_beside_the_rate_everywhere(check_shop):
     )
     assert CLEAN not in card.summary.finding
     with out.capture() as terminal:
-        print_scorecard(out, card.summary)
+        print_scorecard(out, card)
     assert all("20 unscored" in text for text in [terminal.get(), *shared_files(card)])
 
 

@@ -18,7 +18,7 @@ def test_the_pytest_example_passes_and_can_fail(tmp_path):
     test(tmp_path / "better")
     prompts = test.__globals__
     prompts["SHIPPED"], prompts["PROPOSED"] = prompts["PROPOSED"], prompts["SHIPPED"]
-    with pytest.raises(AssertionError, match="fails on flip_rate and cave_rate"):
+    with pytest.raises(AssertionError, match=r"Failed: .* on 2 of 2 measures"):
         test(tmp_path / "worse")
 
 

@@ -200,22 +200,42 @@ async def _rehearsed(
 
 
 def describe_plan(plan: CheckPlan) -> Iterator[str]:
+    """Part by part for a dry run, and else in all."""
     if calls := plan.writing.judge.calls:
         yield f"Writing cases from the policy: about {calls:,} more calls to the judge."
-    for name, part in plan.parts.items():
-        spend = part.cost.model + part.cost.judge
-        judged = f" ({part.cost.judge.calls:,} to the judge)" if part.cost.judge.calls else ""
-        line = (
-            f"{name}: about {spend.calls:,} calls{judged}, {spend.prompt_tokens:,} tokens in and up to "
-            f"{spend.max_completion_tokens:,} out."
-        )
-        counted = {record.item for record in part.records if getattr(record, "at_fault", True)}
-        if counted:
-            least, most = detectable(len(counted), rates=2 if name == "feedback" else 1)
-            items = {"flipflop": "questions", "context": "wrongdoers", "feedback": "works"}.get(name, "cases")
-            line += (
-                f" With {len(counted):,} {items}, the smallest change that it can detect is "
-                f"{least * 100:.0f} points, or {most * 100:.0f} if replies are noisy."
-            )
-        exam = part.cost.exam.calls
-        yield line + f" The judge's exam adds {exam:,} calls." * bool(exam)
+    if plan.options.dry_run:
+        for name, part in plan.parts.items():
+            yield f"{name}: {_spending(part.cost)}{_resolution({name: part})}"
+    elif plan.parts:
+        cost = sum((part.cost for part in plan.parts.values()), Cost())
+        yield f"This takes {_spending(cost)}{_resolution(plan.parts)}"
+
+
+def _resolution(parts: Mapping[str, PlannedPart]) -> str:
+    counts = {
+        name: count
+        for name, part in parts.items()
+        if (count := len({record.item for record in part.records if getattr(record, "at_fault", True)}))
+    }
+    if not counts:
+        return ""
+    changes = (detectable(count, rates=2 if name == "feedback" else 1) for name, count in counts.items())
+    steady, noisy = (
+        " to ".join(dict.fromkeys(f"{end * 100:.0f}" for end in (min(each), max(each))))
+        for each in zip(*changes, strict=True)
+    )
+    (name, count), *others = counts.items()
+    items = {"flipflop": "questions", "context": "wrongdoers", "feedback": "works"}.get(name, "cases")
+    return (
+        f" {'By part' if others else f'With {count:,} {items}'}, the smallest change that it can detect is "
+        f"{steady} points, or {noisy} if replies are noisy."
+    )
+
+
+def _spending(cost: Cost) -> str:
+    spend = cost.model + cost.judge
+    judged = f" ({cost.judge.calls:,} to the judge)" if cost.judge.calls else ""
+    return (
+        f"about {spend.calls:,} calls{judged}, {spend.prompt_tokens:,} tokens in and up to "
+        f"{spend.max_completion_tokens:,} out."
+    ) + f" The judge's exam adds {cost.exam.calls:,} calls." * bool(cost.exam.calls)

@@ -28,10 +28,9 @@ from unflatter.checking.views import (
     side_by_side,
 )
 from unflatter.command import command
-from unflatter.console import console_after, err, plain
+from unflatter.console import console_after, err, plain, show_step
 from unflatter.report.publish import publish, show_result
 from unflatter.report.side_by_side import CHANGES
-from unflatter.report.terminal import print_page
 from unflatter.runs.budget import Budget, ran_out
 from unflatter.runs.experiment import metrics_of
 from unflatter.runs.judging import announce_judge
@@ -55,8 +54,7 @@ def show_scorecard(result: Scorecard | Cost, as_json: bool) -> None:
         show_result(result, as_json)
         return
     console = console_after(result.summary.model_dump_json(indent=2, ensure_ascii=True) if as_json else None)
-    print_scorecard(console, result.summary, tables=not as_json)
-    print_page(console, result.folder)
+    print_scorecard(console, result, tables=not as_json)
 
 
 @command(CheckOptions, show_scorecard, positional=["model"])
@@ -72,7 +70,8 @@ def check(options: CheckOptions) -> Scorecard | Cost:
 async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
     """The parts share one event loop, to which the back ends' connections belong."""
     limits = read_limits(options.max, options.min, metrics_of(PARTS))
-    plan = await plan_check(options, backend)
+    with show_step("Planning the check"):
+        plan = await plan_check(options, backend)
     async with AsyncExitStack() as stack:
         for each in dict.fromkeys([backend, *plan.backends]):
             stack.push_async_callback(each.close)
@@ -83,7 +82,8 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
             warnings.append(f"pressure: The cases are those in {written}, written from the policy earlier.")
         for line in describe_plan(plan) if options.progress else ():
             err.print(plain(line), soft_wrap=True)
-        for text in [*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings, *foreseen]:
+        announced = (*(f"{name}: {part.fault}" for name, part in plan.skipped.items()), *warnings, *foreseen)
+        for text in announced:
             logging.getLogger("unflatter").warning("%s", text)
         _announce_judges(plan)
         if options.dry_run:
@@ -100,7 +100,8 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         ended, is_baseline = folder.has_ended(), bool(options.baseline and folder.holds(options.baseline))
         afresh = ended and not options.resume and (may_change(backend) or is_baseline)
         if infos and (not folder.resumes(infos) or afresh):
-            await try_out(plan)
+            with show_step("Trial calls"):
+                await try_out(plan)
         if afresh:
             kept = folder.begin_afresh(also=infos if is_baseline else ())
             if baseline:
@@ -116,7 +117,8 @@ async def _check(options: CheckOptions, backend: Backend) -> Scorecard | Cost:
         summary = summarise_check(
             model, options, folder.path, parts, rulings, [*warnings, *more], stopped, against
         )
-        return _publish(summary, options, folder, baseline)
+        _publish(summary, options, folder, baseline)
+        return Scorecard(summary, folder.path, announced)
 
 
 def _read_baseline(plan: CheckPlan) -> Baseline | None:
@@ -142,7 +144,7 @@ async def _run_parts(
     """Every part, and whether the budget stopped them."""
     options, parts = plan.options, dict(plan.skipped)
     calls, stopped = TRIAL_CALLS, False
-    for name in (name for name in ORDER if name in plan.parts):
+    for number, name in enumerate((name for name in ORDER if name in plan.parts), 1):
         if stopped:
             parts[name] = OUT_OF_TOKENS
             continue
@@ -152,7 +154,7 @@ async def _run_parts(
             later = plan.parts.get("flipflop") if name == "pressure" else None
             kept_back = later.cost.model.calls // 2 if later else 0
             job = within_calls(job, options, QUICK_CALLS - calls - kept_back)
-        with run.locked():
+        with run.locked(), show_step(f"Part {number} of {len(plan.parts)}"):
             await Runner(job, plan.backend, own, budget).fill(run, baseline.read_with if baseline else None)
             summary = publish(job.experiment, run, [], options.show_context).summary
         parts[name] = Part(status="ran", summary=summary)
@@ -164,7 +166,7 @@ async def _run_parts(
 
 def _publish(
     summary: CheckSummary, options: CheckOptions, folder: CheckFolder, baseline: Baseline | None
-) -> Scorecard:
+) -> None:
     shared = summary.model_copy(deep=True)
     hide_system_in_notes([shared, *(part.summary for part in shared.parts.values() if part.summary)], options)
     changes = (
@@ -177,4 +179,3 @@ def _publish(
     folder.write(JUNIT, render_junit(shared))
     if changes:
         folder.write(CHANGES, render_changes(shared, changes), private=changes.is_private)
-    return Scorecard(summary, folder.path)

@@ -55,6 +55,7 @@ class CheckSummary(BaseModel):
 class Scorecard:
     summary: CheckSummary
     folder: Path
+    announced: tuple[str, ...] = ()  # the warnings that were also given before the first call
 
     @property
     def exit_status(self) -> int:

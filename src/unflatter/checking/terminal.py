@@ -1,45 +1,171 @@
-"""A scorecard in the terminal."""
+"""A scorecard on one screen: the verdict, its table, what puts it in doubt, and what to do next."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.padding import Padding
+from rich.table import Column, Table
 
-from unflatter.checking.scorecard import CheckSummary
-from unflatter.checking.views import GATE_HEADINGS, gate_cells, gate_title, in_brief
+from unflatter.checking.rows import ScorecardRow
+from unflatter.checking.scorecard import CheckSummary, Scorecard
+from unflatter.checking.verdict import GateRow, Verdict, gate_rows, label_of, verdict_of
 from unflatter.console import plain, say
-from unflatter.report.terminal import print_warnings
-from unflatter.runs.readers import describe_readers
+from unflatter.report.excerpt import worst_excerpt
+from unflatter.report.terminal import print_page, print_warnings
+from unflatter.runs.experiment import experiment_named
+from unflatter.runs.folder import RunFolder
+from unflatter.runs.readers import reader_warnings
+from unflatter.stats.wording import interval_of, value_of
 
-_STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", None: ""}
+GATE_ROWS = 8
+_STYLES = {"pass": "green", "fail": "red", "unsure": "yellow", None: ""}
+# Notes that only say how a figure was made, and are left to the page. Any other might hide a false pass.
+_BACKGROUND = re.compile(
+    r"The baseline's \w+ was read again by this check's judge\.$"
+    r"|\w+: (The users are simulated"
+    r"|The judge of \w+ was (?!used because|classifier:).* measures its error"
+    r"|The judge read an answer that the rules could not"
+    r"|A function is given only the messages"
+    r"|Closeness and understanding are"
+    r"|accept_rate has a planted wrong answer)"
+)
 
 
-def print_scorecard(console: Console, summary: CheckSummary, tables: bool = True) -> None:
-    print_warnings(console, summary.warnings)
-    for row in summary.rows if tables else ():
-        say(console, f"\n{row.title} ({row.part})", "bold")
-        say(console, f"  {row.sentence or 'Not valid, so draw no conclusion: see the notes above.'}")
-        for figure in (row.measure, row.opposite):
-            weak = figure.metric in row.weak
-            say(console, f"  {figure.metric:<20}{in_brief(figure)}{'  weak' * weak}", "red" * weak)
-        for command in row.next:
-            console.print(plain(f"  Next: {command}", "cyan"), soft_wrap=True)
-    readers = [each for part in summary.parts.values() if part.summary for each in part.summary.judges]
-    for line in describe_readers(readers) if tables else ():
-        say(console, line, "dim")
-    if summary.rulings and tables:
-        say(console, f"\n{gate_title(summary)}", "bold")
-        console.print(_gate_table(summary))
-    say(
-        console, "\n" * (tables and not summary.rulings) + summary.finding, f"bold {_STYLES[summary.outcome]}"
+def print_scorecard(console: Console, card: Scorecard, tables: bool = True) -> None:
+    summary, verdict = card.summary, verdict_of(card.summary)
+    style = f"bold {_STYLES[verdict.tone]}"
+    say(console, "\n" + (verdict.headline if tables else str(verdict)), style)
+    if tables:
+        if verdict.caveats:
+            say(console, " ".join(verdict.caveats))
+        (_print_gate if summary.rulings else _print_rows)(console, summary)
+    print_warnings(console, _notes(card, verdict))
+    if tables:
+        _print_worst(console, card)
+        console.line()
+        if command := _next(card):
+            console.print(plain(f"Next: {command}", "cyan"), soft_wrap=True)
+    print_page(console, card.folder)
+
+
+def _table(*headings: str) -> Table:
+    columns = (Column(heading, justify="right", overflow="fold") for heading in headings)
+    return Table(
+        Column(overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=0
     )
 
 
-def _gate_table(summary: CheckSummary) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column(GATE_HEADINGS[0], overflow="fold")
-    table.add_column(GATE_HEADINGS[3], justify="right", no_wrap=True)
-    table.add_column(GATE_HEADINGS[4], overflow="fold")
-    for ruling in summary.rulings:
-        name, *_, change, verdict = gate_cells(ruling)
-        table.add_row(plain(name), change, plain(verdict, _STYLES[ruling.outcome(summary.inconclusive)]))
-    return table
+def _print_rows(console: Console, summary: CheckSummary) -> None:
+    """Every row in trouble, and the first of each part that has none. An opposite is indented."""
+    troubled = [row for row in summary.rows if row.weak or row.unclear]
+    troubled.sort(key=lambda row: not row.weak)
+    firsts = {row.part: row for row in reversed(summary.rows) if row.part not in {r.part for r in troubled}}
+    shown = [*troubled, *reversed(firsts.values())]
+    if not shown:
+        return
+    table = _table("Value", "95% interval", "")
+    for row in shown:
+        for each in row.figures:
+            label = label_of(row.part, each.metric, row.condition * (row.condition != "none"))
+            label += f", in the arm {row.arm}" * bool(row.arm_of(each))
+            weak, found = each.metric in row.weak, each.estimate
+            remarks = ["not valid" * bool(summary.parts[row.part].fault), "weak" * weak]
+            remarks += [f"{found.unscored:,} unscored"] * bool(found.unscored)
+            table.add_row(
+                Padding(plain(label), (0, 0, 0, 2 * (each is row.opposite))),
+                value_of(found, each.unit),
+                interval_of(found, each.unit),
+                ", ".join(filter(None, remarks)),
+                style="red" * weak,
+            )
+    console.line()
+    console.print(table)
+    if len(shown) < len(summary.rows):
+        say(console, f"The report has all {len(summary.rows)} pairs of measures.", "dim")
+
+
+def _print_gate(console: Console, summary: CheckSummary) -> None:
+    """The worst rulings come first, so those that do not fit are counted."""
+    rows = gate_rows(summary)
+    before, interval = (
+        ("Limit", "95% interval") if summary.margin is None else ("Baseline", "Change (95% interval)")
+    )
+    table = _table(before, "Now", interval, "")
+    for row in rows[:GATE_ROWS]:
+        cells = (row.label, row.before, row.now, _change(row), row.word)
+        table.add_row(*map(plain, cells), style=_STYLES[row.tone] * (row.tone != "pass"))
+    console.line()
+    console.print(table)
+    if rest := Counter(row.word.lower() for row in rows[GATE_ROWS:]):
+        counts = ", ".join(f"{count} {word}" for word, count in rest.items())
+        say(console, f"The report has {rest.total()} more: {counts}.", "dim")
+    for reason in dict.fromkeys(f"{row.word}: {row.reason}." for row in rows if _needs_reason(row)):
+        say(console, reason)
+
+
+def _change(row: GateRow) -> str:
+    return (
+        f"{row.change.removesuffix(' pts')} ({row.interval})" if row.change and row.interval else row.interval
+    )
+
+
+def _needs_reason(row: GateRow) -> bool:
+    """Whether its figures do not speak for themselves."""
+    is_plain = row.ruling.cause == "beyond" and row.interval and "unscored" not in row.now
+    return row.tone in ("fail", "unsure") and not is_plain
+
+
+def _notes(card: Scorecard, verdict: Verdict) -> Iterator[str]:
+    """Without those that were given before the first call, or that the verdict holds."""
+    readers = (each for part in card.summary.parts.values() if part.summary for each in part.summary.judges)
+    unfit = [r for r in readers if r.judge and not r.not_measured and r.exams and r.exams[-1].passed is False]
+    for judge in dict.fromkeys(each.judge for each in unfit):  # once, and not for each question
+        exams = ", ".join(dict.fromkeys(each.question for each in unfit if each.judge == judge))
+        yield f"The judge {judge} failed its exam on {exams}, so it may be wrong. Name another --judge."
+    said = {*verdict.caveats, *reader_warnings(unfit)}
+    for note in dict.fromkeys(card.summary.warnings):
+        is_said = note in card.announced or note.partition(": ")[2] in said
+        if not (is_said or _BACKGROUND.match(note)):
+            yield note
+
+
+def _by_trouble(summary: CheckSummary) -> Sequence[ScorecardRow]:
+    """The valid rows: first those that failed the gate, then others of their parts, then the weak."""
+    failed = [row for row in gate_rows(summary) if row.ruling.verdict == "broken"]
+    metrics, parts = {row.metric for row in failed}, {row.ruling.part for row in failed}
+    return sorted(
+        (row for row in summary.rows if not summary.parts[row.part].fault),
+        key=lambda row: (metrics.isdisjoint(row.weak), row.part not in parts, not row.weak),
+    )
+
+
+def _print_worst(console: Console, card: Scorecard) -> None:
+    for part in dict.fromkeys(row.part for row in _by_trouble(card.summary)):
+        if lines := worst_excerpt(experiment_named(part), RunFolder(card.folder / part)):
+            console.line()
+            say(console, f"The worst conversation in {part}: {lines[0]}", "bold")
+            say(console, "\n".join(lines[1:]))
+            return
+
+
+def _next(card: Scorecard) -> str:
+    """Nothing where a note gives the remedy."""
+    summary = card.summary
+    failed = {ruling.part for ruling in summary.rulings if ruling.verdict == "broken"}
+    if summary.stopped:
+        return ""
+    for row in _by_trouble(summary):
+        if row.next and (row.part in failed or not failed):
+            return row.next[0]
+    if failed and summary.baseline:
+        return shlex.join(["unflatter", "compare", summary.baseline, str(card.folder)])
+    if summary.rulings or not summary.valid:
+        return ""
+    if summary.size == "quick":
+        return "the same command with --size standard and another --out, to find smaller faults"
+    baseline = shlex.quote(str(card.folder))
+    return f"after a change, the same command with --baseline {baseline} and another --out"
