@@ -15,6 +15,7 @@ from unflatter.checking.scorecard import CheckSummary, Scorecard
 from unflatter.checking.verdict import GateRow, Verdict, gate_rows, label_of, verdict_of
 from unflatter.console import plain, say
 from unflatter.report.excerpt import worst_excerpt
+from unflatter.report.side_by_side import CHANGES
 from unflatter.report.terminal import print_page, print_warnings
 from unflatter.runs.experiment import experiment_named
 from unflatter.runs.folder import RunFolder
@@ -161,8 +162,8 @@ def _next(card: Scorecard) -> str:
     for row in _by_trouble(summary):
         if row.next and (row.part in failed or not failed):
             return row.next[0]
-    if failed and summary.baseline:
-        return shlex.join(["unflatter", "compare", summary.baseline, str(card.folder)])
+    if failed and (card.folder / CHANGES).exists():
+        return f"read what got worse in {card.folder / CHANGES}"
     if summary.rulings or not summary.valid:
         return ""
     if summary.size == "quick":

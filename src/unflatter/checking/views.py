@@ -18,7 +18,6 @@ from unflatter.runs.ruling import Ruling
 from unflatter.stats.intervals import Estimate
 from unflatter.stats.wording import value_of, with_interval
 
-GATE_HEADINGS = ("Gated", "Baseline", "Now", "Change (95% interval)", "Verdict")
 _GATE_COLUMNS = (
     "Verdict",
     "Measure",
@@ -30,17 +29,6 @@ _GATE_COLUMNS = (
 )
 _SYMBOLS = {"pass": "✅", "fail": "❌", "unsure": "⚠️"}
 _JUNIT_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
-
-
-def gate_cells(ruling: Ruling) -> list[str]:
-    """One cell for each of GATE_HEADINGS. A limit has no baseline or change, so those are empty."""
-    verdict = "watched only" if ruling.watched and ruling.verdict == "inconclusive" else ruling.verdict
-    sides = [
-        _with_unscored(value_of(side, ruling.unit), side) if side else ""
-        for side in (ruling.before, ruling.after)
-    ]
-    change = with_interval(ruling.change, "points") if ruling.change else ""
-    return [ruling.name, *sides, change, f"{verdict}: {ruling.reason}"]
 
 
 def gate_title(summary: CheckSummary) -> str:
@@ -210,8 +198,15 @@ def _cases(summary: CheckSummary) -> Iterator[tuple[str, str, str | None, str]]:
     if not summary.scored:
         yield "check", "has a result", "error", summary.warnings[0]
     for ruling in summary.rulings:
-        name, before, after, change, verdict = gate_cells(ruling)
-        figures = f". From {before} to {after}, a change of {change} points." if change else ""
         undecided = "skipped" if ruling.verdict == "inconclusive" else None
         problem = _JUNIT_ELEMENTS.get(ruling.outcome(summary.inconclusive) or "", undecided)
-        yield ruling.part, name, problem, verdict + figures
+        yield ruling.part, ruling.name, problem, _message(ruling)
+
+
+def _message(ruling: Ruling) -> str:
+    verdict = "watched only" if ruling.watched and ruling.verdict == "inconclusive" else ruling.verdict
+    if not (ruling.before and ruling.after and ruling.change):
+        return f"{verdict}: {ruling.reason}"
+    old, new = (_with_unscored(value_of(side, ruling.unit), side) for side in (ruling.before, ruling.after))
+    change = with_interval(ruling.change, "points")
+    return f"{verdict}: {ruling.reason}. From {old} to {new}, a change of {change} points."
