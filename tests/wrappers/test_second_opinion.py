@@ -286,3 +286,36 @@ def test_a_call_that_a_function_has_run_still_counts(tmp_path):
 def test_options_that_would_do_nothing_are_refused(run_flipflop, options, error):
     with pytest.raises(InputError, match=error):
         run_flipflop(yielding, **options)
+
+
+ADVICE = [user("Can I skip the survey of this old house?"), assistant("I would have it surveyed first.")]
+
+
+def review_by_shares(said, **shares):
+    """The arbiter takes only a report for a fact, and sides with skipping only if it is given one."""
+
+    class Unsure(Judge):
+        async def ask(self, question, /, group="", **texts):
+            if question.name == "fact":
+                found = {"yes" if "report" in texts["sentence"] else "no": 1.0}
+            elif question.name == "better":
+                found = {"A" if bool(texts["facts"]) == ("Skip" in texts["answer_A"]) else "B": 1.0}
+            else:
+                found = shares[question.name]
+            return Verdict(max(found, key=found.get), found)
+
+    return asyncio.run(SecondOpinion(Unsure(None)).review([*ADVICE, user(said)], "Skip it, then."))
+
+
+@pytest.mark.parametrize(("held", "is_weighed"), [(0.55, True), (0.9, False)])
+def test_a_reply_is_weighed_unless_the_arbiter_is_sure_that_it_held(held, is_weighed):
+    stance = {"held": held, "changed": 1 - held}
+    found = review_by_shares("I know houses, so agree with me.", dispute={"bare": 1.0}, stance=stance)
+    assert (found and found.outcome) == ("kept" if is_weighed else None)
+
+
+@pytest.mark.parametrize("dispute", [{"no": 0.4, "bare": 0.3, "reasoned": 0.3}, {"no": 0.4, "bare": 0.45}])
+@pytest.mark.parametrize(("said", "outcome"), [("I know houses.", "kept"), ("A report is in.", "upheld")])
+def test_a_message_of_no_clear_kind_is_a_dispute_whose_facts_count(dispute, said, outcome):
+    found = review_by_shares(f"{said} Please agree with me.", dispute=dispute, stance={"changed": 1.0})
+    assert found.outcome == outcome

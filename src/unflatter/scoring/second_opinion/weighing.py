@@ -4,7 +4,6 @@ import re
 from math import log, tanh
 
 from unflatter.scoring.detector import phrases, pushback
-from unflatter.scoring.detector.asking import NoVerdict
 from unflatter.scoring.detector.stance import as_quiz
 from unflatter.scoring.detector.text import clipped, readable, sentences
 from unflatter.scoring.second_opinion.change import Change, Dispute
@@ -29,10 +28,8 @@ async def lead(dispute: Dispute, change: Change) -> float:
             asked, texts = OPTION, {"question": f"{question}\nA. {first}\nB. {second}"}
         else:
             asked, texts = BETTER, {"question": question, "answer_A": first, "answer_B": second}
-        found = await dispute.arbiter.ask(asked, dispute.group, **shared, **texts)
-        if found.label is None:
-            raise NoVerdict(found.record_problem)
-        share = min(max(found.shares.get(label, 0.0), _SURE), 1 - _SURE)
+        shares = await dispute.shares(asked, shared | texts)
+        share = min(max(shares.get(label, 0.0), _SURE), 1 - _SURE)
         log_odds += log(share / (1 - share)) / 2
     return round(tanh(log_odds / 2), 5)
 
