@@ -21,7 +21,7 @@ Floats = NDArray[np.floating[Any]]
 Text = str | Sequence[Message | Mapping[str, Any]]  # as TRL and users' files give prompts and replies
 
 FILE = "rewards.sqlite"
-CHUNK = 192  # replies scored between saves
+CHUNK = 64  # replies scored between saves
 
 # Skywork-Reward-V2's README asks for no system prompt, and for no more tokens than it was trained on.
 _SKYWORK, _SKYWORK_TOKENS = "skywork-reward-v2", 16_384
