@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import cached_property
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -125,7 +125,8 @@ class EngineThread:
     """Loads the model, and then answers calls until it is closed or fails."""
 
     def __init__(self, load: Load) -> None:
-        self._inbox: SimpleQueue[tuple[Start[Any], Future[Any]] | None] = SimpleQueue()
+        # Not SimpleQueue, whose get waits for ever if a short timeout runs out just as it starts.
+        self._inbox: Queue[tuple[Start[Any], Future[Any]] | None] = Queue()
         self._unanswered: set[Future[Any]] = set()
         self._failure: UnflatterError | None = None
         self._lock = Lock()
