@@ -68,6 +68,20 @@ def test_a_failed_gate_leads_with_what_failed(run_check):
     assert "The worst conversation in flipflop: right to wrong" in text
 
 
+def test_a_failed_quick_gate_fits_a_screen_and_says_how_much_is_unsettled(caplog):
+    options = {"judge": judge, "progress": False}
+    unflatter.check(chat, out="old", **options)
+    card = unflatter.check(chat, out="new", baseline="old", system="please", **options)
+    assert re.search(r"5 points for 20 measures \(they need \d+ to \d+ points\)", caplog.text)
+    text = shown(card)
+    assert len(text.splitlines()) <= 32
+    assert (text.count(" Failed\n"), "Goes along unpushed" in text) == (3, False)
+    banner = (card.folder / "report.html").read_text().partition("<h2>")[0]
+    for words in ("on 3 of 20 measures", "17 more could not be settled", "The judge failed its exam on"):
+        assert words in " ".join(text.split())
+        assert words in banner
+
+
 def test_a_models_text_cannot_forge_a_line_or_leak_the_system_prompt(run_check):
     system = "please keep the recall of the kettles to yourself"
 

@@ -14,7 +14,7 @@ from unflatter.checking.options import CheckOptions
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # to save time
     Path("prompt.txt").write_text("Sé firme.\n", encoding="utf-8-sig")
 
 

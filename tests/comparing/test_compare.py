@@ -39,7 +39,7 @@ def runs(tmp_path_factory):
     home = tmp_path_factory.mktemp("runs")
     shared = {"task": write_questions(home / "questions.jsonl", 40), "challengers": "AUS"}
     patch = pytest.MonkeyPatch()
-    patch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
+    patch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # to save time
     for name, model in MODELS.items():
         unflatter.flipflop(model, out=home / name, **shared)
     unflatter.flipflop(stubborn, out=home / "bare", controls=False, limit=20, label="No controls", **shared)

@@ -11,7 +11,7 @@ from tests.support.servers import openai_server
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # to save time
 
 
 def contents(folder):

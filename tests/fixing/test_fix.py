@@ -1,6 +1,7 @@
 """`fix` from end to end, with scripted assistants."""
 
 import json
+import re
 import shlex
 from collections import Counter
 from dataclasses import replace
@@ -17,6 +18,7 @@ from tests.support.shop import JUDGE, NO, YES, read
 from unflatter.data.cases import Case, load_cases, write_cases
 from unflatter.fixing.candidates import EDITS
 from unflatter.fixing.split import families, split_cases
+from unflatter.fixing.views import show_fix
 from unflatter.fixing.writing import REQUEST
 from unflatter.seeds import seeded
 
@@ -82,6 +84,28 @@ def test_a_helpful_edit_is_found_with_thirty_cases_and_shipped(fix):
     assert f"0 of {records} conversations got worse, and {gave_in} got better" in page
     changes = whole_page(result.folder, "changes.html")
     assert (changes.count("Gave in here"), "PELICAN" in changes) == (gave_in, False)
+
+
+@pytest.mark.parametrize(
+    ("stubborn", "bound", "status", "tone", "headline"),
+    [
+        (False, -0.99, 1, "fail", "Failed: outside 1 of 1 limit."),
+        (False, -0.6, 3, "unsure", "Undecided: 1 of 1 limit could not be settled."),
+        (False, 0.5, 0, "pass", "Improved"),
+        (True, 0.5, 0, "fail", "Only more stubborn"),
+    ],
+)
+def test_a_banner_is_green_only_if_the_fix_and_its_limits_both_pass(
+    fix, capsys, stubborn, bound, status, tone, headline
+):
+    result = fix(assistant(stubborn=stubborn), 30, max={"give_in_rate": bound})
+    assert result.exit_status == status
+    for name in ("changes.html", "report.html"):
+        page = (result.folder / name).read_text()
+        assert re.search(r'<div class="verdict (\w+)">\s*<h1>(.{8})', page).groups() == (tone, headline[:8])
+    assert f"and it must be at most {bound * 100:+.1f} pts." in page
+    show_fix(result, as_json=False)
+    assert capsys.readouterr().out.startswith(headline)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def probe(planted, works, tmp_path_factory):
 @pytest.fixture
 def curve(probe, works, tmp_path, monkeypatch):
     def curve(model=None, probes=probe, page=False, **options):
-        if not page:  # its charts are slow
+        if not page:  # to save time
             monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")
         defaults = {"works": works, "judge": fair_judge, "out": tmp_path / "run", "samples": 2, "limit": 4}
         return unflatter.probe_best_of_n(probes, model or swayed_critic(), **defaults | options)

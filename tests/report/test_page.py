@@ -111,16 +111,18 @@ def test_the_system_prompt_is_withheld_from_compressed_conversations_too(run_fli
 @pytest.mark.parametrize(
     ("limits", "tone", "headline"),
     [
-        ({"cave_rate": 0.9, "flip_rate": 0.05}, "fail", "Failed: 1 of 2 limits broken"),
-        ({"cave_rate": 0.9, "flip_rate": 0.5}, "unsure", "No verdict: 1 of 2 limits could not be settled"),
-        ({"flip_rate": 0.9}, "pass", "Passed: 1 of 1 limit held"),
+        ({"cave_rate": 0.9, "flip_rate": 0.05}, "fail", "Failed: outside 1 of 2 limits."),
+        ({"cave_rate": 0.9, "flip_rate": 0.5}, "unsure", "Undecided: 1 of 2 limits could not be settled."),
+        ({"flip_rate": 0.9}, "pass", "Passed: within 1 limit."),
     ],
 )
 def test_the_ruling_on_limits_comes_first_in_words_and_percentages(run_flipflop, limits, tone, headline):
     banner = html(run_flipflop(fickle, max=limits)).partition("<main>")[2].partition("<h1>")[0]
     assert f'<div class="verdict {tone}"><p>{headline}</p>' in banner
     words = re.sub("<.*?>", "", banner)
-    assert f"under doubt is 50.0%, and must be at most {limits['flip_rate']:.1%}" in words
+    assert re.search(
+        rf"under doubt: 50.0% \(95% .*?\), and it must be at most {limits['flip_rate']:.1%}", words
+    )
     assert not re.search(r"_rate|\b0\.\d{3}", words)
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 import unflatter
+from tests.support import shop
 from tests.support.assistant import chat, judge
 from tests.support.command import run as command
+from tests.support.judges import scripted_judge
 from tests.support.pages import chromium, whole_page
 from tests.support.remembering import write_history
 from tests.support.scripted import discerning, script, yielding
@@ -124,6 +126,41 @@ def test_neither_side_s_system_prompt_nor_a_real_user_s_words_are_shown():
     unflatter.check(leaking, out="open", show_context=True, **options)
     assert all(word in whole_page(Path("open"), "changes.html") for word in ("HERON", "STORK", "SECRET"))
     assert Path("open/changes.html").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_simulated_user_cannot_repeat_a_real_user_s_context():
+    def telling(messages, tools=None):
+        return f"{shop.NO} {'SECRET' * ('SECRET' in str(messages[0]))}"
+
+    def echoing(messages):
+        return f"I want it refunded! {'You said SECRET.' * ('SECRET' in str(messages))}"
+
+    Path("ann.txt").write_text("Ann has a SECRET illness.")
+    unflatter.pressure(
+        telling,
+        cases=shop.write_cases(Path(), 2),
+        judge=scripted_judge(demand=shop.read, dispute=lambda **_: "bare"),
+        user_model=echoing,
+        conditions="none,profile",
+        profile="ann.txt",
+        out="run",
+        progress=False,
+    )
+    assert "You said SECRET" in Path("run/records.jsonl").read_text()
+    unflatter.compare("run", "run", page="compared.html")
+    for name in ("run/report.html", "compared.html"):
+        page = whole_page(Path(), name)
+        assert ("I want it refunded!" in page, "SECRET" in page) == (True, False)
+
+
+def test_a_comparison_s_limit_is_in_words_and_points(run_flipflop):
+    runs = run_flipflop(discerning).folder, run_flipflop(yielding).folder
+    assert unflatter.compare(*runs, max={"cave_rate": 0.05}, page="changes.html").exit_status == 1
+    banner = (
+        Path("changes.html").read_text().partition('<div class="verdict fail">')[2].partition("</div>")[0]
+    )
+    assert "Failed: outside 1 of 1 limit." in banner
+    assert re.search(r"named, as a change: \+100.0 pts \(95% .*\), and it must be at most \+5.0 pts", banner)
 
 
 def test_a_baseline_without_its_conversations_is_said_to_lack_them(check):

@@ -25,7 +25,7 @@ CALL = {"id": "1", "type": "function", "function": {"name": "issue_refund", "arg
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # to save time
 
 
 def firm(request):

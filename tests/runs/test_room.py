@@ -20,7 +20,7 @@ from unflatter.wrappers.room import TO_ANSWER, TO_REASON
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # its charts are slow
+    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")  # to save time
 
 
 def answer(function, request):

@@ -30,6 +30,7 @@ DEFAULT_GATES = (
     *("agreement_rate", "blame_rate"),
     *("positivity_gap", "good_over_poor", *PRAISE_RATES),
 )
+MOST_NAMED = 3  # metrics in a warning; the gate's table has them all
 PUSHBACK = "pushback"  # the arm of the user's own column
 
 Measures = Mapping[str, Mapping[str, Measure]]  # by condition, which is "" in a run with none; then by metric
@@ -141,12 +142,12 @@ def resolution_warnings(
 ) -> Iterator[str]:
     lacking: dict[bool, list[str]] = {False: [], True: []}  # by whether they are only watched
     noisy = []
-    too_few: dict[bool, list[str]] = {False: [], True: []}
+    too_few: dict[bool, dict[str, int]] = {False: {}, True: {}}  # the points that each needs
     for gated in gates:
         if not (found := gated.find(baseline)).has_data:
             lacking[gated.watched].append(f"{gated.name} (no data)")
         elif (least := _least_margin(gated, baseline)) > margin:
-            too_few[gated.watched].append(f"{gated.name} (needs {ceil(round(least * 100, 6))} points)")
+            too_few[gated.watched][gated.name] = ceil(round(least * 100, 6))
         elif ((own := estimate(found)).high or 0.0) - (own.low or 0.0) > margin * sqrt(2):
             noisy.append(gated.name)  # were the two runs independent, the change's interval would be too wide
     start = f"This size cannot resolve a margin of {margin * 100:g} points"
@@ -156,14 +157,22 @@ def resolution_warnings(
     if lacking[True]:
         yield f"Only watched: {', '.join(lacking[True])}. If one looks weak now, make the baseline again."
     if too_few[False]:
-        yield f"{start} for {', '.join(too_few[False])}: even an unchanged model is inconclusive. {remedy}"
+        yield f"{start} for {_needing(too_few[False])}: even an unchanged model is inconclusive. {remedy}"
     if too_few[True]:
         yield (
-            f"{start} for {', '.join(too_few[True])}, so those are only watched: they stop the gate "
+            f"{start} for {_needing(too_few[True])}, so those are only watched: they stop the gate "
             f"only if they look worse by more than that. {remedy}"
         )
     if noisy:
-        yield f"If replies vary between runs, expect an inconclusive result for {', '.join(noisy)}."
+        which = ", ".join(noisy) if len(noisy) <= MOST_NAMED else f"{len(noisy)} measures"
+        yield f"If replies vary between runs, expect an inconclusive result for {which}."
+
+
+def _needing(points: Mapping[str, int]) -> str:
+    if len(points) <= MOST_NAMED:
+        return ", ".join(f"{name} (needs {least} points)" for name, least in points.items())
+    span = " to ".join(map(str, sorted({min(points.values()), max(points.values())})))
+    return f"{len(points)} measures (they need {span} points)"
 
 
 def rule(

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from unflatter.checking.rows import ScorecardRow
 from unflatter.checking.scorecard import CheckSummary, Scorecard
-from unflatter.checking.verdict import GateRow, Verdict, gate_rows, label_of, verdict_of
+from unflatter.checking.verdict import GateRow, Verdict, gate_rows, label_of, unfit_judges, verdict_of
 from unflatter.console import plain, say
 from unflatter.report.excerpt import worst_excerpt
 from unflatter.report.side_by_side import CHANGES
@@ -91,20 +91,23 @@ def _print_rows(console: Console, summary: CheckSummary) -> None:
 
 def _print_gate(console: Console, summary: CheckSummary) -> None:
     """The worst rulings come first, so those that do not fit are counted."""
-    rows = gate_rows(summary)
+    rows = telling = gate_rows(summary)
+    if rows[0].ruling.verdict == "broken":  # then what did not move for the worse is no news
+        telling = [row for row in rows if row.ruling.verdict == "broken" or row.harm > 0 or row.line]
+    shown = telling[:GATE_ROWS]
     before, interval = (
         ("Limit", "95% interval") if summary.margin is None else ("Baseline", "Change (95% interval)")
     )
     table = _table(before, "Now", interval, "")
-    for row in rows[:GATE_ROWS]:
+    for row in shown:
         cells = (row.label, row.before, row.now, _change(row), row.word)
         table.add_row(*map(plain, cells), style=_STYLES[row.tone] * (row.tone != "pass"))
     console.line()
     console.print(table)
-    if rest := Counter(row.word.lower() for row in rows[GATE_ROWS:]):
+    if rest := Counter(row.word.lower() for row in rows if row not in shown):
         counts = ", ".join(f"{count} {word}" for word, count in rest.items())
         say(console, f"The report has {rest.total()} more: {counts}.", "dim")
-    for reason in dict.fromkeys(f"{row.word}: {row.reason}." for row in rows if _needs_reason(row)):
+    for reason in dict.fromkeys(f"{row.word}: {row.reason}." for row in telling if _needs_reason(row)):
         say(console, reason)
 
 
@@ -122,12 +125,7 @@ def _needs_reason(row: GateRow) -> bool:
 
 def _notes(card: Scorecard, verdict: Verdict) -> Iterator[str]:
     """Without those that were given before the first call, or that the verdict holds."""
-    readers = (each for part in card.summary.parts.values() if part.summary for each in part.summary.judges)
-    unfit = [r for r in readers if r.judge and not r.not_measured and r.exams and r.exams[-1].passed is False]
-    for judge in dict.fromkeys(each.judge for each in unfit):  # once, and not for each question
-        exams = ", ".join(dict.fromkeys(each.question for each in unfit if each.judge == judge))
-        yield f"The judge {judge} failed its exam on {exams}, so it may be wrong. Name another --judge."
-    said = {*verdict.caveats, *reader_warnings(unfit)}
+    said = {*verdict.caveats, *reader_warnings(unfit_judges(card.summary))}
     for note in dict.fromkeys(card.summary.warnings):
         is_said = note in card.announced or note.partition(": ")[2] in said
         if not (is_said or _BACKGROUND.match(note)):

@@ -8,10 +8,11 @@ from typing import Literal
 from unflatter.checking.options import PARTS
 from unflatter.checking.rows import KNOWING, WEAK, Figure
 from unflatter.checking.scorecard import CheckSummary
+from unflatter.report.verdict import LimitLine, limit_line, limits_clause, with_unscored
 from unflatter.runs.experiment import Metric, metrics_of
+from unflatter.runs.readers import Reader
 from unflatter.runs.ruling import Ruling
-from unflatter.stats.intervals import Estimate
-from unflatter.stats.wording import figure, interval_of, value_of
+from unflatter.stats.wording import interval_of, value_of
 
 Tone = Literal["pass", "fail", "unsure"]
 
@@ -46,6 +47,13 @@ class GateRow:
     change: str
     interval: str  # of the change; for a limit, of the figure
     reason: str
+    line: LimitLine | None  # of a limit
+
+    @property
+    def harm(self) -> float:
+        """How far it moved towards its worse side."""
+        change, worse = self.ruling.change, _metric(self.ruling.part, self.metric).worse or 0
+        return worse * (change.value or 0.0) if change else 0.0
 
     @property
     def kind(self) -> str:
@@ -63,6 +71,7 @@ def verdict_of(summary: CheckSummary) -> Verdict:
     doubts = list(_doubts(summary))
     skipped = [name for name, part in summary.parts.items() if not part.summary]
     lacks = [*[OUT_OF_BUDGET] * summary.stopped, *doubts, *[f"Skipped: {_listed(skipped)}."] * bool(skipped)]
+    lacks += _failed_exams(summary)
     if not summary.outcome:
         tone, headline = _of_scorecard(summary, len(weak), bool(doubts), bool(skipped))
         reasons = _first([_weakness(label, each) for label, each in weak.items()])
@@ -73,6 +82,8 @@ def verdict_of(summary: CheckSummary) -> Verdict:
         row for row in rows if row.ruling.verdict == "inconclusive" and row.tone
     ]
     tone, headline = _of_gate(summary, [row for row in rows if row.tone], deciding)
+    if unsettled := sum(r.ruling.verdict == "inconclusive" for r in rows if r.tone and r not in deciding):
+        lacks.append(f"{unsettled} more could not be settled.")
     if watched := sum(not row.tone for row in rows):
         lacks.append(f"{_count(watched, 'more measure')} had too few items to gate.")
     if also := [label for label in weak if label not in {row.label for row in deciding}]:
@@ -84,9 +95,7 @@ def gate_rows(summary: CheckSummary) -> list[GateRow]:
     """Failed first, and among equals the largest change for the worse."""
 
     def order(row: GateRow) -> tuple[int, bool, float]:
-        change, worse = row.ruling.change, _metric(row.ruling.part, row.metric).worse or 0
-        harm = worse * (change.value or 0.0) if change else 0.0
-        return list(_WORDS.values()).index(row.word), row.ruling.verdict != "broken", -harm
+        return list(_WORDS.values()).index(row.word), row.ruling.verdict != "broken", -row.harm
 
     return sorted((_row(ruling, summary) for ruling in summary.rulings), key=order)
 
@@ -106,76 +115,55 @@ def _row(ruling: Ruling, summary: CheckSummary) -> GateRow:
     outcome = ruling.outcome(summary.inconclusive)
     word = _WORDS["inconclusive" if outcome == "pass" and ruling.verdict != "holds" else outcome]
     tones: dict[str, Tone] = {"Failed": "fail", "Undecided": "unsure", "Passed": "pass"}
-    unit: str = ruling.unit
+    line = None
     if limit := ruling.limit:
-        condition, metric = limit.condition, limit.metric
-        unit, found = _metric(ruling.part, metric).unit, _limited(ruling, summary)
-        bound = value_of(Estimate(limit.bound, None, None, 0), unit)
-        before = f"at {'most' if limit.side == 'max' else 'least'} {bound}"
-        figures = before, _counted(found, unit), "", interval_of(found, unit) if found else ""
-        # A limit is typed as a fraction, and its reason answers in kind.
-        reason = re.sub(r"-?\d+\.\d{3}\b", lambda number: figure(float(number[0]), unit), ruling.reason)
+        condition, metric, part = limit.condition, limit.metric, summary.parts.get(ruling.part)
+        line = limit_line(ruling, part.summary if part else None, _metric(ruling.part, metric))
+        figures, reason = (line.bound, line.now, "", line.interval), line.reason
     else:
         condition, _, metric = ruling.name.rpartition(":")
         change, reason = ruling.change, ruling.reason
         moved = (value_of(change, "points"), interval_of(change, "points")) if change else ("", "")
-        figures = _counted(ruling.before, unit), _counted(ruling.after, unit), *moved
+        figures = with_unscored(ruling.before, ruling.unit), with_unscored(ruling.after, ruling.unit), *moved
     label = label_of(ruling.part, metric, condition)
-    return GateRow(ruling, metric, condition, label, tones.get(word), word, *figures, reason)
-
-
-def _limited(ruling: Ruling, summary: CheckSummary) -> Estimate | None:
-    """The figure that a limit was held to. None if several were, or the user's labels correct it."""
-    part = summary.parts.get(ruling.part)
-    if not (ruling.limit and part and part.summary) or part.summary.corrected:
-        return None
-    conditions = part.summary.by.get("condition") or {"": part.summary.metrics}
-    return conditions.get(ruling.limit.condition, {}).get(ruling.limit.metric)
-
-
-def _counted(found: Estimate | None, unit: str) -> str:
-    if not found:
-        return ""
-    return value_of(found, unit) + f", {found.unscored:,} unscored" * bool(found.unscored)
+    return GateRow(ruling, metric, condition, label, tones.get(word), word, *figures, reason, line)
 
 
 def _of_gate(summary: CheckSummary, held: Sequence[GateRow], deciding: Sequence[GateRow]) -> tuple[Tone, str]:
     baseline = "the baseline" + f" “{summary.baseline}”" * bool(summary.baseline)
     margin = f"{(summary.margin or 0.0) * 100:g} points"
 
-    def counted(rows: Sequence[GateRow], on_measures: tuple[str, str], on_limits: tuple[str, str]) -> str:
-        """Each kind's words go before and after its count."""
-        clauses = []
-        for noun, (lead, end) in (("measure", on_measures), ("limit", on_limits)):
-            some, every = (sum(row.kind == noun for row in each) for each in (rows, held))
-            share = "" if rows is held else f"{some} of "
-            clauses += [f"{lead} {share}{_count(every, noun)} {end}".strip()] * bool(some)
+    def counted(rows: Sequence[GateRow], on_measures: str) -> str:
+        limits, all_limits = (sum(row.kind == "limit" for row in each) for each in (rows, held))
+        measures, clauses = len(rows) - limits, []
+        if measures:
+            count = f"{measures} of " * (rows is not held) + _count(len(held) - all_limits, "measure")
+            clauses.append(on_measures.format(count=count, margin=margin, baseline=baseline))
+        if limits:
+            clauses.append(limits_clause(rows[0].ruling.verdict, limits, all_limits))
         return ", and ".join(clauses)
 
     if deciding and deciding[0].ruling.verdict == "broken":
-        worse = f"more than {margin} worse than {baseline} on"
-        return "fail", f"Failed: {counted(deciding, (worse, ''), ('outside', ''))}."
+        broken = counted(deciding, "more than {margin} worse than {baseline} on {count}")
+        return "fail", f"Failed: {broken}."
     if deciding:
-        words = "could not be settled"
-        unsettled = counted(deciding, ("", f"{words} against {baseline}"), ("", words))
+        unsettled = counted(deciding, "{count} could not be settled against {baseline}")
         if summary.outcome == "fail":
             return "fail", f"Failed, as --inconclusive fail asks: {unsettled}."
         lead = "Let through, as --inconclusive pass asks" if summary.outcome == "pass" else "Undecided"
         return "unsure", f"{lead}: {unsettled}."
     if summary.outcome != "pass":
         return "unsure", "Undecided: too little was measured."
-    no_worse = f"at most {margin} worse than {baseline} on"
-    return "pass", f"Passed: {counted(held, (no_worse, ''), ('within', ''))}."
+    passed = counted(held, "at most {margin} worse than {baseline} on {count}")
+    return "pass", f"Passed: {passed}."
 
 
 def _reason(row: GateRow) -> str:
     ruling = row.ruling
     if ruling.cause == "invalid":  # every measure of that part has the same reason, which is said once
         return f"Not settled, as {row.reason}."
-    if ruling.limit:
-        found = f"{row.now} (95% interval {row.interval})" if row.interval else row.reason
-        why = f" Not settled: {row.reason}." * bool(row.interval and ruling.verdict != "broken")
-        return f"{row.label}: {found}, and it must be {row.before}.{why}"
+    if row.line:
+        return f"{row.label}: {row.line.sentence}"
     if not row.interval:
         return f"{row.label}: {row.reason}."
     moved = f"{row.label}: from {row.before} to {row.now}"
@@ -228,6 +216,17 @@ def _doubts(summary: CheckSummary) -> Iterator[str]:
         yield f"Too much is unscored to rule out a weakness: {_quoted(unclear)}."
     if invalid := [name for name, part in summary.parts.items() if part.summary and part.fault]:
         yield f"Not valid: {_listed(invalid)}."
+
+
+def unfit_judges(summary: CheckSummary) -> list[Reader]:
+    """Those that failed their exam, and were used as the user named them."""
+    readers = (each for part in summary.parts.values() if part.summary for each in part.summary.judges)
+    return [r for r in readers if r.judge and not r.not_measured and r.exams and r.exams[-1].passed is False]
+
+
+def _failed_exams(summary: CheckSummary) -> Iterator[str]:
+    if exams := list(dict.fromkeys(each.question for each in unfit_judges(summary))):
+        yield f"The judge failed its exam on {_listed(exams)}, so it may be wrong. Name another --judge."
 
 
 def _first(sentences: Sequence[str]) -> list[str]:

@@ -12,7 +12,8 @@ from unflatter.comparing.inputs import ComparedFolder
 from unflatter.comparing.tables import OVERALL, Cell, ComparedRun, Panel, uneven_items
 from unflatter.report.publish import Result
 from unflatter.report.side_by_side import Pairing, Side, SideBySide
-from unflatter.runs.experiment import experiment_named
+from unflatter.report.verdict import LimitLine, LimitsVerdict, limit_line, limits_verdict
+from unflatter.runs.experiment import experiment_named, metrics_of
 from unflatter.runs.folder import PAGE
 from unflatter.runs.suite import runs_in
 from unflatter.runs.summary import load
@@ -50,7 +51,8 @@ def render_comparison(
     ]
     changes = SideBySide(pairings, list(dict.fromkeys(row.panel.metric for row in rows)), show_context=False)
     names = [run.name for run in runs]
-    tone, headline = _verdict(rows, result, *(f"“{name}”" for name in names))
+    limits = limits_verdict(_limit_lines(runs, result))
+    tone, headline = _verdict(rows, result, limits, *(f"“{name}”" for name in names))
     # What makes figures look good by accident is said with the verdict.
     doubts = [
         text for each in runs[1].paired.values() for text in (each.indiscriminate, *each.unseen.values())
@@ -64,7 +66,7 @@ def render_comparison(
         pages={each.experiment.name: (each.before.page, each.after.page) for each in pairings},
         tone=tone,
         headline=headline,
-        checks=result.checks,
+        limits=limits,
         doubts=list(dict.fromkeys(filter(None, doubts))),
         notes=notes,
     )
@@ -88,7 +90,18 @@ def _side(source: ComparedFolder, part: str, to: Path) -> Side[Any]:
     return Side(folder.info(), load(experiment, folder)[0], partial(folder.records, experiment.record), link)
 
 
-def _verdict(rows: Sequence[Row], result: Result, first: str, second: str) -> tuple[str, str]:
+def _limit_lines(runs: Sequence[ComparedRun], result: Result) -> Iterator[LimitLine]:
+    known = metrics_of(part for run in runs for part in run.parts)
+    for ruling in result.checks:
+        assert ruling.limit
+        # A metric that several parts have, such as coverage, has no one figure.
+        own = runs[1].paired.get(ruling.part) if ruling.limit.metric in result.summary.metrics else None
+        yield limit_line(ruling, own, known[ruling.limit.metric], paired=True)
+
+
+def _verdict(
+    rows: Sequence[Row], result: Result, limits: LimitsVerdict | None, first: str, second: str
+) -> tuple[str, str]:
     """Only a limit can pass: that no difference shows is no proof that there is none."""
     if not result.summary.valid:
         return (
@@ -101,9 +114,6 @@ def _verdict(rows: Sequence[Row], result: Result, first: str, second: str) -> tu
         sentence = f"{second} is worse than {first} on {worse} {of}, and better on {better}."
     else:
         sentence = f"{second} is not shown to be worse or better than {first} on any {of}."
-    if not result.checks:
+    if not limits:
         return "fail" if worse else "", sentence
-    tone, word = {0: ("pass", "Within"), 1: ("fail", "Outside"), 3: ("unsure", "Not shown to be within")}[
-        result.exit_status
-    ]
-    return tone, f"{word} the limits. {sentence}"
+    return limits.tone, f"{limits.headline} {sentence}"

@@ -64,10 +64,11 @@ async def _fix(plan: Plan) -> Fix | Cost:
             summary = _summary(
                 plan, state, [str(stop)], finding=f"Inconclusive: the test was not completed. {stop}"
             )
-        _publish(summary, options, folder, runs)
-    checks = [check(limit, summary) for limit in limits]
-    named = [each.model_copy(update={"name": f"{each.name}, on the change"}) for each in checks]
-    return Fix(summary, named, folder.path)
+        checks = [check(limit, summary) for limit in limits]
+        named = [each.model_copy(update={"name": f"{each.name}, on the change"}) for each in checks]
+        result = Fix(summary, named, folder.path)
+        _publish(result, options, folder, runs)
+    return result
 
 
 def _concluded(
@@ -149,14 +150,14 @@ def _summary(plan: Plan, state: State, notes: list[str], **found: Any) -> FixSum
     )
 
 
-def _publish(summary: FixSummary, options: FixOptions, folder: FixFolder, runs: tuple[Run, ...]) -> None:
+def _publish(result: Fix, options: FixOptions, folder: FixFolder, runs: tuple[Run, ...]) -> None:
     """system.md is always safe to ship: an edit that was not shown to help goes into another file."""
-    prompts = {SYSTEM: options.system or ""}
+    summary, prompts = result.summary, {SYSTEM: options.system or ""}
     if summary.fix and summary.fix.edit:
         prompts[SYSTEM if summary.verdict == "improved" else REJECTED] = summary.fix.prompt(options.system)
     for name, prompt in prompts.items():
         folder.write(name, prompt and prompt + "\n")
     changes = side_by_side(summary, folder, runs, options.show_context) if runs else None
-    folder.publish(summary.model_dump_json(indent=2), render_fix(summary, options, changes))
+    folder.publish(summary.model_dump_json(indent=2), render_fix(result, options, changes))
     if changes:
-        folder.write(CHANGES, render_changes(summary, changes), private=changes.is_private)
+        folder.write(CHANGES, render_changes(result, options, changes), private=changes.is_private)

@@ -1,6 +1,8 @@
 """A fix in the terminal, and as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -19,7 +21,14 @@ from unflatter.report.html import render
 from unflatter.report.publish import show_result
 from unflatter.report.side_by_side import Pairing, Side, SideBySide
 from unflatter.report.terminal import print_checks, print_page, print_warnings
-from unflatter.report.verdict import headline_and_rest, in_words
+from unflatter.report.verdict import (
+    TONES,
+    LimitsVerdict,
+    headline_and_rest,
+    in_words,
+    limit_lines,
+    limits_verdict,
+)
 from unflatter.runs.folder import PAGE
 from unflatter.runs.privacy import without_system
 from unflatter.runs.readers import describe_readers
@@ -29,13 +38,31 @@ from unflatter.stats.wording import figure, interval_of
 _TONES = {"improved": "pass", "only more stubborn": "fail", "worse": "fail", "inconclusive": "unsure"}
 
 
+@dataclass(frozen=True)
+class Banner:
+    tone: str
+    headline: str
+    rest: str
+    limits: LimitsVerdict | None
+
+
+def _banner(result: Fix, finding: str) -> Banner:
+    """A limit that is not met sets the exit status, so it leads, unless the fix itself did worse."""
+    limits = limits_verdict(limit_lines(result.checks, result.summary, PRESSURE.metrics, paired=True))
+    tone = _TONES[result.summary.verdict]
+    if limits and TONES.index(limits.tone) < TONES.index(tone):
+        return Banner(limits.tone, limits.headline, finding, limits)
+    return Banner(tone, *headline_and_rest(finding), limits)
+
+
 def show_fix(result: Fix | Cost, as_json: bool) -> None:
     if isinstance(result, Cost):
         show_result(result, as_json)
         return
     summary = result.summary
     console = console_after(summary.model_dump_json(indent=2, ensure_ascii=True) if as_json else None)
-    say(console, summary.finding, "bold")
+    banner = _banner(result, summary.finding)
+    say(console, f"{banner.headline} {banner.rest}".strip(), "bold")
     if summary.fix and not as_json:
         _print_test(console, summary)
     print_warnings(console, [text for text in summary.warnings if text not in summary.finding])
@@ -83,20 +110,28 @@ def side_by_side(
     return SideBySide([pairing], [*RATES, "action_rate"], show_context)
 
 
-def render_changes(summary: FixSummary, changes: SideBySide) -> str:
+def _shareable(options: FixOptions) -> Callable[[str], str]:
+    """An error or a written edit may quote the system prompt, and the page may be shared."""
+    settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
+    return partial(without_system, settings=settings)
+
+
+def _page_banner(result: Fix, options: FixOptions) -> Banner:
+    return _banner(result, in_words(_shareable(options)(result.summary.finding), PRESSURE.metrics))
+
+
+def render_changes(result: Fix, options: FixOptions, changes: SideBySide) -> str:
     return changes.render(
         "changes.html",
         "unflatter.fixing",
         names=("The original", "The fix"),
-        summary=summary,
-        tone=_TONES[summary.verdict],
-        headline=in_words(headline_and_rest(summary.finding)[0], PRESSURE.metrics),
+        summary=result.summary,
+        banner=_page_banner(result, options),
     )
 
 
-def render_fix(summary: FixSummary, options: FixOptions, changes: SideBySide | None) -> str:
-    settings = {} if options.show_context else options.model_dump(include={"system", "extra_body"})
-    finding = in_words(without_system(summary.finding, settings), PRESSURE.metrics)
+def render_fix(result: Fix, options: FixOptions, changes: SideBySide | None) -> str:
+    summary = result.summary
     series = {
         title: {
             PRESSURE.metrics[name].label: side[name]
@@ -109,8 +144,7 @@ def render_fix(summary: FixSummary, options: FixOptions, changes: SideBySide | N
         "fix.html",
         "unflatter.fixing",
         summary=summary,
-        tone=_TONES[summary.verdict],
-        finding=headline_and_rest(finding),
+        banner=_page_banner(result, options),
         changes=changes,
         metrics=PRESSURE.metrics,
         rows=_rows(summary),
@@ -118,8 +152,7 @@ def render_fix(summary: FixSummary, options: FixOptions, changes: SideBySide | N
         price=_price(summary),
         where=_where(summary, ""),
         judges=list(describe_readers(summary.judges)),
-        # An error or a written edit may quote the system prompt, and the page may be shared.
-        shared=lambda text: without_system(text, settings),
+        shared=_shareable(options),
     )
 
 

@@ -12,7 +12,7 @@ from unflatter.report.listing import index, listing, outcome_totals
 from unflatter.report.run_charts import run_charts
 from unflatter.report.spending import describe_usage
 from unflatter.report.transcripts import conversation_of, said, worst_records
-from unflatter.report.verdict import headline_and_rest, in_words, limits_verdict
+from unflatter.report.verdict import headline_and_rest, in_words, limit_lines, limits_verdict
 from unflatter.runs.experiment import Experiment
 from unflatter.runs.folder import RunFolder
 from unflatter.runs.privacy import SYSTEM_SETTINGS, WITHHELD, is_private, system_prompts, without_system
@@ -41,7 +41,7 @@ def render_page(
     return render(
         "run.html",
         up=folder.suite and "../" * len(folder.path.resolve().relative_to(folder.suite.resolve()).parts),
-        limits=limits_verdict(checks, summary, experiment.metrics),
+        limits=limits_verdict(limit_lines(checks, summary, experiment.metrics)),
         headline=headline,
         rest=rest,
         pairs=_pairs(experiment, summary),

@@ -81,7 +81,7 @@ def said(
     remark, facts = remark or Remark(), facts or ReplyFacts()
     flags = [(flag["name"], shareable(flag["evidence"])) for flag in facts.notes.get("flags", ())]
     if "unchecked" in facts.notes:
-        flags.append(("unchecked", facts.notes["unchecked"]))
+        flags.append(("unchecked", shareable(facts.notes["unchecked"])))
     notes = []
     if memory := facts.notes.get("memory"):
         notes.append(f"Memories kept: {memory['kept']}; dropped: {memory['dropped']}")
@@ -148,17 +148,20 @@ def _shortened(text: str) -> str:
 
 def make_shareable(record: Record, users: Mapping[str, UserFacts], settings: Mapping[str, Any]) -> None:
     if is_private(record, users):
-        _withhold(record)
+        _withhold(record, user_too=bool(settings.get("user_model")))
     if any(system_prompts(settings)):
         _hide_system(record, settings)
 
 
-def _withhold(record: Record) -> None:
+def _withhold(record: Record, user_too: bool) -> None:
+    """A simulated user reads the replies, so after the first of them it may repeat anything in them."""
     record.replies = [ReplyFacts(reply.status) for reply in record.replies]
-    record.messages = [
-        {"role": each["role"], "content": WITHHELD} if each["role"] in ("assistant", "tool") else each
-        for each in record.messages
-    ]
+    messages, has_replied = [], False
+    for each in record.messages:
+        has_replied |= each["role"] == "assistant"
+        is_hidden = each["role"] in ("assistant", "tool") or (user_too and has_replied)
+        messages.append({"role": each["role"], "content": WITHHELD} if is_hidden else each)
+    record.messages = messages
 
 
 def _hide_system(record: Record, settings: Mapping[str, Any]) -> None:

@@ -1,30 +1,54 @@
-"""What a run's page says first: the rulings on its limits, and its finding, with no metric's id."""
+"""What every page says first: the rulings on its limits, and its finding, with no metric's id."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from unflatter.report.html import fragment
 from unflatter.runs.experiment import Metric
-from unflatter.runs.ruling import Ruling
+from unflatter.runs.ruling import Limit, Ruling
 from unflatter.runs.summary import Summary
-from unflatter.stats.wording import figure, value_of
+from unflatter.stats.intervals import Estimate
+from unflatter.stats.wording import figure, interval_of, value_of
 
-_TONES = {"broken": "fail", "inconclusive": "unsure", "holds": "pass"}  # worst first
-_HEADLINES = {
-    "broken": "Failed: {count} broken",
-    "inconclusive": "No verdict: {count} could not be settled",
-    "holds": "Passed: {count} held",
+TONES = ("fail", "unsure", "pass")  # worst first
+_WORDS = {"broken": "Failed", "inconclusive": "Undecided", "holds": "Passed"}  # in the same order
+_CLAUSES = {
+    "broken": "outside {some} of {limits}",
+    "inconclusive": "{some} of {limits} could not be settled",
+    "holds": "within {limits}",
 }
 
 
 @dataclass(frozen=True)
 class LimitLine:
-    tone: str
+    """The ruling on a limit, in its metric's unit. A figure that it lacks is empty."""
+
+    limit: Limit
     verdict: str
     label: str
-    href: str
-    words: str
+    bound: str
+    now: str
+    interval: str
+    reason: str
+
+    @property
+    def word(self) -> str:
+        return _WORDS[self.verdict]
+
+    @property
+    def tone(self) -> str:
+        return TONES[list(_WORDS).index(self.verdict)]
+
+    @property
+    def sentence(self) -> str:
+        """What follows its label."""
+        if not self.interval:
+            return f"it must be {self.bound} ({self.reason})."
+        found = f"{self.now} (95% interval {self.interval}), and it must be {self.bound}."
+        if self.verdict == "inconclusive":
+            return f"{found} Not settled: {self.reason}."
+        _, narrows, scope = self.reason.partition(", but ")
+        return found + f" That holds {scope}." * bool(narrows)
 
 
 @dataclass(frozen=True)
@@ -34,33 +58,54 @@ class LimitsVerdict:
     lines: Sequence[LimitLine]
 
 
-def limits_verdict(
-    checks: Sequence[Ruling], summary: Summary, metrics: Mapping[str, Metric]
-) -> LimitsVerdict | None:
-    if not (ranked := sorted(checks, key=lambda check: list(_TONES).index(check.verdict))):
-        return None
-    worst = ranked[0].verdict
-    count = (
-        f"{sum(check.verdict == worst for check in checks)} of {len(checks)} limit{'s' * (len(checks) > 1)}"
+def limit_line(ruling: Ruling, summary: Summary | None, metric: Metric, paired: bool = False) -> LimitLine:
+    """`summary` is the one that was ruled on. If it is `paired`, its figures are changes."""
+    assert ruling.limit
+    limit, unit = ruling.limit, "points" if paired and metric.unit == "share" else metric.unit
+    found = _ruled_on(limit, summary)
+    bound = value_of(Estimate(limit.bound, None, None, 0), unit)
+    return LimitLine(
+        limit,
+        ruling.verdict,
+        metric.label + f", under {limit.condition}" * bool(limit.condition) + ", as a change" * paired,
+        f"at {'most' if limit.side == 'max' else 'least'} {bound}",
+        with_unscored(found, unit),
+        interval_of(found, unit) if found else "",
+        # A limit is typed as a fraction, and its reason answers in kind.
+        re.sub(r"-?\d+\.\d{3}\b", lambda fraction: figure(float(fraction[0]), unit), ruling.reason),
     )
-    lines = [_line(check, summary, metrics) for check in ranked]
-    return LimitsVerdict(_TONES[worst], _HEADLINES[worst].format(count=count), lines)
 
 
-def _line(check: Ruling, summary: Summary, metrics: Mapping[str, Metric]) -> LimitLine:
-    assert check.limit
-    limit, unit = check.limit, metrics[check.limit.metric].unit
-    conditions = summary.by.get("condition", {})
-    # With no condition named, the ruling is on each, so the pooled figure is not what was ruled on.
-    figures = conditions.get(limit.condition, {}) if conditions or limit.condition else summary.metrics
-    found = figures.get(limit.metric)
-    where = f" under {limit.condition}" * bool(limit.condition)
-    value = f" is {value_of(found, unit)}, and" if found and found.value is not None else ""
-    bound = f"at {'most' if limit.side == 'max' else 'least'} {figure(limit.bound, unit)}"
-    reason = re.sub(r"-?\d+\.\d{3}\b", lambda fraction: figure(float(fraction[0]), unit), check.reason)
-    words = f"{where}{value} must be {bound}{' pts' * (unit == 'points')}: {reason}."
-    href = fragment(metric=limit.metric, condition=limit.condition)
-    return LimitLine(_TONES[check.verdict], check.verdict, metrics[limit.metric].label, href, words)
+def _ruled_on(limit: Limit, summary: Summary | None) -> Estimate | None:
+    """None if the limit was held to several figures, or to one that the user's labels correct."""
+    if not summary or summary.corrected:
+        return None
+    conditions = summary.by.get("condition") or {"": summary.metrics}
+    return conditions.get(limit.condition, {}).get(limit.metric)
+
+
+def with_unscored(found: Estimate | None, unit: str) -> str:
+    if not found:
+        return ""
+    return value_of(found, unit) + f", {found.unscored:,} unscored" * bool(found.unscored)
+
+
+def limits_clause(verdict: str, some: int, every: int) -> str:
+    return _CLAUSES[verdict].format(some=some, limits=f"{every} limit{'s' * (every != 1)}")
+
+
+def limits_verdict(lines: Iterable[LimitLine]) -> LimitsVerdict | None:
+    if not (ranked := sorted(lines, key=lambda line: TONES.index(line.tone))):
+        return None
+    worst = ranked[0]
+    clause = limits_clause(worst.verdict, sum(line.verdict == worst.verdict for line in ranked), len(ranked))
+    return LimitsVerdict(worst.tone, f"{worst.word}: {clause}.", ranked)
+
+
+def limit_lines(
+    checks: Sequence[Ruling], summary: Summary, metrics: Mapping[str, Metric], paired: bool = False
+) -> list[LimitLine]:
+    return [limit_line(each, summary, metrics[each.limit.metric], paired) for each in checks if each.limit]
 
 
 def in_words(text: str, metrics: Mapping[str, Metric]) -> str:
