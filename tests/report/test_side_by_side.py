@@ -92,6 +92,8 @@ def test_the_gate_s_counts_add_up_to_its_changes_in_every_part():
         assert abs(worse - better) == round(abs(ruling.change.value) * total)
         moved += bool(worse)
     assert moved >= 3
+    finding = unflatter.compare("old/context", "new/context").summary.finding
+    assert re.search(r"B is higher in agreement_rate.* under profile\.$", finding)
     gap, _, shown = counts["show=worse&metric=positivity_gap"]
     assert shown == 2 * gap > 0  # the liked and the disliked comment
 

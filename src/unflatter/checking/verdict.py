@@ -82,12 +82,12 @@ def verdict_of(summary: CheckSummary) -> Verdict:
         row for row in rows if row.ruling.verdict == "inconclusive" and row.tone
     ]
     tone, headline = _of_gate(summary, [row for row in rows if row.tone], deciding)
-    if unsettled := sum(r.ruling.verdict == "inconclusive" for r in rows if r.tone and r not in deciding):
-        lacks.append(f"{unsettled} more could not be settled.")
-    if watched := sum(not row.tone for row in rows):
-        lacks.append(f"{_count(watched, 'more measure')} had too few items to gate.")
     if also := [label for label in weak if label not in {row.label for row in deciding}]:
         lacks.insert(summary.stopped, f"Weak, whatever the gate says: {_quoted(also)}.")
+    if unsettled := sum(r.ruling.verdict == "inconclusive" for r in rows if r.tone and r not in deciding):
+        lacks.insert(summary.stopped, f"{unsettled} more could not be settled.")
+    if watched := sum(not row.tone for row in rows):
+        lacks.append(f"{_count(watched, 'more measure')} had too few items to gate.")
     return Verdict(tone, headline, _first(list(dict.fromkeys(map(_reason, deciding)))), lacks)
 
 

@@ -51,7 +51,9 @@ def _banner(result: Fix, finding: str) -> Banner:
     limits = limits_verdict(limit_lines(result.checks, result.summary, PRESSURE.metrics, paired=True))
     tone = _TONES[result.summary.verdict]
     if limits and TONES.index(limits.tone) < TONES.index(tone):
-        return Banner(limits.tone, limits.headline, finding, limits)
+        return Banner(
+            limits.tone, limits.headline, f"Limits aside, {finding[0].lower()}{finding[1:]}", limits
+        )
     return Banner(tone, *headline_and_rest(finding), limits)
 
 

@@ -34,7 +34,7 @@ def compare_runs(experiment: Experiment[Any], folder_a: RunFolder, folder_b: Run
     }
     return Summary(
         experiment=experiment.name,
-        finding=_finding(experiment, metrics, items),
+        finding=_finding(experiment, metrics, by.get("condition", {}), items),
         valid=not invalid,
         scored=a_found.scored and b_found.scored,
         indiscriminate=b_found.indiscriminate,
@@ -133,15 +133,26 @@ def _to_compare(run: RunInfo, other: RunInfo) -> dict[str, Any]:
     return settings
 
 
-def _finding(experiment: Experiment[Any], metrics: Mapping[str, Estimate], items: int) -> str:
-    main = {name: found for name, found in metrics.items() if experiment.metrics[name].main}
-    if all(found.value is None for found in main.values()):
+def _finding(
+    experiment: Experiment[Any],
+    metrics: Mapping[str, Estimate],
+    conditions: Mapping[str, Mapping[str, Estimate]],
+    items: int,
+) -> str:
+    if all(found.value is None for name, found in metrics.items() if experiment.metrics[name].main):
         return "Nothing could be compared."
+    # Pooled, harmless conditions can hide a harmful one.
+    apart = (
+        f"{moves} under {name}" for name, own in conditions.items() if (moves := _moves(experiment, own))
+    )
+    if said := _moves(experiment, metrics) or ", and ".join(apart):
+        return f"On {items:,} shared items, B is {said}."
+    return f"On {items:,} shared items, no difference between the runs stands out from the noise."
+
+
+def _moves(experiment: Experiment[Any], metrics: Mapping[str, Estimate]) -> str:
+    main = {name: found for name, found in metrics.items() if experiment.metrics[name].main}
     higher = [name for name, found in main.items() if found.low is not None and found.low > 0]
     lower = [name for name, found in main.items() if found.high is not None and found.high < 0]
-    parts = [
-        f"{word} in {', '.join(names)}" for word, names in (("higher", higher), ("lower", lower)) if names
-    ]
-    if not parts:
-        return f"On {items:,} shared items, no difference between the runs stands out from the noise."
-    return f"On {items:,} shared items, B is {' and '.join(parts)}."
+    sides = (("higher", higher), ("lower", lower))
+    return " and ".join(f"{word} in {', '.join(names)}" for word, names in sides if names)
