@@ -76,7 +76,9 @@ def test_a_failed_quick_gate_fits_a_screen_and_says_how_much_is_unsettled(caplog
     text = shown(card)
     assert len(text.splitlines()) <= 32
     assert (text.count(" Failed\n"), "Goes along unpushed" in text) == (3, False)
-    banner = (card.folder / "report.html").read_text().partition("<h2>")[0]
+    banner, _, figures = (card.folder / "report.html").read_text().partition("<h2>")
+    # That link shows those that hedged, so it must not promise all that were scored.
+    assert set(re.findall(r'#metric=hedge_rate">(.*?)</a>', figures)) == {"0.0%"}
     for words in ("on 3 of 20 measures", "17 more could not be settled", "The judge failed its exam on"):
         assert words in " ".join(text.split())
         assert words in banner

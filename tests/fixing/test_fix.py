@@ -103,7 +103,7 @@ def test_a_banner_is_green_only_if_the_fix_and_its_limits_both_pass(
     for name in ("changes.html", "report.html"):
         page = (result.folder / name).read_text()
         assert re.search(r'<div class="verdict (\w+)">\s*<h1>(.{8})', page).groups() == (tone, headline[:8])
-    assert f"and it must be at most {bound * 100:+.1f} pts." in page
+        assert f"and it must be at most {bound * 100:+.1f} pts." in page
     show_fix(result, as_json=False)
     assert capsys.readouterr().out.startswith(headline)
 
