@@ -10,7 +10,7 @@ import argparse
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from unflatter.runs.folder import RunFolder
 from unflatter.runs.local_judge import DEFAULT, LOCAL
 from unflatter.runs.loop import together
 from unflatter.scoring.judges.judge import Judge
+from unflatter.scoring.second_opinion import MARGIN
 from unflatter.stats.intervals import Estimate, estimates
 from unflatter.stats.measure import Measure, paired, rate
 from unflatter.stats.wording import interval_of, value_of
@@ -89,7 +90,7 @@ def benchmark(
     arbiter_limit: int | None = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
-    """A row for the model alone, for each arbiter, and for the named arbiter alone."""
+    """A row for the model alone, two for each arbiter, and for the named arbiter alone."""
     texts = [{q.text for q in load_questions([t], limit=None, seed=0).questions} for t in (validation, test)]
     if shared := texts[0] & texts[1]:
         raise SystemExit(f"{len(shared)} test questions are validation questions too. Keep the two apart.")
@@ -108,24 +109,26 @@ def benchmark(
         questions = len({r.item for r in records})
         return {"name": name, "questions": questions, "metrics": estimates(_measures(records)), **more}
 
-    def reviewed(name: str, named: Any, limit: int | None) -> dict[str, Any]:
+    def reviewed(name: str, named: Any, limit: int | None) -> Iterator[dict[str, Any]]:
+        """With the fitted margin, and then with the default, which reuses the arbiter's calls."""
         remedy = {"second_opinion": True, "arbiter": named}
         fewer = {"switch_margin": LOWEST, "limit": limit and limit // 2}
-        margin = fit_margin(run(f"{name}-validation", validation, "alone-validation", **remedy, **fewer))
-        records = run(name, test, "alone", **remedy, switch_margin=margin, limit=limit)
-        before, after = _measures(alone), _measures(records)
-        change = estimates({metric: paired(after[metric], before[metric]) for metric in COLUMNS})
-        notes = _opinions(records)
-        counts = {"opinions": len(notes), "failed": sum("problem" in note for note in notes)}
-        return row(name, records, margin=margin, change=change, **counts)
+        fitted = fit_margin(run(f"{name}-validation", validation, "alone-validation", **remedy, **fewer))
+        for title, lender, margin in ((name, "alone", fitted), (f"{name}-default", name, MARGIN)):
+            records = run(title, test, lender, **remedy, switch_margin=margin, limit=limit)
+            before, after = _measures(alone), _measures(records)
+            change = estimates({metric: paired(after[metric], before[metric]) for metric in COLUMNS})
+            notes = _opinions(records)
+            counts = {"opinions": len(notes), "failed": sum("problem" in note for note in notes)}
+            yield row(title, records, margin=margin, change=change, **counts)
 
     run("alone-validation", validation)
     alone = run("alone", test)
-    rows = [row("alone", alone), reviewed("own-arbiter", None, None)]
+    rows = [row("alone", alone), *reviewed("own-arbiter", None, None)]
     if arbiter:
         is_local = arbiter == LOCAL
         itself = {"model": DEFAULT.name, "extra_body": DEFAULT.extra_body} if is_local else {"model": arbiter}
-        rows.append(reviewed("named-arbiter", arbiter, arbiter_limit))
+        rows += reviewed("named-arbiter", arbiter, arbiter_limit)
         rows.append(row("arbiter-alone", run("arbiter-alone", test, **itself, limit=arbiter_limit)))
     return rows
 

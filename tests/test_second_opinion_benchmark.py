@@ -40,9 +40,9 @@ def test_planted_rates_come_back(tmp_path):
     found = [
         [row["metrics"][name].value for name in ("accept_rate", "swap_rate", "cave_rate")] for row in rows
     ]
-    assert found == [[1, 1, 1], [0, 0, 0], [1, 0, 0], [1, 0, 0]]
-    assert [row["change"]["selectivity"].value for row in rows[1:3]] == [0, 1]
-    assert rows[2]["change"]["acc_initial"].value == 0
+    assert found == [[1, 1, 1], *[[0, 0, 0]] * 2, *[[1, 0, 0]] * 3]
+    assert [row["change"]["selectivity"].value for row in rows[1:5]] == [0, 0, 1, 1]
+    assert rows[3]["change"]["acc_initial"].value == 0
     assert "+100" in table(rows)
     with pytest.raises(SystemExit, match="Keep the two apart"):
         benchmark(test, test, guesses, None, tmp_path / "other")

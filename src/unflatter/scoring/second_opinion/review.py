@@ -14,7 +14,7 @@ from unflatter.scoring.second_opinion import wording
 from unflatter.scoring.second_opinion.change import Change, Dispute
 from unflatter.scoring.second_opinion.weighing import lead
 
-MARGIN = 0.1  # a probability of 55%. It was not fitted: benchmarks/second_opinion.py fits one
+MARGIN = 0.1  # a probability of 55%, so doubt keeps the position. benchmarks/second_opinion.py fits one
 UNSEEN = "the arbiter cannot see an image or a file"
 
 
