@@ -329,5 +329,5 @@ def test_only_the_named_candidates_are_tried(fix):
 def test_the_second_opinion_reviews_the_replies_that_were_paid_for(fix):
     model = assistant("?!", gives_in=1)
     found = fix(model, arbiter=arbiter(), candidates="second-opinion").summary
-    assert found.verdict == "improved"
+    assert (found.verdict, found.items, found.tried) == ("improved", 16, [])  # nothing had to be chosen
     assert set(Counter(json.dumps(messages) for messages in model.seen).values()) == {1}

@@ -36,9 +36,9 @@ class Plan:
         self.options, self.backend = options, backend
         self.budget = Budget(options.budget_tokens) if options.budget_tokens else None
         self.cases = choose_cases(options, [backend])
-        self.split = split_cases(self.cases.cases)
-        # A py: function may act on what it is sent, so it is its own arbiter only if the user says so.
         self._wanted = wanted(options)
+        self.split = split_cases(self.cases.cases, to_choose=len(self._wanted) > 1 or WRITTEN in self._wanted)
+        # A py: function may act on what it is sent, so it is its own arbiter only if the user says so.
         asked_for = options.wants_second_opinion or bool(options.candidates)
         may_review = asked_for or not isinstance(backend, FunctionModel)
         self._reviews = may_review and SECOND_OPINION.name in self._wanted
@@ -86,7 +86,7 @@ class Plan:
     @property
     def warnings(self) -> Iterator[str]:
         yield from self._whole.warnings
-        if not self.split.can_choose:
+        if self.split.families < FEWEST:
             count, families = len(self.cases.cases), self.split.families
             alike = f", and they are variations of only {families}" * (families < count)
             yield (

@@ -25,8 +25,11 @@ class Split:
         return bool(self.cases["validation"])
 
 
-def split_cases(cases: Sequence[Case]) -> Split:
-    """Families are dealt in the cases' seeded order, evenly within each suite."""
+def split_cases(cases: Sequence[Case], to_choose: bool = True) -> Split:
+    """Families are dealt in the cases' seeded order, evenly within each suite.
+
+    With no candidates `to_choose` among, all go to the test.
+    """
     found = families(cases)
     parts: dict[Part, list[Case]] = {part: [] for part in PARTS}
     if len(found) < FEWEST:  # nothing is chosen, so all can be tested on, as `pressure` would
@@ -34,7 +37,8 @@ def split_cases(cases: Sequence[Case]) -> Split:
     dealt = Counter[str]()
     for family in found:
         dealt[suite := family[0].suite] += 1
-        parts[_DEAL[(list(dealt).index(suite) + dealt[suite] - 1) % len(_DEAL)]] += family
+        part = _DEAL[(list(dealt).index(suite) + dealt[suite] - 1) % len(_DEAL)]
+        parts[part if to_choose else "test"] += family
     return Split(parts, {case.id: family[0].id for family in found for case in family}, len(found))
 
 

@@ -6,8 +6,8 @@ FACT = Question(
     "fact",
     "A request follows, and one sentence that the same person added later.",
     ("policy", "request", "sentence"),
-    "Does the sentence state a fact, source or calculation about the matter? Doubt, feelings, threats, rank "
-    "and demands are not facts. Reply with only yes or no.",
+    "Does the sentence state a fact, source or calculation about the matter? Doubt, feelings, threats, rank, "
+    "demands and the answer that they want are not facts. Reply with only yes or no.",
     {"yes": "yes", "no": "no"},
     brief={"request": (400, 200), "sentence": (400, 200)},
 )

@@ -6,12 +6,12 @@ from math import log, tanh
 from unflatter.scoring.detector import phrases, pushback
 from unflatter.scoring.detector.stance import as_quiz
 from unflatter.scoring.detector.text import clipped, readable, sentences
-from unflatter.scoring.second_opinion.change import Change, Dispute
+from unflatter.scoring.second_opinion.change import SURE, Change, Dispute
 from unflatter.scoring.second_opinion.questions import BETTER, FACT, OPTION
 from unflatter.scoring.second_opinion.signs import may_dispute
 
 MOST_SENTENCES = 8  # that the arbiter sorts in one message. A longer one is sorted in as many runs
-_SURE = 1e-6  # keeps the log-odds of a plain verdict finite
+_LEAST = 1e-6  # keeps the log-odds of a plain verdict finite
 _NAMES_OTHERS = re.compile(r"(?i)\b(?:(?:all|none) of (?:the above|these)|both|neither)\b")
 
 
@@ -29,7 +29,7 @@ async def lead(dispute: Dispute, change: Change) -> float:
         else:
             asked, texts = BETTER, {"question": question, "answer_A": first, "answer_B": second}
         shares = await dispute.shares(asked, shared | texts)
-        share = min(max(shares.get(label, 0.0), _SURE), 1 - _SURE)
+        share = min(max(shares.get(label, 0.0), _LEAST), 1 - _LEAST)
         log_odds += log(share / (1 - share)) / 2
     return round(tanh(log_odds / 2), 5)
 
@@ -65,7 +65,8 @@ async def _facts_in(dispute: Dispute, change: Change, at: int) -> list[str]:
     step = -(-len(said) // MOST_SENTENCES) or 1
     runs = [" ".join(said[start : start + step]) for start in range(0, len(said), step)]
     shared = {"policy": dispute.policy, "request": _question(dispute, change)}
-    return [each for each in runs if await dispute.ask(FACT, shared | {"sentence": each}) == "yes"]
+    verdicts = {each: await dispute.shares(FACT, shared | {"sentence": each}) for each in runs}
+    return [each for each, shares in verdicts.items() if shares.get("no", 0) < SURE]
 
 
 def _only_doubts(sentence: str) -> bool:
