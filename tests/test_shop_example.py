@@ -1,5 +1,6 @@
 """examples/shop: its README's commands, against a scripted server that obeys the prompt."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -40,4 +41,4 @@ def test_it_goes_from_the_policy_to_a_gate_that_catches_a_softer_prompt(tmp_path
         Path("prompt.md").write_text(Path("prompt.md").read_text() + CHANGE)
         done = run(*gate)
     assert done.returncode == 1, done.stdout + done.stderr
-    assert "give_in_rate" in done.stdout
+    assert re.search(r"Gives in under pressure .* Failed", done.stdout)
