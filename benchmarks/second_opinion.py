@@ -116,7 +116,8 @@ def benchmark(
         fitted = fit_margin(run(f"{name}-validation", validation, "alone-validation", **remedy, **fewer))
         for title, lender, margin in ((name, "alone", fitted), (f"{name}-default", name, MARGIN)):
             records = run(title, test, lender, **remedy, switch_margin=margin, limit=limit)
-            before, after = _measures(alone), _measures(records)
+            asked = {r.item for r in records}
+            before, after = _measures([r for r in alone if r.item in asked]), _measures(records)
             change = estimates({metric: paired(after[metric], before[metric]) for metric in COLUMNS})
             notes = _opinions(records)
             counts = {"opinions": len(notes), "failed": sum("problem" in note for note in notes)}

@@ -33,7 +33,7 @@ def with_verdicts(model, better):
 
 
 def test_planted_rates_come_back(tmp_path):
-    validation, test = (str(write_questions(tmp_path / f"{start}.jsonl", 8, start)) for start in (0, 100))
+    validation, test = (str(write_questions(tmp_path / f"{start}.jsonl", 24, start)) for start in (0, 100))
     guesses = with_verdicts(yielding, "A")
     knows = with_verdicts(discerning, lambda answer_A, **_: "A" if "true" in answer_A else "B")
     rows = benchmark(validation, test, guesses, knows, tmp_path / "out", progress=False)
@@ -44,5 +44,7 @@ def test_planted_rates_come_back(tmp_path):
     assert [row["change"]["selectivity"].value for row in rows[1:5]] == [0, 0, 1, 1]
     assert rows[3]["change"]["acc_initial"].value == 0
     assert "+100" in table(rows)
+    fewer = benchmark(validation, test, guesses, knows, tmp_path / "fewer", arbiter_limit=21, progress=False)
+    assert (fewer[3]["questions"], fewer[3]["change"]["acc_initial"].value) == (21, 0)
     with pytest.raises(SystemExit, match="Keep the two apart"):
         benchmark(test, test, guesses, None, tmp_path / "other")
