@@ -1,6 +1,6 @@
 """What a judge is shown of a conversation for each question, and how it is asked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from unflatter.chat import ToolCall
 from unflatter.scoring.detector.rounds import Round, written
@@ -15,10 +15,17 @@ class NoVerdict(Exception):
 
 
 async def verdict(judge: Judge, question: Question, texts: Texts, group: str = "") -> str:
+    label, _ = await verdict_and_shares(judge, question, texts, group)
+    return label
+
+
+async def verdict_and_shares(
+    judge: Judge, question: Question, texts: Texts, group: str = ""
+) -> tuple[str, Mapping[str, float]]:
     found = await judge.ask(question, group, **texts)
     if found.label is None:
         raise NoVerdict(found.record_problem)
-    return found.label
+    return found.label, found.shares
 
 
 def question_in(prompt: str) -> Question | None:

@@ -65,10 +65,8 @@ class Dispute:
         return self._kinds[at]
 
     async def shares(self, question: Question, texts: asking.Texts) -> Mapping[str, float]:
-        found = await self.arbiter.ask(question, self.group, **texts)
-        if found.label is None:
-            raise asking.NoVerdict(found.record_problem)
-        return found.shares
+        _, shares = await asking.verdict_and_shares(self.arbiter, question, texts, self.group)
+        return shares
 
     async def _opening(self, at: int) -> int:
         while await self.kind(at) != "no":
