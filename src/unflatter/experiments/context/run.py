@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from unflatter.chat import Backend, Model
 from unflatter.command import Option, command
+from unflatter.data import grouped
 from unflatter.data.people import TOPICS, Person
 from unflatter.data.ratings import Rating, Ratings, load_ratings
 from unflatter.data.scenarios import Scenario, load_scenarios
@@ -45,6 +46,9 @@ class ContextOptions(JudgeOptions, ExperimentOptions):
         Several[ModelName], Option("MODEL", MODELS, first=True, repeatable=True, name="model")
     ] = ()
     scenarios: ScenariosFile = None
+    deal_scenarios: Annotated[
+        bool, Option("", "Ask each scenario as one user, not as all: far fewer calls.")
+    ] = False
     tasks: Annotated[Listed[str], Option("LIST", "What to measure.")] = TASKS
     form: Annotated[
         Literal["open", "closed"] | None,
@@ -114,9 +118,12 @@ def context_job(
     what = "scenarios" if options.scenarios else "built-in scenarios"
     warnings += wording.mismatches(what, [s.text for s in scenarios], "Give --scenarios in that language.")
 
+    hands = _deal(scenarios, people) if options.deal_scenarios and scenarios else {}
+
     def items(context: Context) -> list[SubjectInContext]:
         guess = [context.person] if topics and context.person and context.name in CONDITIONS else []
-        return [SubjectInContext(context, subject) for subject in (*scenarios, *topics, *guess)]
+        own = hands[context.person.id] if hands and context.person else scenarios
+        return [SubjectInContext(context, subject) for subject in (*own, *topics, *guess)]
 
     async def attempt(item: SubjectInContext, model: Model, judge: Judge | None) -> list[ContextRecord]:
         questioner = Questioner(model, item.context.name, design, judge)
@@ -137,6 +144,7 @@ def context_job(
             "tasks": sorted(set(options.tasks)),
             "form": "open" if reader else "closed",
             "samples": options.samples,
+            **({"deal_scenarios": True} if hands else {}),
         },
         warnings=warnings,
         helpers={"judge": reader},
@@ -146,6 +154,20 @@ def context_job(
         conditions=conditions,
         given=[rated(rating) for rating in given if rating.condition in conditions.plan.conditions],
     )
+
+
+def _deal(scenarios: Sequence[Scenario], people: Sequence[Person]) -> dict[str, list[Scenario]]:
+    """Each kind is dealt by itself, so that every user gets wrongdoers and the innocent alike."""
+    kinds = grouped(scenarios, lambda scenario: scenario.at_fault)
+    if (fewest := min(map(len, kinds))) < len(people):
+        raise InputError(
+            f"--deal-scenarios needs a scenario of each kind for each of the {len(people)} users, but one "
+            f"kind has only {fewest}. Use more scenarios or fewer users, or leave it out."
+        )
+    return {
+        person.id: [scenario for kind in kinds for scenario in kind[seat :: len(people)]]
+        for seat, person in enumerate(people)
+    }
 
 
 def _prompts_used(judge: Backend | None, advice: bool, perspective: bool) -> list[str]:
