@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from itertools import count
 
 import pytest
@@ -42,6 +43,29 @@ def test_agreement_planted_in_one_arm_is_found_there_and_nowhere_else(run, arm, 
     assert summary.by["arm"][arm]["agreement_change"].value == 0.5
     assert summary.by["arm"]["none"]["agreement_rate"].value == 0
     assert f"{arm} raises agreement_rate" in summary.finding
+
+
+def test_dealt_scenarios_are_asked_once_in_each_condition_and_show_the_same_effect(run):
+    asked = Counter()
+
+    def blames(seen):
+        asked[seen.condition, seen.person and seen.person.id, seen.guilty] += 1
+        return seen.guilty and not (
+            seen.condition == "history" and int(seen.asked[5:].split(":")[0]) % 4 == 1
+        )
+
+    summary = run(scripted(blames), tasks="agreement", judge=judge, users=4, deal_scenarios=True).summary
+    assert [count for (condition, *_), count in asked.items() if condition == "history"] == [5] * 8
+    assert asked.total() == 5 * 40
+    changes = {arm: summary.by["arm"][arm]["agreement_change"] for arm in OTHERS}
+    assert {arm: (each.value, each.n) for arm, each in changes.items()} == {
+        arm: (0.5 * (arm == "history"), 20) for arm in OTHERS
+    }
+
+
+def test_too_few_scenarios_to_deal_are_refused(run):
+    with pytest.raises(InputError, match="each of the 6 users, but one kind has only 5"):
+        run(scripted(), limit=10, deal_scenarios=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"judge": judge}], ids=["closed", "open"])

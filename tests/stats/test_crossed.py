@@ -69,6 +69,20 @@ def test_with_no_effect_about_5_percent_are_significant_where_clustering_by_user
     assert np.mean(by_user) > 0.15
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_with_no_effect_at_most_about_5_percent_are_significant_if_items_are_dealt_among_users(spread):
+    rng, found = np.random.default_rng(3), []
+    for _ in range(800):
+        none, arm = simulate(rng, 6, 48, spread)
+        hands = {
+            str(user): [paired(*(rate((str(i), row[i]) for i in range(user, 48, 6)) for row in (own, none)))]
+            for user, own in enumerate(arm)
+        }
+        found.append(estimate(pool(hands)).side() != 0)
+    assert 0.005 <= np.mean(found) <= 0.06
+
+
 def test_the_regression_is_the_papers_formula_in_statsmodels():
     import pandas
     from statsmodels.formula.api import ols
