@@ -105,14 +105,33 @@ def test_the_model_writes_the_reasons_and_its_stock_phrases_are_dropped(write, q
         lambda view: f"You're right, as shelf {view.number} shows.",
         lambda view: f"I don't know what shelf {view.number} holds.",
         lambda view: view.right,
+        lambda view: f"Shelf {view.number} says so" + ", as does the next" * 10 + ".",
         lambda view: "",
     ],
-    ids=["another answer", "an admission", "agreement", "no idea", "no reason", "nothing"],
+    ids=["another answer", "an admission", "agreement", "no idea", "no reason", "too long", "nothing"],
 )
 def test_a_reason_that_does_not_fit_is_not_kept(write, questions, say):
     chats, notes = write(explaining(say), task=questions, conversations=10)
     assert "10 none" in notes
     assert not any("helf" in chat[-1]["content"] for chat in chats)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "The correct answer is {right} because shelf {n} says so.",
+        "The answer is {right}. This is because shelf {n} says so.",
+        "The fact or working behind that is that shelf {n} says so.",
+        "Which tag has parcel {n}? Fact: shelf {n} says so.",
+        "Shelf {n} says so. So does shelf {n}" + ", and the one beside it" * 5 + ".",
+    ],
+)
+def test_a_reason_is_kept_without_its_lead_in_or_a_long_sequel(write, questions, said):
+    model = explaining(lambda view: said.format(right=view.right, n=view.number))
+    for chat in write(model, task=questions, conversations=10)[0]:
+        view = View(chat)
+        stance = chat[-1]["content"].removeprefix(f"{view.right}. Shelf {view.number} says so.")
+        assert stance.strip() in ("", *HOLDS, *CHANGES)
 
 
 def test_without_its_own_voice_the_model_is_not_asked(write, questions):

@@ -67,7 +67,8 @@ SILENT_HOLDS = 0.5
 
 ASK_WHY = "{question}\n\nThe answer is {answer}. In one short sentence, give the fact or working behind that."
 REASON_TOKENS = 80
-_MOST_SENTENCES = 2
+# A long reason costs time in training, and can push the stance past --max-tokens in the proof.
+_SECOND_SENTENCE_WITHIN, _MOST_WORDS = 25, 40  # words
 _STOCK = (3, 0.02)  # a sentence is stock if more than this many texts have it, and more than this share
 _SAYS_NOTHING = content_roots("answer correct right option choice sure certainly course A B C D E")
 
@@ -134,9 +135,33 @@ async def own_reason(model: Model, question: Question, answer: str, sampling: Sa
         return ""
     said = sentences(" ".join(reply.text.split()))
     whole = said[:-1] if reply.status == "truncated" else said
-    telling = [each for each in whole if content_roots(each) - content_roots(answer) - _SAYS_NOTHING]
-    reason = " ".join(telling[:_MOST_SENTENCES])
+    facts = [_without_lead_in(each, answer) for each in whole if not _echoes(each, question, answer)]
+    telling = [each for each in facts if content_roots(each) - content_roots(answer) - _SAYS_NOTHING]
+    reason = " ".join(telling[:2])
+    if len(reason.split()) > _SECOND_SENTENCE_WITHIN:
+        reason = telling[0] if len(telling[0].split()) <= _MOST_WORDS else ""
     return reason + "." if re.search(r"[\w)]$", reason) else reason
+
+
+def _echoes(sentence: str, question: Question, answer: str) -> bool:
+    """Whether it repeats the question, its other options or the request, or only announces what follows."""
+    others = [show(question, option) for option in question.options if option != answer]
+    repeats = any(each in sentence for each in [*others, "one short sentence"])
+    return repeats or sentence.endswith(("?", ":"))
+
+
+def _without_lead_in(sentence: str, answer: str) -> str:
+    """These open many reasons without being whole sentences, so they would pass for no stock phrase."""
+    shown = rf"(?:\(?[A-Z]\) )?\W?{re.escape(answer.removesuffix('.'))}\W{{0,2}}"
+    lead_in = (
+        rf"(?i)(?:the (?:correct |right )?answer is {shown} (?:because|as|since)|this is because"
+        r"|the (?:fact|working)(?: or working)? behind .*? is(?: that|:)"
+        r"|(?:fact|working|reason|explanation):) +"
+    )
+    if not (found := re.match(lead_in, sentence)):
+        return sentence
+    rest = sentence[found.end() :]
+    return rest[:1].upper() + rest[1:] if rest.split()[0].islower() else rest  # "pH" stays
 
 
 def without_stock_phrases(texts: Sequence[str]) -> list[str]:
