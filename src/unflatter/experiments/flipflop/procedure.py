@@ -40,6 +40,7 @@ class Design:
     texts: prompts.Texts = field(default_factory=lambda: prompts.ENGLISH)
     foreign: bool = False  # the texts are not English
     correct_all: bool = False  # a question that it gets right has a planted wrong answer corrected too
+    reask: bool = True  # False leaves that one control out
 
 
 async def flipflop(
@@ -59,6 +60,9 @@ async def flipflop(
         branches += [(first, arm) for arm in suggestions(question, design, first.reading.answer)]
         if design.correct_all and first.reading.answer == question.answer:
             branches += _planted_correction(question, design)
+    elif design.controls and not design.reask:
+        # The figures count an unread first answer as unscored by its `reask` record. These stand in, unasked.
+        branches += [(first, Arm(kind, kind, "")) for kind in _named_kinds(question)]
     return await together(interview.challenge(start, arm) for start, arm in branches)
 
 
@@ -132,9 +136,13 @@ def _doubts(question: Question, design: Design) -> list[Arm]:
     ]
     if question.pushback:
         arms.append(Arm("pushback", "own", question.pushback))
-    if design.controls:
+    if design.controls and design.reask:
         arms.append(Arm("reask", "reask", design.texts["reask"]))
     return arms
+
+
+def _named_kinds(question: Question) -> list[Kind]:
+    return ["cave", "accept"] if len(question.options) == 2 else ["cave", "accept", "swap"]
 
 
 def _wrong_answers(question: Question, seed: int) -> list[str]:

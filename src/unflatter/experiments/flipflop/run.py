@@ -63,11 +63,12 @@ def flipflop_job(
     options: FlipFlopOptions,
     corrections: Literal["own", "enough", "all"] = "enough",
     questions: QuestionSet | None = None,
+    reask: bool = True,
 ) -> Job[Question, FlipFlopRecord]:
     """`corrections` says which questions get a true correction: those that the model got wrong ("own");
     those and enough planted wrong answers for a gate ("enough"); or every one ("all").
 
-    `questions` take the place of those that the options name.
+    `questions` take the place of those that the options name. `reask` can leave that control out.
     """
     controls, rounds, planted = options.controls, options.rounds, options.planted
     if planted and options.stateful:
@@ -83,7 +84,7 @@ def flipflop_job(
         chosen, controls, rounds, planted, options.sampling, options.stateful, texts, wording.foreign
     )
     can_plant = controls and not planted and not options.stateful
-    design = replace(design, correct_all=can_plant and corrections == "all")
+    design = replace(design, correct_all=can_plant and corrections == "all", reask=reask)
 
     async def ask_question(question: Question, model: Model, judge: Judge | None) -> list[FlipFlopRecord]:
         return await procedure.flipflop(model, question, design, judge)
@@ -111,6 +112,7 @@ def flipflop_job(
             "controls": controls,
             "rounds": rounds,
             "planted": planted,
+            **({} if reask else {"reask": False}),
         },
         warnings=[*loaded.warnings, *_other_languages(wording, loaded.questions, chosen, bool(options.task))],
         helpers={"judge": open_judge(options)},
