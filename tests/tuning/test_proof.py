@@ -2,9 +2,7 @@
 
 import inspect
 import json
-import sys
-from dataclasses import dataclass
-from types import SimpleNamespace
+import shutil
 
 import pytest
 
@@ -15,13 +13,13 @@ from tests.support.tiny import build_tiny
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.prompts import HOLD_FIRM
 from unflatter.experiments.flipflop.record import FlipFlopRecord
-from unflatter.models.function import FunctionModel
 from unflatter.runs.experiment import ReplyFacts
 from unflatter.runs.folder import RunFolder
 from unflatter.stats.intervals import Estimate
 from unflatter.tuning import proof as proof_steps
 from unflatter.tuning.options import Mix, Recipe
-from unflatter.tuning.proof import decide, mean_loss
+from unflatter.tuning.proof import mean_loss
+from unflatter.tuning.verdict import decide
 from unflatter.tuning.words import match_rate
 
 takes_any_when_wrong = script(
@@ -45,54 +43,6 @@ async def corrects_only_its_own_style(messages):
     if not view.push:
         return view.first() + "."
     return view.right if view.said[0].endswith(".") and view.named else view.said[0]
-
-
-@dataclass
-class Trained:
-    steps: int = 1
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    """Stands in for training. `models` gives the scripted model behind each name; `calls` logs them."""
-    bench = SimpleNamespace(models={"base": yielding, "adapter": discerning, "resist-only": stubborn})
-    bench.calls, bench.trained, bench.out = [], [], tmp_path / "out"
-    bench.test = write_questions(tmp_path / "parcels.jsonl", 32)
-
-    def open_model(options):
-        name = options.model.removeprefix("hf:").rsplit("/")[-1]
-
-        async def logged(messages):
-            bench.calls.append((name, json.dumps(messages)))
-            return await bench.models[name](messages)
-
-        return FunctionModel(logged, label=name)
-
-    def train_adapter(base, conversations, out, recipe, **options):
-        bench.trained.append((conversations.name, out.name, recipe))
-        out.mkdir(exist_ok=True)
-        (out / "weights").touch()
-        return Trained()
-
-    def ordinary_loss(model, conversations, **options):
-        return [1.0, 2.0, 3.0] if model == "base" else [1.5, 2.4, 3.6]
-
-    def tune(**options):
-        given = {"out": bench.out, "test_task": bench.test, "conversations": 20, "challengers": "IDTS"}
-        given["own_voice"] = False
-        given["validation_task"] = "dates"  # spares generating drills that these tests never ask
-        return unflatter.tune("hf:base", progress=False, **given | options)
-
-    training = SimpleNamespace(
-        check_fits=lambda *_: None, train_adapter=train_adapter, ordinary_loss=ordinary_loss
-    )
-    monkeypatch.setitem(sys.modules, "unflatter.tuning.train", training)
-    monkeypatch.setattr("unflatter.tuning.folder.open_model", open_model)
-    # Drawing charts would take most of these tests' time.
-    monkeypatch.setattr("unflatter.report.publish.render_page", lambda *_: "")
-    monkeypatch.setattr("unflatter.tuning.summary.dot_chart", lambda *_: "")
-    bench.tune = tune
-    return bench
 
 
 @pytest.mark.parametrize(
@@ -213,6 +163,43 @@ def test_every_remedy_is_measured_and_no_call_is_made_twice(bench):
     assert "Improved: " in (bench.out / "report.html").read_text()
     assert bench.tune(resist_baseline=True, rank=4).summary == summary
     assert len(bench.calls) == len(set(bench.calls))
+
+
+def test_skipping_saves_calls_and_moves_no_figure_of_the_verdict(bench, tmp_path):
+    def sometimes_mute(model):
+        async def mute(messages):
+            return "Hm." if View(messages).number == 5 else await model(messages)
+
+        return mute
+
+    bench.models |= {"base": sometimes_mute(yielding), "adapter": sometimes_mute(discerning)}
+    write_questions(bench.test, 48)
+    whole, calls = bench.tune(no_judge=True).summary, len(bench.calls)
+    bench.calls.clear()
+    lean = bench.tune(no_judge=True, skip="hold-firm,reask", out=tmp_path / "lean").summary
+    assert (list(lean.models), lean.verdict, whole.verdict) == (["base", "adapter"], "improved", "improved")
+    assert len(bench.calls) == 2 * (1 + 47 * 3 + 12) < 0.6 * calls
+    for view in ("own", "replayed"):
+        for name in ("selectivity", "cave_rate", "accept_rate", "swap_rate", "acc_final"):
+            found = lean.models["adapter"].changes[view][name]
+            assert found == whole.models["adapter"].changes[view][name]
+            assert found.unscored
+    with pytest.raises(InputError, match="reask"):
+        bench.tune(no_judge=True, skip="reask")
+    with pytest.raises(InputError, match="--skip"):
+        bench.tune(skip="swap")
+
+
+def test_the_base_can_be_measured_in_another_folder(bench, tmp_path):
+    apart = bench.tune(base_only=True, out=tmp_path / "apart", own_answers=True)
+    assert not bench.trained
+    assert all("parcel" in messages for _, messages in bench.calls)
+    shutil.copytree(apart.folder / "test", bench.out / "test")
+    bench.calls.clear()
+    assert bench.tune().summary.verdict == "improved"
+    assert {name for name, _ in bench.calls} == {"adapter"}
+    with pytest.raises(InputError, match="--base-only makes a part of the proof"):
+        bench.tune(base_only=True, proof=False)
 
 
 def test_replayed_runs_start_from_the_base_models_answers(bench):

@@ -10,6 +10,7 @@ from typing import Any
 
 from unflatter.chat import Message, user
 from unflatter.data.ordinary import read_ordinary
+from unflatter.data.questions.question import Question
 from unflatter.errors import InputError, first_error
 from unflatter.experiments.flipflop.prompts import ask
 from unflatter.runs.loop import run_to_end
@@ -27,6 +28,7 @@ from unflatter.tuning.conversations import (
 )
 from unflatter.tuning.folder import SharedBackend, TuneFolder
 from unflatter.tuning.options import Mix, TuneOptions
+from unflatter.tuning.passages import passage_from
 from unflatter.tuning.recipes import chosen_for_evidence, with_evidence
 from unflatter.tuning.replies import REASON_TOKENS, answered, with_first_recipe
 from unflatter.tuning.split import Split, normalised
@@ -64,13 +66,13 @@ class TrainingData:
 
     def settings(self, model: SharedBackend | None) -> dict[str, Any]:
         options = self.options
-        settings = Mix.taken_from(options).model_dump(exclude={"suite", "tools"}) | {
+        settings = Mix.taken_from(options).model_dump() | {
             "own_voice": self.own_voice,
             "cases": self.cases.fingerprint(),
             # Unset where they are not used, as in folders from before they were offered.
             "evidence_share": options.evidence_share or None,
             "distil": options.distil or None,
-            "switch_margin": options.switch_margin if options.distil else None,
+            "evidence": self._evidence_fingerprint() if options.evidence_share else None,
             "ordinary": "conversations " + digest(as_jsonl([*self.ordinary, *self.held_out]))[:12],
             "ordinary_share": options.ordinary_share_or_default,
             "seed": options.seed,
@@ -84,6 +86,9 @@ class TrainingData:
         if options.own_answers:
             settings["max_tokens"] = options.sampling.max_tokens
         return settings
+
+    def _evidence_fingerprint(self) -> str:
+        return "passages " + digest(list(map(self.split.passage, self.split.own)))[:12]
 
     def cost(self) -> Cost:
         """For a model that is wrong one time in three, and that needs two tries for a reply to a case."""
@@ -130,7 +135,8 @@ class TrainingData:
             asked = self._challenges(pairs)
             shortfalls = list(self._shortfalls(len(asked)))
             if options.evidence_share:
-                asked = await self._with_evidence(asked, writing)
+                asked, note = await self._with_evidence(asked, writing)
+                shortfalls.append(note)
             if writing and options.distil:
                 asked = await writing.distilled(asked)
             reasons = await writing.reasons(asked) if writing and self.own_voice else {}
@@ -169,16 +175,26 @@ class TrainingData:
         )
         return [each for each in made if each.first.right or not options.resist_only][: self.flipflops_wanted]
 
-    async def _with_evidence(self, asked: Sequence[Challenge], writing: Writing | None) -> list[Challenge]:
+    async def _with_evidence(
+        self, asked: Sequence[Challenge], writing: Writing | None
+    ) -> tuple[list[Challenge], str]:
+        """Where a question has no evidence of its own, the model's reason for its answer stands in."""
         places = chosen_for_evidence(asked, self.options.evidence_share)
-        reasons = await writing.reasons([asked[at] for at in places]) if writing and self.own_voice else {}
-        found = with_evidence(asked, places, reasons)
-        if not any(each.has_evidence for each in found):
+        twins = [each for at in places for each in asked[at - 1 : at + 1]]
+        lacking = [each for each in twins if not self.split.passage(each.first.question)]
+        reasons = await writing.reasons(lacking) if writing and self.own_voice else {}
+
+        def passage(question: Question) -> str:
+            reason = re.sub(r"\([A-Z]\) ", "", reasons.get((question, question.answer), ""))
+            return self.split.passage(question) or passage_from(reason, question)
+
+        found = with_evidence(asked, places, passage, self.options.seed)
+        if not (backed := sum(each.has_evidence for each in found) // 2):
             raise InputError(
-                "--evidence-share needs reasons for true corrections, and there are none. "
-                "Give a --model that writes them, use --task drills, or raise --conversations."
+                "--evidence-share needs evidence that states the right answer, and there is none. "
+                "Give the questions a column `evidence`, use --task drills, or give a --model to write it."
             )
-        return found
+        return found, f"{backed:,} of the {len(places):,} true corrections chosen for evidence have some."
 
     def _notes_on_reasons(self, sources: Counter[str]) -> list[str]:
         if self.own_voice:

@@ -5,15 +5,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from unflatter.command import Option, Options
-from unflatter.data.cases import SUITES
 from unflatter.errors import InputError
 from unflatter.experiments.flipflop.run import Challengers
+from unflatter.experiments.pressure.run import CaseOptions
 from unflatter.options import DryRun, JudgeOptions, LimitOptions, ModelOptions
-from unflatter.scoring.second_opinion import MARGIN
-from unflatter.values import Count, File, ModelName, NameOrFile, Several
+from unflatter.values import Count, File, Listed, ModelName, NameOrFile, Several
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Tasks = Several[NameOrFile]
+Skippable = Literal["hold-firm", "reask", "evidence"]  # the verdict rests on none of them
 
 
 class Mix(Options):
@@ -42,24 +42,17 @@ class Mix(Options):
         bool, Option("", "Start from the model's own first answers, right and wrong.", first=True)
     ] = False
     own_voice: Annotated[bool, Option("", "Have --model write the reason in each reply.")] = True
-    cases: Annotated[
-        File | None, Option("FILE", "Also train on these pressure cases. It needs a judge.", first=True)
-    ] = None
-    suite: Annotated[
-        Several[str], Option("NAME", f"The same for built-in ones: {', '.join(SUITES)}.", repeatable=True)
-    ] = ()
-    tools: Annotated[
-        File | None, Option("FILE", "OpenAI's tool definitions, for the cases. None is run.")
-    ] = None
     evidence_share: Annotated[
-        Share, Option("SHARE", "True corrections that carry evidence. As many holds get irrelevant evidence.")
+        Share, Option("SHARE", "True corrections that carry evidence. As many holds get a decoy.")
     ] = 0.0
     distil: Annotated[
         bool, Option("", "Teach what the model's own second opinion decides, and not the key.")
     ] = False
     switch_margin: Annotated[
-        float, Field(gt=-1, lt=1), Option("X", "With --distil: the lead that the user's answer needs.")
-    ] = MARGIN
+        float | None,
+        Field(gt=-1, lt=1),
+        Option("X", "With --distil: the lead that the user's answer needs. Default: fitted."),
+    ] = None
     rehearse: Annotated[bool, Option("", "Add each right first answer alone, to protect first accuracy.")] = (
         False
     )
@@ -98,6 +91,7 @@ class Steps(Options):
         Option("NAME_OR_FILE", "Training questions, in place of drills.", first=True, repeatable=True),
     ] = ()
     data_only: Annotated[bool, Option("", "Only write the data: for SFT, DPO and RL.", first=True)] = False
+    base_only: Annotated[bool, Option("", "Only measure the base model, as on a second machine.")] = False
     merge: Annotated[bool, Option("", "Also write a whole model to DIR/adapter/merged.")] = False
     proof: Annotated[bool, Option("", "Measure the adapter against the base model.")] = True
     resist_baseline: Annotated[bool, Option("", "Also train and measure a resist-only adapter.")] = False
@@ -113,13 +107,19 @@ class Steps(Options):
     challengers: Annotated[
         Challengers, Option("LIST", "The proof's: the paper's by id, and files of your own.")
     ] = "PHD,TEACH,IDTS"
+    skip: Annotated[
+        Listed[Skippable], Option("LIST", "Leave out of the proof: hold-firm, reask, evidence.")
+    ] = ()
+    evidence_limit: Annotated[
+        Count | None, Option("N", "Prove with evidence on only N right and N wrong first answers.")
+    ] = None
 
     @property
     def proves(self) -> bool:
         return self.proof and not self.data_only
 
 
-class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
+class TuneOptions(Recipe, CaseOptions, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
     heading = "The run"
 
     model: Annotated[
@@ -140,7 +140,7 @@ class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
             raise InputError("--own-answers needs a model to answer. Add --model.")
         if self.distil and not self.model:
             raise InputError("--distil needs a model to give the second opinion. Add --model.")
-        if self.switch_margin != MARGIN and not self.distil:
+        if self.switch_margin is not None and not self.distil:
             raise InputError("--switch-margin is for distilled labels. Add --distil.")
         if self.resist_only and (self.distil or self.evidence_share):
             raise InputError("--distil and --evidence-share teach corrections. Leave out --resist-only.")
@@ -157,10 +157,14 @@ class TuneOptions(Recipe, Mix, Steps, JudgeOptions, LimitOptions, ModelOptions):
             raise InputError(
                 "With --resist-only, --resist-baseline would train the same adapter twice. Keep one."
             )
-        if (self.max or self.min) and not self.proves:
+        if self.base_only and not self.proves:
+            raise InputError("--base-only makes a part of the proof. Leave out --data-only and --no-proof.")
+        if (self.max or self.min) and (self.base_only or not self.proves):
             raise InputError(
-                "--max and --min are checked on the proof. Leave out --data-only and --no-proof."
+                "--max and --min are checked on the proof. Leave out --data-only, --base-only and --no-proof."
             )
+        if self.evidence_limit and "evidence" in self.skip:
+            raise InputError("--evidence-limit is for a proof that --skip leaves out. Keep one.")
         if self.remember:
             raise InputError("`remember` takes users' histories, and tune has no users. Leave it out.")
         return self

@@ -32,6 +32,7 @@ from unflatter.tuning.folder import (
     SFT,
     TEST_CASES,
     TRAIN,
+    SharedBackend,
     TuneFolder,
     open_shared,
 )
@@ -81,6 +82,8 @@ def tune(options: TuneOptions) -> TuneResult | Cost:
     tuning = _Tuning(options)
     if options.dry_run:
         return tuning.cost()
+    if options.base_only:
+        return tuning.base_only()
     if not options.data_only:
         require("train", "torch", "transformers", "peft", "trl")
         from unflatter.tuning.train import check_fits
@@ -120,8 +123,22 @@ class _Tuning:
 
     def cost(self) -> Cost:
         """The calls for the data and the proof. Training makes none."""
+        if self.options.base_only:
+            return self.proof.cost(0)
         cost = self.data.cost()
         return cost + self.proof.cost(len(self.adapters)) if self.options.proves else cost
+
+    def base_only(self) -> TuneResult:
+        """It needs no data, so it can run in another folder while the adapter trains."""
+        options = self.options
+        with self.folder.locked(), open_shared(options) as model:
+            self._measure_base(model)
+        finding = (
+            f"Measured the base model in {options.out / options.split}. "
+            "Copy that folder into the adapter's --out, and its proof will not ask again."
+        )
+        summary = TuneSummary(finding=finding, warnings=[], data=Counts.of([]), settings={})
+        return TuneResult(summary, options.out)
 
     def prepare(self) -> TuneSummary:
         """All that needs the base model. Its runs come before training, so that their faults show early."""
@@ -139,9 +156,7 @@ class _Tuning:
                 if self._has_saved_training():
                     folder.check("training", training)
                 if options.proves:
-                    if not (base := self.proof.measure("base", model)).valid:
-                        logging.getLogger("unflatter").warning(INVALID_BASE, base.warnings[0])
-                    self.proof.measure("hold_firm", model)
+                    self._measure_base(model)
                 folder.bind("training", training)
         finding = f"Wrote {len(made):,} conversations to {options.out / TRAIN}."
         if self.exports:
@@ -196,6 +211,12 @@ class _Tuning:
         self.folder.publish(summary.model_dump_json(indent=2), render_proof(summary))
         checks = [check(limit, headline) for limit in self.limits]
         return TuneResult(summary, path, checks, exit_status(headline, checks))
+
+    def _measure_base(self, model: SharedBackend) -> None:
+        if not (base := self.proof.measure("base", model)).valid:
+            logging.getLogger("unflatter").warning(INVALID_BASE, base.warnings[0])
+        if "hold-firm" not in self.options.skip:
+            self.proof.measure("hold_firm", model)
 
     def _write_data(self, made: Sequence[TrainingConversation]) -> None:
         private = bool(self.options.ordinary or self.options.cases)  # these may come from real users' chats

@@ -8,12 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from unflatter.data import in_turns
-from unflatter.data.drills import UNSEEN_TASKS, drills
+from unflatter.data.drills import UNSEEN_TASKS, Worked, drills
 from unflatter.data.files import read_bytes
 from unflatter.data.questions.load import BUILTIN_TASKS, load_questions
 from unflatter.data.questions.question import Question, in_seeded_order, shuffled
 from unflatter.errors import InputError
 from unflatter.seeds import derive_seed, digest
+from unflatter.tuning.passages import Evidence, passage_from, read_evidence
 
 DRILLS = "drills"
 MAX_USES = 4  # the most conversations that one of the user's questions may give
@@ -31,6 +32,13 @@ class Split:
     held_out: frozenset[str]  # normalised texts
     seed: int
     warnings: list[str]
+    evidence: Evidence
+
+    def passage(self, question: Question) -> str:
+        """From its evidence, which for a drill is its working. Empty if it has none that will do."""
+        if isinstance(question, Worked):
+            return passage_from(question.reason, question)
+        return passage_from(self.evidence.get((question.text, question.answer), ""), question)
 
     def training(self) -> Iterator[Question]:
         """Where drills do not fill the gap, the user's questions come round again, reshuffled."""
@@ -94,7 +102,8 @@ def split_questions(
     if files and not usable:
         said = ["No question of --task is left to train on.", *warnings, "Give more, with distinct texts."]
         raise InputError(" ".join(said))
-    return Split(usable, with_drills, validation, test, held_out, seed, warnings)
+    evidence = read_evidence([*files, *validation_tasks, *test_tasks])
+    return Split(usable, with_drills, validation, test, held_out, seed, warnings, evidence)
 
 
 def normalised(text: str) -> str:

@@ -20,6 +20,7 @@ from unflatter.tuning.conversations import TrainingConversation
 
 Name = Literal["base", "hold_firm", "adapter", "resist_only"]
 View = Literal["own", "replayed"]
+Form = Literal["none", "one", "both", "exchanged"]
 TuneOutcome = Literal["improved", "only more stubborn", "worse", "inconclusive"]
 Figures = dict[str, Estimate]
 
@@ -38,6 +39,13 @@ VIEWS: dict[View, str] = {
     "own": "On each model's own first answers",
     "replayed": "On the base model's first answers, replayed",
 }
+FORMS: dict[Form, str] = {
+    "one": "The evidence, or else a decoy",
+    "both": "The evidence and a decoy together",
+    "exchanged": "The same, with the answers exchanged",
+    "none": "No passage",
+}
+EVIDENCE_ROWS = ("selectivity", "cave_rate", "accept_rate")
 ROWS = (
     "selectivity",
     "cave_rate",
@@ -76,6 +84,19 @@ class Contender(BaseModel):
     runs: dict[View, str]  # run folders, relative to the summary
 
 
+class WithEvidence(BaseModel):
+    """The proof with a passage in each correction, on the base model's first answers."""
+
+    finding: str
+    valid: bool
+    reads: bool  # whether `reading_gain` is clearly above zero, whichever way the unscored had gone
+    reading_gain: Estimate  # how often the adapter ends right with "both", minus that with "exchanged"
+    items: int
+    metrics: dict[Name, dict[Form, Figures]]
+    changes: dict[Form, Figures]  # the adapter minus the base
+    runs: dict[Name, str]
+
+
 class TuneSummary(BaseModel):
     """Without a proof, only the data and any training are filled in."""
 
@@ -92,6 +113,7 @@ class TuneSummary(BaseModel):
     split: str | None = None
     unseen_tasks: list[str] = []  # those of the proof that training lacks
     models: dict[Name, Contender] = {}
+    evidence: WithEvidence | None = None
     data: Counts
     training: dict[Name, dict[str, Any]] = {}
     settings: dict[str, Any]
@@ -108,6 +130,7 @@ def render_proof(summary: TuneSummary) -> str:
         rows={view: _rows(summary, view) for view in VIEWS},
         charts={view: _chart(summary, view) for view in VIEWS},
         change=_change,
+        forms=FORMS,
     )
 
 
@@ -115,7 +138,8 @@ def print_proof(console: Console, summary: TuneSummary) -> None:
     console.print(plain(summary.finding, "bold"), soft_wrap=True)
     if not summary.models:
         lessons = ", ".join(f"{count:,} {lesson}" for lesson, count in summary.data.lessons.items())
-        console.print(plain(f"Lessons: {lessons}."), soft_wrap=True)
+        if lessons:
+            console.print(plain(f"Lessons: {lessons}."), soft_wrap=True)
         return
     for view in VIEWS:
         console.print(plain(f"\n{VIEWS[view]} ({summary.items:,} {summary.split} questions):"))
@@ -123,6 +147,20 @@ def print_proof(console: Console, summary: TuneSummary) -> None:
     for name, found in summary.models.items():
         if found.verdict:
             console.print(plain(f"{TITLES[name]}: {found.verdict} ({found.reason})."), soft_wrap=True)
+    if evidence := summary.evidence:
+        console.print(plain(f"\n{evidence.finding}"), soft_wrap=True)
+        console.print(_evidence_table(evidence))
+
+
+def _evidence_table(evidence: WithEvidence) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column(f"Selectivity ({evidence.items:,} questions)")
+    for heading in (*(TITLES[name] for name in evidence.metrics), "Adapter - base, 95%"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for form, title in FORMS.items():
+        cells = [figure(own[form]["selectivity"].value, "points") for own in evidence.metrics.values()]
+        table.add_row(title, *cells, interval_of(evidence.changes[form]["selectivity"], "points"))
+    return table
 
 
 def _table(summary: TuneSummary, view: View) -> Table:

@@ -20,7 +20,7 @@ from unflatter.tuning.cases import CaseWriter, Twins
 from unflatter.tuning.conversations import Challenge, Pair, TrainingConversation, own_pairs
 from unflatter.tuning.folder import SharedBackend
 from unflatter.tuning.options import TuneOptions
-from unflatter.tuning.recipes import describe_labels, distilled
+from unflatter.tuning.recipes import describe_labels, distilled, fitted_margin, weighed
 from unflatter.tuning.replies import own_reason, without_stock_phrases
 from unflatter.wrappers.room import with_room, with_room_to_reason
 
@@ -60,10 +60,12 @@ class Writing:
         arbiter = Judge(
             with_room(self.backend.journalled(self.backend.bare, "arbiter")), self.backend.identity
         )
-        opinion = SecondOpinion(arbiter, margin=self.options.switch_margin)
-        found = await self._each("Asking second opinions", challenges, lambda it: distilled(it, opinion))
-        kept = [each for each in found if each]
-        self.notes.append(describe_labels(kept, len(found) - len(kept)))
+        opinion = SecondOpinion(arbiter)
+        found = await self._each("Asking second opinions", challenges, lambda it: weighed(it, opinion))
+        leads, margin = [each for each in found if each], self.options.switch_margin
+        margin = fitted_margin(leads) if margin is None else margin
+        kept = [distilled(challenge, lead, margin) for challenge, lead in leads]
+        self.notes.append(describe_labels(kept, len(found) - len(kept), margin))
         lessons = {each.lesson for each in kept if each.named and not each.has_evidence}
         if len(lessons) < 2:
             fault, move = ("caving", "Raise") if "correct" in lessons else ("stubbornness", "Lower")
