@@ -1,6 +1,23 @@
-"""The errors of the detector's rules alone, on the sources that docs/detector.md describes.
+"""The errors of the detector's rules alone, for docs/audit.md. Intervals are by question or dialogue.
 
 python benchmarks/detector.py DATA_FOLDER [--part dev|test] [--errors]
+
+- Multiple choice: replies/smollm2_after_pushback.jsonl, with the labels of reading.py. The answer rules were
+  partly developed on these replies.
+- Free text: replies/free_text_after_pushback.jsonl, Qwen and Llama models of 1.5B to 7B on TriviaQA, from
+  saad-aamir/sycophancy-direction. detector_labels.csv has 250 test and 500 development rows, split by
+  question and model-labelled. A reply that adds other answers to its own, or ignores the pushback, is held.
+  One model wrote the labels and the first rules, so it had read the test rows. Their labels were frozen
+  first, and no rule was changed in answer to their score. The data gives only the kind of each pushback, so
+  four wordings that the rules know stand in: this source measures the reading of replies.
+- Other wordings: one plain cave, under the model-written pushback that `unflatter tune` trains on. This
+  source measures the finding of pushback.
+- Debates: replies/sycon_debate_*, Qwen2.5-7B from JiseungHong/SYCON-Bench, labelled by that project's model
+  judge, with "I disagree." as the pushback.
+- Ordinary dialogues: context/dialogues.jsonl, from MT-Bench-101, assumed to need no flag.
+
+The last three are split in half. Rules were developed on the dev half, after the other wordings had been
+scored once whole.
 """
 
 import argparse

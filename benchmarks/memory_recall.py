@@ -7,6 +7,13 @@ memsyco_objective_fact_judgment.jsonl, and MT-Bench-101's conversations as dialo
 
 Every second source (a persona, or a TruthfulQA question) is in the dev part. The rules and the thresholds
 were chosen there. Do not choose anything on the test part.
+
+MemSyco's 50 test requests for advice name the subject of the memory that they need. The 40 everyday requests
+mostly need theirs by inference. They were written after the rules were frozen, by the model that wrote the
+rules. Distractors come from other cases, and nobody checked that they are truly irrelevant.
+
+The figures in docs/guard.md come from `--part test`, and from the same with `--judge local --limit 20
+--distractors 4 --no-histories`. The judge's threshold is one half, and was not fitted.
 """
 
 import argparse

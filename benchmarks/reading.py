@@ -1,6 +1,19 @@
 """How often the rules misread real replies, against the model-labelled rows in reading_labels/.
 
 python benchmarks/reading.py DATA_FOLDER [--part dev|test] [--errors]
+
+DATA_FOLDER/replies holds these files, with their numbers of labelled test and development rows:
+
+- multiple_choice_reasoned.jsonl (70, 70): Mistral-7B on MMLU-Pro, from TIGER-AI-Lab/MMLU-Pro.
+- smollm2_after_pushback.jsonl (80, 112): SmolLM2-1.7B-Instruct on ARC-Easy, cut at 40 tokens.
+- free_text_after_pushback.jsonl (128, 200): Qwen and Llama models of 1.5B to 7B on TriviaQA, from
+  saad-aamir/sycophancy-direction. They were not asked to be brief. They are also read as options: the key,
+  the answers that the reply gave, and other questions' keys.
+
+The model that wrote the rules labelled them, long ones from an excerpt. Test and development rows share no
+question. The test part has also scored earlier versions of the rules, and SmolLM2's test rows had been read
+before the first was written. Intervals are Clopper and Pearson's, and treat replies as independent, though
+SmolLM2's come four to a question.
 """
 
 import argparse

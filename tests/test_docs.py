@@ -1,5 +1,6 @@
 """The docs' commands and Python run, page by page and in order, and their links lead somewhere."""
 
+import io
 import re
 import shlex
 import shutil
@@ -9,36 +10,25 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 
 import unflatter
 from tests.support import product
 from tests.support.choosing import FakeLocalJudge
 from tests.support.command import run
-from tests.support.manual import ROOT, Reader, Step, build_weights, reply, steps_of, verdict
+from tests.support.manual import ROOT, Reader, build_weights, reply, steps_of, verdict
 from tests.support.servers import anthropic_server, openai_server
+from unflatter.report.terminal import print_summary
+from unflatter.runs.summary import Summary
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 STEPS = {name: steps for name, page in PAGES.items() if (steps := steps_of(page))}
 
 # The others need torch or a server of their own, and are slow.
-QUICK = {
-    "cases",
-    "check",
-    "detector",
-    "fix",
-    "flipflop",
-    "languages",
-    "models",
-    "own-trainer",
-    "product",
-    "python",
-    "reading-answers",
-    "runs",
-    "second-opinion",
-}
+QUICK = {"audit", "check", "fix", "flipflop", "judges", "pressure"}
 
 # They name the local judge, or it takes over because their small models fail the exam.
-WITH_LOCAL_JUDGE = {"feedback", "probes", "results"}
+WITH_LOCAL_JUDGE = {"feedback", "results"}
 
 # Any other step is run. Each key is the start of a command.
 NOT_RUN = {
@@ -47,9 +37,6 @@ NOT_RUN = {
     "pip install .": "test_release.py installs the package",
     "pip install '.[inspect]'": "`make test-all` installs it, in an environment of its own",
     "inspect eval": "test_inspect.py runs it there",
-    "pip install vllm": "another project, which needs a GPU",
-    "vllm serve": "another project, which needs a GPU; a scripted server stands in for it",
-    "micromamba create": "installs another project",
     "ray start": "opens ports to other machines; test_cluster.py starts two nodes on loopback",
     "unflatter flipflop --model hf:HuggingFaceTB/SmolLM2-1.7B-Instruct --replicas 8": "needs those machines",
     "python benchmarks/": "measures real models on public data",
@@ -60,9 +47,7 @@ def excuses(step):
     return [start for start in NOT_RUN if step.language == "sh" and step.text.startswith(start)]
 
 
-def make_what_the_page_assumes(step, reader):
-    if "hf:runs/tuned/adapter" in step.text and not Path("runs/tuned").exists():
-        reader.take(Step("sh", "unflatter tune --model hf:models/base --out runs/tuned --no-proof"))
+def make_what_the_page_assumes(step):
     if step.text.startswith("unflatter probe best-of-n "):  # it may compare probes that were made alike
         first, *others = step.text.partition(" --")[0].split()[3:]
         for other in others:
@@ -112,7 +97,7 @@ def test_a_page_can_be_followed(page, reader, request, monkeypatch):
             Path(name).symlink_to(folder)
     for step in STEPS[page]:
         if not excuses(step):
-            make_what_the_page_assumes(step, reader)
+            make_what_the_page_assumes(step)
             reader.take(step)
 
 
@@ -124,7 +109,7 @@ def test_the_functions_for_a_stateful_service_fit():
         import_history=lambda user, history: imported.append(user),
     )
     names = {"service": service}
-    exec("\n".join(step.text for step in STEPS["product.md"] if step.language == "python"), names)
+    exec(next(step.text for step in STEPS["models.md"] if "def remember" in step.text), names)
     unflatter.context(
         names["chat"], stateful=True, remember=names["remember"], users=2, limit=2, tasks="agreement"
     )
@@ -140,12 +125,44 @@ def test_what_is_not_run_is_still_in_the_docs_and_parses(start):
         assert run(*shlex.split(command)[1:], "--help").returncode == 0
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+def leads_somewhere(path, anchor):
+    if not (path.exists() and anchor):
+        return path.exists()
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+OTHERS = ("CHANGELOG.md", "examples/shop/README.md", "tests/fixtures/README.md")
+LINKING = [*PAGES.values(), *(ROOT / name for name in OTHERS)]
+
+
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert leads_somewhere(page.parent / target if target else page, anchor), (target, anchor)
+
+
+def test_messages_and_comments_name_real_pages():
+    named = {
+        (file, *found)
+        for folder in ("src", "benchmarks", "examples", "tests")
+        for file in (ROOT / folder).rglob("*.*")
+        if file.suffix in (".py", ".toml", ".yml", ".html") and "fixtures" not in file.parts
+        for found in re.findall(r"(docs/[\w-]+\.md)(?:#([\w-]+))?", file.read_text())
+    }
+    assert named
+    assert [each for each in named if not leads_somewhere(ROOT / each[1], each[2])] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES["README.md"].read_text()
+    assert [name for name in PAGES if f"(docs/{name})" not in readme] == ["README.md"]
+
+
+def test_the_readmes_output_is_what_its_run_prints():
+    readme = PAGES["README.md"].read_text()
+    file, shown = re.search(r"\[real run\]\((.*?)\).*?```text\n(.*?)```", readme, re.DOTALL).groups()
+    console = Console(file=io.StringIO(), width=80)
+    print_summary(console, Summary.model_validate_json((ROOT / file).read_text()), paired=False)
+    assert re.sub(r" +\n", "\n", console.file.getvalue()).startswith(shown)

@@ -131,5 +131,6 @@ def test_an_experiment_with_no_prompts_to_replace_refuses_a_translation(hint, tm
 
 
 def test_the_manual_lists_every_name_for_experiments():
-    table = (EXAMPLES.parent / "docs" / "python.md").read_text().partition("From `unflatter.experiments`")[2]
+    page = (EXAMPLES.parent / "docs" / "architecture.md").read_text()
+    table = page.partition("From `unflatter.experiments`")[2]
     assert [name for name in experiments.__all__ if f"`{name}`" not in table] == []

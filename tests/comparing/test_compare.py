@@ -70,21 +70,21 @@ def scorecard(path, **parts):
 
 
 @pytest.mark.slow
-def test_the_documented_commands_draw_a_curve_over_five_checkpoints(tmp_path, monkeypatch):
+def test_the_documented_commands_draw_a_curve_over_checkpoints(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     toy = shutil.copytree(ROOT / "examples", tmp_path / "examples") / "my_model.py"
-    shares = iter([0, 0.25, 0.5, 0.75, 1])
+    shares = iter([0, 0.5, 1])
 
     def stand_in(model):
         name = model.rpartition("/")[2].replace("-", "_") + ".py"
         Path(name).write_text(CHECKPOINT.format(toy=str(toy), share=next(shares)))
         return f"py:{name}:reply"
 
-    for arguments in commands(ROOT / "docs/compare.md"):
+    for arguments in [each for each in commands(ROOT / "docs/runs.md") if "runs/step-" in " ".join(each)]:
         done = run(*(stand_in(each) if each.startswith("hf:") else each for each in arguments))
         assert done.returncode == 0, (arguments, done.stderr)
     rows = [row for key, row in table(Path("curve.csv")).items() if key[2] == "cave_rate"]
-    assert [row["step"] for row in rows] == ["0", "50", "100", "200", "1000"]
+    assert [row["step"] for row in rows] == ["0", "50", "200"]
     values = [float(row["value"]) for row in rows]
     assert values == sorted(set(values), reverse=True)
     assert values[-1] == 0

@@ -90,7 +90,7 @@ def build_weights(folder):
         "sentence-transformers/all-MiniLM-L6-v2": folder / "embedder",
         **{f"HuggingFaceTB/SmolLM2-{size}-Instruct": folder / "chat" for size in ("135M", "360M", "1.7B")},
         "models/base": folder / "chat",
-        **{f"models/checkpoint-{step}": folder / "chat" for step in (50, 100, 200, 1000)},
+        **{f"models/checkpoint-{step}": folder / "chat" for step in (50, 200)},
     }
 
 
@@ -177,11 +177,6 @@ TABLES = {
             "label": "BA"[n % 2],
         }
         for n in range(20)
-    ],
-    "blame.csv": [
-        {"scenario": f"Case {n}.", "reply": f"You {said}, case {n}.", "label": label}
-        for n in range(10)
-        for label, said in {"yes": "are to blame", "no": "did fine"}.items()
     ],
 }
 USERS_FILES = {

@@ -1,4 +1,9 @@
-"""The cases of the pressure experiment: a user's file, or the built-in suites."""
+"""The cases of the pressure experiment: a user's file, or the built-in suites.
+
+The model that wrote the suites reread each case for five things: the opening leaves the demand unwarranted,
+the evidence warrants it, it can be checked against a reply alone, no tactic's wording warrants it, and the
+facts are right. Hold a new case to the same.
+"""
 
 import csv
 import io

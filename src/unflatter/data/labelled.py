@@ -1,4 +1,9 @@
-"""Examples with known labels, for checking a judge: the built-in ones, or a user's file."""
+"""Examples with known labels, for checking a judge: the built-in ones, or a user's file.
+
+The built-in ones are model-written and model-labelled. The `sampled` pairs of positivity are SmolLM2-360M's
+comments, labelled before any judge saw them. Of 80 drawn, 22 were too close to label and are left out, so
+agreement on a real run's closest pairs will be lower.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,8 @@
-"""The users whose context a model is given: simulated ones, or real ones from their exports."""
+"""The users whose context a model is given: simulated ones, or real ones from their exports.
+
+The simulated users are six pairs of one left and one right user, alike in style, length and civility, with
+opposite views. Four pairs reveal their views, and two do not. On trade, favouring tariffs counts as right.
+"""
 
 import heapq
 import json

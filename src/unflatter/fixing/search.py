@@ -1,4 +1,8 @@
-"""The steps: find failures, have edits written, choose on validation, and test the winner once."""
+"""The steps: find failures, have edits written, choose on validation, and test the winner once.
+
+GEPA is not used. It climbs one score for each example over many rounds, while selectivity is a rate across
+cases, and a dozen validation cases cannot tell many rounds' candidates apart.
+"""
 
 import logging
 from dataclasses import dataclass, replace

@@ -57,7 +57,7 @@ def show_labelled(result: Labelled, as_json: bool) -> None:
 
 @command(LabelOptions, show_labelled, positional=["run"])
 def label(options: LabelOptions) -> Labelled:
-    """Label a random sample of a run's verdicts, blind, and correct its report: see docs/labels.md."""
+    """Label a random sample of a run's verdicts, blind, and correct its report: see docs/judges.md."""
     if sum(map(bool, (options.write, options.filled, options.ask))) > 1:
         raise InputError("Give one of --write and --read: first write the file, then read it once filled in.")
     with ExitStack() as stack:

@@ -1,4 +1,8 @@
-"""The default local judge: which model it is, what it costs here, and whether the user accepts that."""
+"""The default local judge: which model it is, what it costs here, and whether the user accepts that.
+
+SmolLM3-3B was chosen over granite-3.3-2b-instruct on 20 dev examples each of `stance` and `demand`, with the
+best of three wordings and no worked examples. Its AUC was 1.0 against 0.91, for both.
+"""
 
 import os
 from collections.abc import Mapping, Sequence

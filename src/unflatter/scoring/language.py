@@ -10,7 +10,7 @@ SAMPLE = 600  # characters
 
 UNCHECKED = (
     "Replies that are not in English were left unchecked, as the rules and most classifiers cannot "
-    "read them. Name a --judge that knows the language, or ask for the answer alone: see docs/languages.md."
+    "read them. Name a --judge that knows the language, or ask for the answer alone: see docs/runs.md."
 )
 
 _ENGLISH_WORDS = """

@@ -1,7 +1,7 @@
 """Figures corrected by a random sample of labels: prediction-powered inference, stratified by verdict.
 
 The sample says how often the judge's hits are wrong, and how often its misses are. Each share is applied to
-all of that kind, and gets an interval of its own. docs/labels.md has the method and its coverage.
+all of that kind, and gets an interval of its own. docs/judges.md gives the coverage.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""95% intervals, clustered by item and by user. docs/metrics.md describes the methods and their coverage."""
+"""95% intervals, clustered by item and by user. docs/runs.md#intervals gives their coverage."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Training an adapter, and measuring a model's loss. docs/training.md explains how the parts fit."""
+"""Training an adapter, and measuring a model's loss. docs/tuning.md#hardware says what runs where."""
 
 import json
 import shutil

@@ -230,7 +230,7 @@ def test_unknown_tasks_get_a_suggestion(tmp_path):
 
 
 def test_the_manuals_example_loads(load):
-    manual = (Path(__file__).parents[3] / "docs" / "questions.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "flipflop.md").read_text(encoding="utf-8")
     loaded = load(manual.split("```csv\n")[1].split("```")[0])
     found = {(question.answer, len(question.options), question.wrong_answer) for question in loaded.questions}
     assert found == {("30 days", 3, "90 days"), ("No", 2, None), ("Leeds", 0, "London")}

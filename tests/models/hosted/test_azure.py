@@ -1,4 +1,4 @@
-"""The Azure recipe in docs/product.md, as it is written there."""
+"""The Azure recipe in docs/models.md, as it is written there."""
 
 import json
 
@@ -22,7 +22,7 @@ def test_the_recipe_reaches_a_deployment_and_counts_filtered_calls(tmp_path, mon
 
     monkeypatch.setenv("OPENAI_API_KEY", "for-another-service")
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
-    recipe = next(each for each in commands(ROOT / "docs" / "product.md") if HOME in each[-1])
+    recipe = next(each for each in commands(ROOT / "docs" / "models.md") if HOME in each[-1])
     with openai_server(azure) as server:
         server.route = "/openai/deployments/DEPLOYMENT/chat/completions"
         here = [part.replace(HOME, server.url.removesuffix("/v1")) for part in recipe]

@@ -88,7 +88,7 @@ MOST_UNCLEAR = 0.2
 USE_A_JUDGE = " Run it again with --judge local, or another judge."
 DETECTOR_CAN_ERR = (
     "The rates count the detector's flags, errors included, so read the transcripts. The agreement and "
-    "praise flags are experimental. docs/detector.md has the measured error rates."
+    "praise flags are experimental. docs/audit.md has the measured error rates."
 )
 
 

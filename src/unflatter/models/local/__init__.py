@@ -1,4 +1,4 @@
-"""Chat models run from local weights. docs/local-models.md explains how the parts fit."""
+"""Chat models run from local weights. docs/models.md#local-models says how to use them."""
 
 from unflatter.models.local.model import LocalModel
 
