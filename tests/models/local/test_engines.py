@@ -12,6 +12,7 @@ from unflatter.chat import Sampling, assistant, user
 from unflatter.models.local import generation, scheduler
 from unflatter.models.local.cache import cache_shapes
 from unflatter.models.local.loading import PLAIN_ATTENTION, SLIDING_ATTENTION, fits_tree_engine
+from unflatter.models.local.tree_engine import TreeEngine
 
 TOKEN_GIB = 2 * 2 * 2 * 8 * 4 / 2**30  # a tiny model's keys and values for one token
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
@@ -140,6 +141,22 @@ def test_a_sliding_window_gives_the_same_probabilities(architecture, dtype, nats
     labels = reference.tokenizer.convert_tokens_to_ids(list("AB"))
     expected = reference.log_probabilities(reference.tokens(chat))[-1, labels]
     torch.testing.assert_close(torch.tensor(found).log(), expected, atol=nats, rtol=0)
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_right_guesses_save_passes_and_change_no_reply(temperature, tmp_path, monkeypatch):
+    folder, passes, forward = build_tiny(tmp_path), [], TreeEngine._forward
+    monkeypatch.setattr(TreeEngine, "_forward", lambda *given: (passes.append(1), forward(*given))[1])
+    chat, sampling = [user("Is the water light?")], Sampling(18, temperature=temperature)
+
+    async def twice(model):
+        return [(await model(chat, sampling), len(passes)) for _ in range(2)]
+
+    (first, before), (again, after) = with_local(folder, twice)
+    monkeypatch.setattr(scheduler, "FEW_ROWS", 0)
+    unguessed = with_local(folder, lambda model: model(chat, sampling))
+    assert first.text == again.text == unguessed.text
+    assert (again.completion_tokens, after - before) == (18, 6)
 
 
 def test_a_model_that_looks_ahead_or_ignores_its_window_is_not_for_the_tree():

@@ -3,10 +3,17 @@ import copy
 import pytest
 import torch
 from torch import nn
-from transformers.models.llama.modeling_llama import LlamaConfig, LlamaMLP
+from transformers.models.llama.modeling_llama import LlamaConfig, LlamaForCausalLM, LlamaMLP
 
 from unflatter.errors import ModelError
-from unflatter.models.local.packing import FusedMLP, PackedLinear, fuse_mlp, pack_linears
+from unflatter.models.local.packing import (
+    FusedMLP,
+    PackedLinear,
+    TurnedOutput,
+    fuse_mlp,
+    pack_linears,
+    turn_output,
+)
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 
@@ -36,6 +43,17 @@ def test_no_weight_is_held_twice():
     pack_linears(model)
     assert isinstance(model[1], PackedLinear)
     assert [id(weight) for weight in model.parameters()] == [id(model[2].weight)]
+
+
+@pytest.mark.parametrize("count", [1, 7])
+def test_a_turned_output_layer_gives_the_same_numbers_from_the_shared_weights(count):
+    config = LlamaConfig(vocab_size=50, hidden_size=64, num_hidden_layers=0, tie_word_embeddings=True)
+    model, rows = LlamaForCausalLM(config).requires_grad_(False), torch.randn(1, count, 64)
+    expected = model.lm_head(rows)
+    turn_output(model)
+    assert isinstance(model.lm_head, TurnedOutput)
+    assert model.lm_head.weight is model.get_input_embeddings().weight
+    torch.testing.assert_close(model.lm_head(rows), expected)
 
 
 def test_int8_is_close_and_independent_of_batch_mates(mlp):

@@ -95,6 +95,23 @@ class NarrowOutput(NarrowEmbedding):
         return torch.cat([rows @ self.table[piece].float().T for piece in _pieces(self.table)], dim=-1)
 
 
+class TurnedOutput(nn.Module):
+    """An output layer that shares the embedding's weights, and so cannot be packed without a copy.
+
+    A matrix product lays out its second factor afresh in every call. Here that is the few rows.
+    """
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, rows: Tensor) -> Tensor:
+        turned: Tensor = torch.ops.mkldnn._linear_pointwise(
+            self.weight, rows.flatten(0, -2), None, "none", [], ""
+        )
+        return turned.T.contiguous().view(*rows.shape[:-1], -1)
+
+
 Packed = type[PackedLinear | Int8Linear]
 
 
@@ -145,6 +162,14 @@ def narrow_embedding(model: Any) -> None:
             if tied:
                 model.set_output_embeddings(NarrowOutput(table))
             return
+
+
+def turn_output(model: Any) -> None:
+    """For a float32 output layer that packing had to leave. Any other stays as it is."""
+    output = model.get_output_embeddings()
+    plain = type(output) is nn.Linear and output.bias is None and output.weight.dtype == torch.float32
+    if plain and packed_kind(output.weight.device, torch.float32, int8=False):
+        model.set_output_embeddings(TurnedOutput(output.weight))
 
 
 def fuse_mlp(mlp: nn.Module) -> nn.Module:

@@ -1,12 +1,16 @@
 """The tree of cached token prefixes, and the choice of which tokens the next forward pass computes."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from torch import Tensor
+
 from unflatter.models.local.generation import Generation
+from unflatter.models.local.guesses import Guesser
 
 STEP_ROWS = 512  # linear layers get no faster beyond this, and activations grow
+FEW_ROWS = 32  # up to here, much of a step's time goes into reading the weights, so guesses are cheap
 _GROWTH = 32  # slots kept for each running reply; most replies end long before max_tokens
 
 
@@ -87,6 +91,14 @@ class Branch:
         """For the tokens that are not computed yet, and the next few of its reply."""
         return self.missing + min(_GROWTH, self.generation.max_length - len(self.generation.tokens))
 
+    def extend(self, logits: Mapping[Node, Tensor]) -> None:
+        """Choose the next token, and go on for as long as the choices were guessed."""
+        generation = self.generation
+        node: Node | None = self.path[-1]
+        while node and node in logits and not generation.done:
+            generation.tokens.append(generation.choose(logits[node]))
+            node = node.children.get(generation.tokens[-1])
+
 
 @dataclass
 class Step:
@@ -95,6 +107,7 @@ class Step:
     spans: list[tuple[list[Node], int]] = field(default_factory=list)
     nodes: set[Node] = field(default_factory=set)  # all that the spans compute
     ready: list[Branch] = field(default_factory=list)  # those that get a next token
+    wanted: set[Node] = field(default_factory=set)  # those that need logits: their tips, and any guesses
 
 
 class Scheduler:
@@ -103,6 +116,7 @@ class Scheduler:
         self._running: list[Branch] = []
         self._waiting: list[Branch] = []
         self._ranks: dict[str, int] = {}
+        self._guesser = Guesser()
 
     def add(self, generation: Generation) -> None:
         # Older groups go first, so a conversation's next turn runs before its prefix is evicted.
@@ -126,6 +140,10 @@ class Scheduler:
         while self._waiting and len(step.nodes) < STEP_ROWS and self._admit(self._waiting[0]):
             self._running.append(self._waiting.pop(0))
             self._schedule(self._running[-1], step)
+        if len(step.nodes) <= FEW_ROWS:
+            # Nobody holds a guess. A reply that takes it finds it in the tree, and the rest are evicted.
+            for guessed in [self._guess(branch, step) for branch in step.ready]:
+                self.tree.release(guessed)
         return step
 
     def _drop_finished(self) -> None:
@@ -157,8 +175,10 @@ class Scheduler:
         start = len(path)
         for token in generation.tokens[start : start + max(0, STEP_ROWS - len(step.nodes))]:
             self.tree.grow(path, token)
+        self._guesser.learn(generation.tokens, start, len(path))
         if not branch.missing:
             step.ready.append(branch)
+            step.wanted.add(path[-1])
             if path[-1] not in step.nodes:
                 start = min(start, len(path) - 1)  # logits are not kept, so a cached tip is computed again
         if start < len(path):
@@ -166,3 +186,19 @@ class Scheduler:
             step.nodes.update(path[start:])
             branch.computed += max(0, min(len(path), generation.prompt_length) - start)
         generation.cached_tokens = max(0, generation.prompt_length - branch.computed)
+
+    def _guess(self, branch: Branch, step: Step) -> list[Node]:
+        """Compute a few likely tokens after the tip too: each right one saves a step. Gives their nodes."""
+        path = branch.path[-1:]
+        tokens = [path[0].token, *self._guesser.guess(branch.generation)]
+        self.tree.follow(path, tokens)
+        for token in tokens[len(path) :]:
+            if self.tree.room:
+                self.tree.grow(path, token)
+        guessed = path[1:]
+        for count, node in enumerate(guessed):
+            if node not in step.nodes:
+                step.spans.append((branch.path + guessed[: count + 1], len(branch.path) + count))
+                step.nodes.add(node)
+        step.wanted.update(guessed)
+        return guessed

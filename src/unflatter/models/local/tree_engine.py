@@ -19,7 +19,7 @@ from transformers import AttentionInterface
 
 from unflatter.models.local.cache import GrowingCache
 from unflatter.models.local.generation import Generation, finite_logits
-from unflatter.models.local.packing import fuse_mlp
+from unflatter.models.local.packing import fuse_mlp, turn_output
 from unflatter.models.local.scheduler import Node, Scheduler, Step
 
 # The unit of cost is one token attending to one key. These decide speed only, never results.
@@ -173,6 +173,7 @@ class TreeEngine:
             layer.mlp = fuse_mlp(layer.mlp)
         last_layer = decoder.layers[-1]
         last_layer.mlp = self._last_mlp = _LastMLP(last_layer.mlp)
+        turn_output(model)
         decoder.set_attn_implementation("unflatter_tree")
 
     def add(self, generation: Generation) -> None:
@@ -183,15 +184,15 @@ class TreeEngine:
         self._scheduler.tree.capacity = self._cache.size
         step = self._scheduler.next_step()
         if step.spans:
-            for branch, logits in zip(step.ready, self._forward(step), strict=True):
-                branch.generation.tokens.append(branch.generation.choose(logits))
+            logits = self._forward(step)
+            for branch in step.ready:
+                branch.extend(logits)
 
-    def _forward(self, step: Step) -> list[Tensor]:
-        """The next token's logits for each branch that is ready."""
+    def _forward(self, step: Step) -> dict[Node, Tensor]:
+        """The next token's logits after each node that is wanted."""
         blocks = plan_blocks(step.spans, self._device)
         nodes = [node for block in blocks for node in block.rows]
-        tips = {branch.path[-1] for branch in step.ready}
-        wanted = {node: row for row, node in enumerate(nodes) if node in tips}
+        wanted = {node: row for row, node in enumerate(nodes) if node in step.wanted}
         # The model cannot be asked for no logits at all.
         self._last_mlp.rows = self._tensor(list(wanted.values()) or [0])
         logits = self._model(
@@ -201,8 +202,7 @@ class TreeEngine:
             logits_to_keep=self._last_mlp.rows,
             tree_attention=TreeAttention(blocks, self._cache.layers),
         ).logits[0]
-        by_tip = dict(zip(wanted, finite_logits(logits), strict=False))
-        return [by_tip[branch.path[-1]] for branch in step.ready]
+        return dict(zip(wanted, finite_logits(logits), strict=False))
 
     def _tensor(self, values: list[int]) -> Tensor:
         return torch.tensor(values, device=self._device)
