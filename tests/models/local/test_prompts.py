@@ -25,6 +25,13 @@ def test_text_never_becomes_a_control_token_and_is_kept_whole(text):
     assert TOKENIZER.decode(tokens) == f"<|im_start|>user\n{text}<|im_end|>\n<|im_start|>assistant\n"
 
 
+@given(st.lists(st.sampled_from([*PIECES, " the answer"]), max_size=80).map("".join))
+def test_a_label_is_spelled_as_it_is_after_the_whole_prompt(text):
+    prompter = Prompter(TOKENIZER)
+    prompt = prompter.prompt([user(text)])
+    assert prompt.tokens + prompter.continuation(prompt, "Yes") == prompter.encode(prompt.text + "Yes")
+
+
 def test_no_second_beginning_token():
     tokenizer = tiny_tokenizer("{{ bos_token }}" + CHATML)
     tokenizer.bos_token, tokenizer.add_bos_token = "<|endoftext|>", True

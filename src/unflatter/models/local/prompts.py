@@ -32,6 +32,7 @@ SAMPLE_TOOL = {
 
 # A seam marks where text is tokenized in separate pieces. Unicode reserves these for a program's own use.
 _SEAM = "\ufdd0\ufdd1\ufdd2"
+_TAIL = 200  # characters of a prompt that could bear on how the text after it is spelled
 _MARKUP = re.compile(r"<.+>|\[.+\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -114,9 +115,9 @@ class Prompter:
 
     def encode_after(self, prompt: Prompt, text: str) -> list[int]:
         """Like `continuation`, for text whose control tokens are meant."""
-        joined = self.encode(prompt.text + text)
-        size = len(prompt.tokens)
-        return joined[size:] if joined[:size] == prompt.tokens else self.encode(text)
+        tail = prompt.text[-_TAIL:]
+        before, joined = self.encode(tail), self.encode(tail + text)
+        return joined[len(before) :] if joined[: len(before)] == before else self.encode(text)
 
     def extended(self, prompt: Prompt, text: str) -> Prompt:
         """`prompt` with `text` after it, whose control tokens are meant."""
