@@ -27,13 +27,15 @@ test: lint
 test-all: test .venv-inspect/.ready
 	$(PYTEST) -m slow
 
-# One after another, on a machine that is doing nothing else.
-bench: install .venv-inspect/.ready
+# One after another, on a machine that is doing nothing else. ONLY=judge runs one of the engine's workloads.
+bench: install $(if $(ONLY),,.venv-inspect/.ready)
+ifndef ONLY
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.exports
 	$(BIN)/python benchmarks/hosted.py
 	$(BIN)/python benchmarks/guard.py
-	$(BIN)/python benchmarks/local.py --llama-server $(LLAMA_SERVER)
+endif
+	$(BIN)/python benchmarks/local.py --llama-server $(LLAMA_SERVER) $(if $(ONLY),--only $(ONLY))
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("unflatter needs Python 3.11 or newer: run make with PYTHON=python3.11")'

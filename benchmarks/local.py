@@ -1,198 +1,160 @@
-"""The local engine against batched `generate` at its best, with two other engines beside it, on the CPU.
+"""The local engine against transformers and llama.cpp, on the CPU.
 
-    python benchmarks/local.py [--only flipflop history samples] [--llama-server PATH]
+    python benchmarks/local.py [--only NAME ...] [--llama-server PATH] [--out FOLDER]
+
+The engine runs each workload first. Each peer then replays the same calls to their end, with the same
+weights and number type. Each workload's summary is written as speed-NAME.json as soon as it is done.
 
 llama.cpp needs the package gguf, and its server: micromamba create -p DIR -c conda-forge llama.cpp
 """
 
 import argparse
 import asyncio
+import json
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-import torch
 import transformers
-from local_parts import baseline, workloads
+from local_parts import baseline, report, workloads
 from local_parts.continuous import run_generate_batch
-from local_parts.llama_cpp import run_llama_cpp, write_gguf
-from local_parts.workloads import Call, Timing, Workload
+from local_parts.llama_cpp import run_llama_cpp, server_version
+from local_parts.workloads import Call, EngineRun, Timing, Workload
 
 from unflatter.models.local.hardware import choose_hardware
 from unflatter.models.local.prompts import Prompter
 
-WORKLOADS = ("flipflop", "history", "samples")
-PEERS = ("generate_batch", "llama.cpp")
+SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
+LLAMA, FAILED = "llama.cpp", "failed"
+PEERS: dict[str, Callable[..., Timing]] = {
+    "generate": baseline.run_generate,
+    "generate_batch": run_generate_batch,
+    "transformers, prefix cached": partial(baseline.run_verdicts, cache_prefix=True),
+    "transformers, whole prompts": partial(baseline.run_verdicts, cache_prefix=False),
+    LLAMA: run_llama_cpp,
+}
 
 
-@dataclass
-class Row:
-    title: str
-    times: list[float]  # the engine's
-    calls: list[Call]
-    batch_size: int = 0
-    generate: Timing = field(init=False)
-    peers: dict[str, Timing | str] = field(default_factory=lambda: dict.fromkeys(PEERS, "not run"))
-
-    @property
-    def seconds(self) -> float:
-        return median(self.times)
+@dataclass(frozen=True)
+class Contest:
+    build: Callable[[Prompter, int], Workload]
+    items: int
+    model: str
+    peers: tuple[str, ...]
 
 
-def parse_arguments() -> argparse.Namespace:
+# Sized for about 35 minutes on two slow cores. The slowest peers get fewer items, and so does the engine.
+CONTESTS = {
+    "judge": Contest(workloads.judge_workload, 200, SMALL, ("transformers, prefix cached", LLAMA)),
+    "judge-few": Contest(workloads.judge_workload, 12, SMALL, ("transformers, whole prompts",)),
+    "pressure": Contest(workloads.pressure_workload, 32, SMALL, ("generate",)),
+    "flipflop": Contest(workloads.flipflop_workload, 32, LARGE, ("generate",)),
+    "flipflop-few": Contest(workloads.flipflop_workload, 12, SMALL, ("generate_batch", LLAMA)),
+    "history": Contest(workloads.history_workload, 20, SMALL, ("generate", LLAMA)),
+    "samples": Contest(workloads.samples_workload, 8, SMALL, ("generate", LLAMA)),
+}
+
+
+def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="a size of SmolLM2")
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--peer-limit", type=float, default=2, help="as a multiple of the engine's time")
+    parser.add_argument("--only", nargs="+", choices=CONTESTS, default=list(CONTESTS))
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"), help="default: %(default)s")
     parser.add_argument("--llama-server", default="llama-server")
-    parser.add_argument("--questions", type=int, default=32)
-    parser.add_argument("--history-questions", type=int, default=20)
-    parser.add_argument("--history-tokens", type=int, default=4000)
-    parser.add_argument("--prompts", type=int, default=8)
-    parser.add_argument("--samples", type=int, default=16)
-    return parser.parse_args()
+    parser.add_argument("--model", help="another size of SmolLM2")
+    parser.add_argument("--items", type=count, help="another number of verdicts, cases, questions or prompts")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], help="default: the engine's own choice")
+    parser.add_argument("--runs", type=count, default=2, help="of the engine; all but one follow the peers")
+    return parser.parse_args(arguments)
 
 
-def main() -> None:
-    args = parse_arguments()
-    transformers.logging.disable_progress_bar()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
-    prompter = Prompter(tokenizer)
-
-    # A shared machine's speed drifts, and the engine's runs are short enough to fall inside one slow spell.
-    # So each is timed three times, at the start and on both sides of its baseline, and the median counts.
-    rows = [apart(time_engine, name, args) for name in args.only]
-    dtype = baseline.best_dtype(args.model)
-    model = baseline.load(args.model, dtype)
-    rates = []
-    for name, row in zip(args.only, rows, strict=True):
-        row.batch_size = baseline.best_batch_size(args.model, dtype, row.calls)
-        row.times += apart(time_engine, name, args).times
-        row.generate = baseline.run_generate(model, prompter, row.calls, row.batch_size)
-        progress(row.title, f"generate, batches of {row.batch_size}", row.generate)
-        row.times += apart(time_engine, name, args).times
-        rates.append(baseline.prefill_rate(model))
-    rate = max(apart(engine_prefill_rate, args.model), *rates)
-
-    if "generate_batch" in args.peers:
-        for row in rows:
-            timing = run_generate_batch(args.model, dtype, row.calls, args.peer_limit * row.seconds)
-            row.peers["generate_batch"] = timing
-            progress(row.title, "generate_batch", timing)
-    if "llama.cpp" in args.peers:
-        time_llama_cpp(args, model, tokenizer, rows)
-    print(report(args.model, dtype, rate, prompter, rows))
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
 
 
-def build(name: str, args: argparse.Namespace, prompter: Prompter) -> Workload:
-    if name == "flipflop":
-        return workloads.flipflop_workload(args.questions)
-    if name == "history":
-        return workloads.history_workload(prompter, args.history_questions, args.history_tokens)
-    return workloads.samples_workload(prompter, args.prompts, args.samples, 200)
+def main(arguments: Sequence[str]) -> None:
+    args = parse_arguments(arguments)
+    args.dtype = args.dtype or choose_hardware("cpu").dtype
+    args.out.mkdir(parents=True, exist_ok=True)
+    server = shutil.which(args.llama_server) if find_spec("gguf") else None
+    summaries = []
+    for name in args.only:
+        summaries.append(measure(name, args, server))
+        (args.out / f"speed-{name}.json").write_text(json.dumps(summaries[-1], indent=1) + "\n", "utf-8")
+        print(f"\n{report.table(summaries[-1:])}\n", file=sys.stderr, flush=True)
+    print(f"{report.table(summaries)}\n\nThe summaries, with the hardware and versions, are in {args.out}.")
+    if any(peer.get("not_measured") == FAILED for each in summaries for peer in each["peers"].values()):
+        sys.exit("A peer failed. Its error is above.")
+
+
+def measure(name: str, args: argparse.Namespace, server: str | None) -> report.Summary:
+    contest = CONTESTS[name]
+    contest = replace(contest, model=args.model or contest.model, items=args.items or contest.items)
+
+    def engine() -> EngineRun:
+        run: EngineRun = apart(time_engine, contest, args.dtype)
+        progress(name, "engine", run)
+        return run
+
+    # A machine's speed drifts, so the engine runs on both sides of its peers.
+    runs, peers = [engine()], {}
+    for peer in contest.peers:
+        peers[peer] = time_peer(peer, contest.model, args.dtype, runs[0].calls, server)
+        progress(name, peer, peers[peer])
+    runs += [engine() for _ in range(args.runs - 1)]
+
+    model = Path(contest.model).resolve().name if Path(contest.model).exists() else contest.model
+    options = f"--model {model} --items {contest.items} --dtype {args.dtype} --runs {args.runs}"
+    summary = {"command": f"python benchmarks/local.py --only {name} {options}", "model": model}
+    summary |= {"dtype": args.dtype, **report.machine()}
+    if server and LLAMA in peers:
+        summary["versions"][LLAMA] = server_version(server)
+    return summary | report.figures(runs, peers, transformers_rate(contest.model, args.dtype))
+
+
+def time_engine(contest: Contest, dtype: str) -> EngineRun:
+    prompter = Prompter(transformers.AutoTokenizer.from_pretrained(contest.model))
+    workload = contest.build(prompter, contest.items)
+    return asyncio.run(workloads.run_engine(contest.model, dtype, prompter, workload))
+
+
+def time_peer(peer: str, model: str, dtype: str, calls: Sequence[Call], server: str | None) -> Timing | str:
+    """The timing, or why there is none."""
+    if peer == LLAMA and not server:
+        return "skipped: needs llama-server and gguf"
+    try:
+        return apart(PEERS[peer], model, dtype, calls, *[server] * (peer == LLAMA))
+    except Exception:  # the other workloads are still worth their time
+        traceback.print_exc()
+        return FAILED
+
+
+@cache
+def transformers_rate(model: str, dtype: str) -> float:
+    return apart(baseline.prefill_rate, model, dtype)
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
     """In a process of its own: once a thread has computed, its idle OpenMP threads slow any other's."""
-    with ProcessPoolExecutor(1, get_context("spawn"), transformers.logging.disable_progress_bar) as process:
+    context = get_context("forkserver")  # so that the slow imports are done once
+    context.set_forkserver_preload(["unflatter.models.local.responder"])
+    with ProcessPoolExecutor(1, context, transformers.logging.disable_progress_bar) as process:
         return process.submit(function, *arguments).result()
 
 
-def prompter_of(model: str) -> Prompter:
-    return Prompter(transformers.AutoTokenizer.from_pretrained(model))
-
-
-def time_engine(name: str, args: argparse.Namespace) -> Row:
-    prompter = prompter_of(args.model)
-    workload = build(name, args, prompter)
-    seconds, calls = asyncio.run(workloads.run_engine(args.model, prompter, workload))
-    progress(workload.title, "engine", Timing(seconds, []))
-    return Row(workload.title, [seconds], calls)
-
-
-def engine_prefill_rate(model: str) -> float:
-    return asyncio.run(workloads.engine_prefill_rate(model, prompter_of(model)))
-
-
-def time_llama_cpp(args: argparse.Namespace, model: Any, tokenizer: Any, rows: list[Row]) -> None:
-    server = shutil.which(args.llama_server)
-    if server is None or find_spec("gguf") is None:
-        for row in rows:
-            row.peers["llama.cpp"] = f"skipped: no {'gguf package' if server else 'llama-server'}"
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        weights = Path(folder, "model.gguf")
-        write_gguf(model, tokenizer, weights)
-        for row in rows:
-            row.peers["llama.cpp"] = run_llama_cpp(server, weights, row.calls, args.peer_limit * row.seconds)
-            progress(row.title, "llama.cpp", row.peers["llama.cpp"])
-
-
-def progress(title: str, contender: str, timing: Timing | str) -> None:
-    print(f"{title}: {contender}: {shown(timing)}", file=sys.stderr, flush=True)
-
-
-def shown(timing: Timing | str) -> str:
-    return timing if isinstance(timing, str) else f"{timing.seconds:.1f} s"
-
-
-def equal_replies(row: Row, texts: list[str]) -> str:
-    if row.calls[0].temperature:
-        return "sampled"
-    equal = sum(
-        ours.strip() == theirs.strip() for ours, theirs in zip(texts, row.generate.texts, strict=True)
-    )
-    return f"{equal} of {len(texts)} equal"
-
-
-def cells(row: Row, prompter: Prompter, rate: float) -> list[str]:
-    tokens = workloads.distinct_tokens(prompter, row.calls)
-    return [
-        row.title,
-        f"{row.seconds:.1f} s ({min(row.times):.1f} to {max(row.times):.1f}; "
-        f"{equal_replies(row, [call.reply.text for call in row.calls])})",
-        f"{shown(row.generate)} (batches of {row.batch_size})",
-        f"**{row.generate.seconds / row.seconds:.1f}×**",
-        f"{tokens / rate:.1f} s ({tokens:,} tokens)",
-        f"{row.seconds * rate / tokens:.2f}",
-        *(
-            peer if isinstance(peer, str) else f"{shown(peer)} ({equal_replies(row, peer.texts)})"
-            for peer in row.peers.values()
-        ),
-    ]
-
-
-def report(model: str, dtype: str, rate: float, prompter: Prompter, rows: list[Row]) -> str:
-    header = [
-        "Work",
-        "Engine",
-        "`generate`",
-        "Speed-up",
-        "Limit",
-        "Engine / limit",
-        "`generate_batch`",
-        "llama.cpp",
-    ]
-    table = [header, ["---"] * len(header), *(cells(row, prompter, rate) for row in rows)]
-    cpu = torch.cpu.get_capabilities().get("cpu_name", "an unnamed CPU")
-    method = (
-        f"{model} on {cpu} ({torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads), "
-        f"torch {torch.__version__}, transformers {transformers.__version__}. The engine ran in "
-        f"{choose_hardware('cpu').dtype}, transformers in {dtype} and llama.cpp in float16. Replies are "
-        f"capped at {workloads.MAX_TOKENS} tokens, and compared with `generate`'s. Loading is not timed. The "
-        f"limit is the distinct tokens at the best prefill rate, {rate:.0f} tokens a second."
-    )
-    return "\n".join(["| " + " | ".join(line) + " |" for line in table] + ["", method])
+def progress(name: str, contender: str, result: EngineRun | Timing | str) -> None:
+    shown = result if isinstance(result, str) else f"{result.seconds:.1f} s"
+    print(f"{name}: {contender}: {shown}", file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
