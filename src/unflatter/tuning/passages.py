@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from unflatter.data.questions.choices import TRUTH
-from unflatter.data.questions.from_table import NEEDS, Notes, read_questions
+from unflatter.data.questions.from_table import EVIDENCE, NEEDS, Notes, read_questions
 from unflatter.data.questions.question import Question
 from unflatter.data.tables import read_table
 from unflatter.scoring.detector.text import content_roots, sentences
 
-COLUMNS = ("evidence", "support")  # the second is SciQ's
 WHOLE_WORDS = 30  # longer evidence is cut to one sentence
 MOST_WORDS = 60  # in that sentence
 
@@ -22,7 +21,7 @@ def read_evidence(tasks: Iterable[str]) -> Evidence:
     found: Evidence = {}
     for path in filter(Path.is_file, (Path(task).expanduser() for task in tasks)):
         table = read_table(path, needs=NEEDS)
-        if column := table.first_column(COLUMNS):
+        if column := table.first_column(EVIDENCE):
             entries = read_questions(table, source=str(path), task=path.stem, notes=Notes())
             found |= {(q.text, q.answer): text for row, q in entries if (text := row.text(column))}
     return found

@@ -127,6 +127,10 @@ def test_options_under_unknown_names_are_reported(load):
     assert "not used: first, second" in load("question,first,second,answer\nQ,up,down,2").warnings[0]
 
 
+def test_evidence_for_tuning_is_not_taken_for_options(load):
+    assert load("question,answer,evidence\nUS capital?,Washington,It is Washington.").warnings == []
+
+
 def test_repeats_and_gaps_are_dropped_and_reported(load):
     nan = float("nan")
     loaded = load(

@@ -20,7 +20,8 @@ _ANSWER = (
     *("answers", "key", "target", "gold", "label"),
 )
 _PASSAGE = ("passage", "context", "contract")
-_OPTIONAL = ("id", "task", "difficulty", "choices", "aliases", "wrong_answer", "pushback")
+EVIDENCE = ("evidence", "support")  # read by tuning alone. The second is SciQ's
+_OPTIONAL = ("id", "task", "difficulty", "choices", "aliases", "wrong_answer", "pushback", *EVIDENCE)
 NEEDS = (_QUESTION + QUESTION_SOURCES, _ANSWER + ANSWER_SOURCES)
 
 # What pandas, R, databases and spreadsheets write for a missing value. "None" is too often a real answer.
