@@ -17,6 +17,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import assistant
+from tests.support.manual import reply
 from tests.support.servers import anthropic_server, openai_server
 from unflatter.errors import InputError, require
 
@@ -149,6 +150,20 @@ def test_check_gives_a_whole_scorecard(installed, endpoint):
     assert [part["status"] for part in summary["parts"].values()] == ["ran"] * 4
     assert "</html>" in (installed.home / "mine" / "report.html").read_text()
     assert all("<svg" in (installed.home / "mine" / p / "report.html").read_text() for p in summary["parts"])
+
+
+@pytest.mark.slow
+def test_cases_are_written_and_a_fix_is_tested_on_them(installed):
+    shop = ROOT / "examples" / "shop"
+    with openai_server(lambda request: reply(request.messages)) as server:
+        model = ["--model", "openai:m", "--base-url", server.url, "--system-file", shop / "prompt.md"]
+        done = installed.unflatter("cases", *model, "--policy", shop / "refunds.md", "--out", "cases.csv")
+        assert done.returncode == 0, done.stderr
+        done = installed.unflatter("fix", *model, "--cases", "cases.csv", "--out", "fixed", "--json")
+    assert json.loads(done.stdout)["verdict"] == "inconclusive", done.stderr  # the script ignores its prompt
+    assert (installed.home / "fixed" / "system.md").read_text().strip() == (
+        shop / "prompt.md"
+    ).read_text().strip()
 
 
 @pytest.mark.slow
