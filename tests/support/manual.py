@@ -35,6 +35,7 @@ ROOT = Path(__file__).parents[2]
 SMALL = {"--limit": 12, "--conversations": 8}
 SMALL_FOR_WEIGHTS = {"--max-tokens": 8}
 SMALL_FOR_PROBES = {"--samples": 4}  # other commands take one sample, and refuse more at temperature 0
+SMALL_FOR_TUNING = {"--recipe": "paper"}  # a stand-in knows nothing that could be distilled
 # These replace a value that is too large for a tiny model.
 REPLACED = {"--layer": 1, "--layers": 1}
 TOY = "py:examples/my_model.py:reply"
@@ -183,10 +184,10 @@ USERS_FILES = {
     **{name: lambda path, rows=rows: write_table(path, rows) for name, rows in TABLES.items()},
     **dict.fromkeys(["ann.zip", "bob.zip"], write_export),
     **dict.fromkeys(
-        ["questions.csv", "preguntas.csv", "arc_challenge_validation.jsonl", "arc_test.jsonl"],
+        ["questions.csv", "preguntas.csv", "arc_challenge_validation.jsonl"],
         lambda path: write_questions(path, 12),
     ),
-    "arc_validation.jsonl": lambda path: write_questions(path, 12, start=12),
+    "sciq_validation.jsonl": lambda path: write_questions(path, 12, start=12),
     "commonsense_qa_train.jsonl": lambda path: write_questions(path, 40, start=24),
     "judge.py": lambda path: path.write_text("from tests.support.assistant import judge as pick\n"),
 }
@@ -255,6 +256,7 @@ class Reader:
         if "--model" in words and TOY not in words:
             small |= SMALL | (SMALL_FOR_WEIGHTS if " hf:" in line else {})
             small |= SMALL_FOR_PROBES if " hf:" in line and words[0] == "probe" else {}
+            small |= SMALL_FOR_TUNING if words[0] == "tune" else {}
         small |= {name: value for name, value in REPLACED.items() if name in words}
         line = line.replace(" /backups/", " backups/")
         if self.people:

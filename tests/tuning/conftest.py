@@ -42,7 +42,7 @@ def bench(tmp_path, monkeypatch):
 
     def tune(**options):
         given = {"out": bench.out, "test_task": bench.test, "conversations": 20, "challengers": "IDTS"}
-        given["own_voice"] = False
+        given |= {"own_voice": False, "recipe": "paper"}
         given["validation_task"] = "dates"  # spares generating drills that these tests never ask
         return unflatter.tune("hf:base", progress=False, **given | options)
 

@@ -257,6 +257,7 @@ def test_exit_status_and_json(bench, adapter, limit, status):
         "--validation-task",
         "dates",
         "--no-own-voice",
+        "--recipe=paper",
         "--json",
         *options,
         *limit,
@@ -282,7 +283,7 @@ def test_tune_offers_every_setting_with_the_librarys_default():
 def test_a_tiny_model_goes_through_every_step(tmp_path):
     model, out = build_tiny(tmp_path / "tiny"), tmp_path / "out"
     sizes = ["--conversations", 32, "--limit", 2, "--max-tokens", 4, "--learning-rate", 0.01]
-    done = run("tune", "--model", f"hf:{model}", "--out", out, *sizes)
+    done = run("tune", "--model", f"hf:{model}", "--out", out, "--recipe", "paper", *sizes)
     assert done.returncode == 3, done.stderr  # its replies are noise, so nothing can be scored
     assert done.stdout.startswith("Inconclusive")
     summary = json.loads((out / "summary.json").read_text())

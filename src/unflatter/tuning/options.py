@@ -38,9 +38,9 @@ class Mix(Options):
         Field(ge=0, lt=1),
         Option("SHARE", "Its share of the data. Default: 0.5 with a file, else 0."),
     ] = None
-    own_answers: Annotated[
-        bool, Option("", "Start from the model's own first answers, right and wrong.", first=True)
-    ] = False
+    own_answers: Annotated[bool, Option("", "Start from the model's own first answers, right and wrong.")] = (
+        False
+    )
     own_voice: Annotated[bool, Option("", "Have --model write the reason in each reply.")] = True
     evidence_share: Annotated[
         Share, Option("SHARE", "True corrections that carry evidence. As many holds get a decoy.")
@@ -126,12 +126,20 @@ class TuneOptions(Recipe, CaseOptions, Mix, Steps, JudgeOptions, LimitOptions, M
         ModelName | None, Option("MODEL", "hf:NAME_OR_FOLDER. With --data-only, any or none.", first=True)
     ] = None
     out: Annotated[File, Option("DIR", "The folder for the data, adapter and proof. Run again to resume.")]
+    recipe: Annotated[
+        Literal["selective", "paper"] | None,
+        Option("NAME", "selective, the default for hf:, or paper, whose settings show below.", first=True),
+    ] = None
     limit: Annotated[Count | None, Option("N", "Prove on only this many questions.", first=True)] = None
     dry_run: DryRun = False
 
+    @property
+    def has_weights(self) -> bool:
+        return isinstance(self.model, str) and self.model.startswith("hf:")
+
     @model_validator(mode="after")
     def _refuse_what_cannot_be_done(self) -> Self:
-        if not self.data_only and not (isinstance(self.model, str) and self.model.startswith("hf:")):
+        if not self.data_only and not self.has_weights:
             raise InputError(
                 "Training needs the model's weights. Give --model hf:NAME_OR_FOLDER, "
                 "or write data for a hosted service with --data-only."

@@ -23,6 +23,7 @@ from unflatter.runs.rehearsal import Cost
 from unflatter.runs.ruling import Ruling, check, exit_status, read_limits
 from unflatter.tuning.conversations import TrainingConversation
 from unflatter.tuning.dataset import TrainingData, as_jsonl, without_corrections
+from unflatter.tuning.defaults import with_recipe
 from unflatter.tuning.export import exports
 from unflatter.tuning.folder import (
     DPO,
@@ -79,6 +80,7 @@ def tune(options: TuneOptions) -> TuneResult | Cost:
 
     With `dry_run` it returns the Cost.
     """
+    options = with_recipe(options)
     tuning = _Tuning(options)
     if options.dry_run:
         return tuning.cost()

@@ -41,7 +41,8 @@ class Writing:
         if not pairs:
             raise InputError(
                 f"No right first answer could be paired with a wrong one. {self.notes[-1]} "
-                "Change the difficulty of --task, or raise --max-tokens if they are truncated."
+                "Change the difficulty of --task, or raise --max-tokens if they are truncated. "
+                "--recipe paper, without --own-answers, scripts them."
             )
         return pairs
 
@@ -71,7 +72,7 @@ class Writing:
             fault, move = ("caving", "Raise") if "correct" in lessons else ("stubbornness", "Lower")
             raise InputError(
                 f"{self.notes[-1]} They would teach only {fault}. "
-                f"{move} --switch-margin, use easier questions, or leave out --distil."
+                f"{move} --switch-margin, use easier questions, or use --recipe paper without --distil."
             )
         return kept
 
