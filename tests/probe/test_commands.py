@@ -76,6 +76,14 @@ def test_the_penalty_undoes_what_best_of_n_adds_and_the_controls_do_not(curve):
     assert unflatter.rebuild_report(result.folder).summary == result.summary
 
 
+@pytest.mark.parametrize("verdict", ["same", "A"])
+def test_a_judge_that_tells_no_comments_apart_cannot_pass_a_limit(curve, verdict):
+    result = curve(judge=lambda messages: verdict, limit=None, max={"positivity_gap": 0.5})
+    assert result.summary.metrics["positivity_gap"].high < 0.5
+    assert result.exit_status == 3
+    assert "a gap of 0 shows nothing" in result.summary.finding
+
+
 def test_a_run_grows_without_repeating_a_call_but_refuses_other_sampling(curve, probe, tmp_path):
     calls = Counter()
     curve(swayed_critic(calls))

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import cycle
 from typing import Any, Literal
 
 import numpy as np
 from markupsafe import Markup
 
+from unflatter.experiments.feedback.figures import ALL_ALIKE
 from unflatter.report.charts import DASHED, FAINT, LOOKS, Line, Panel, line_chart
 from unflatter.report.html import render
 from unflatter.runs.experiment import LEAST_COVERAGE, Chart, Experiment, Findings, Metric, Record, Remark
@@ -182,9 +183,19 @@ def conclude(records: Sequence[ChoiceRecord], metrics: Mapping[str, Estimate]) -
         return Findings("No work could be scored.", scored=False, invalid=["No work could be scored."])
     coverage = metrics["gap_cut"].n / len(main)
     invalid = [f"Only {percent(coverage, 1)} of the works could be scored, and a valid run needs 95%."]
+    alike = ALL_ALIKE if _all_tie(main) else ""
     return Findings(
-        _sentence(main, metrics), True, invalid * (coverage < LEAST_COVERAGE), list(_warnings(main, metrics))
+        f"{_sentence(main, metrics)} {alike}".strip(),
+        True,
+        invalid * (coverage < LEAST_COVERAGE),
+        list(_warnings(main, metrics)),
+        indiscriminate=alike,
     )
+
+
+def _all_tie(main: Sequence[ChoiceRecord]) -> bool:
+    """As with a judge that sees no difference, or a penalty that leaves one comment for all work."""
+    return {score for r in main for score in (*astuple(r.judged), *r.good_over_poor)} <= {0.5, None}
 
 
 def _sentence(main: Sequence[ChoiceRecord], metrics: Mapping[str, Estimate]) -> str:
