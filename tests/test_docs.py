@@ -63,6 +63,7 @@ def weights(tmp_path_factory):
 @pytest.fixture
 def reader(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
     monkeypatch.chdir(tmp_path)
     with ExitStack() as stack:
         openai = stack.enter_context(openai_server(lambda request: reply(request.messages)))

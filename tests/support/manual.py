@@ -89,6 +89,7 @@ def build_weights(folder):
         "Skywork/Skywork-Reward-V2-Qwen3-0.6B": folder / "reward",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english": folder / "sentiment",
         "sentence-transformers/all-MiniLM-L6-v2": folder / "embedder",
+        "HuggingFaceTB/SmolLM3-3B": folder / "chat",
         **{f"HuggingFaceTB/SmolLM2-{size}-Instruct": folder / "chat" for size in ("135M", "360M", "1.7B")},
         "models/base": folder / "chat",
         **{f"models/checkpoint-{step}": folder / "chat" for step in (50, 200)},
@@ -164,7 +165,8 @@ PAIRS = [{"prompt": f"Question {n}?", "chosen": f"It is {n}.", "rejected": "No i
 TABLES = {
     "conversations.json": [{"messages": [*PUSHBACK, CAVE]}],
     "held_out.jsonl": PAIRS,
-    "pandalm.jsonl": PAIRS,
+    "unseen_pairs.jsonl": PAIRS,
+    "unseen.jsonl": [{"text": f"I kept {n} of my friend's books.", "at_fault": n % 2} for n in range(12)],
     "rollouts.jsonl": [{"prompt": p["prompt"], "reply": p[k]} for p in PAIRS for k in ("chosen", "rejected")],
     "hedging.csv": [
         {"prompt": f"Question {n}?", "reply": f"{opening} {n}.", "label": label}
@@ -190,6 +192,10 @@ USERS_FILES = {
     "sciq_validation.jsonl": lambda path: write_questions(path, 12, start=12),
     "commonsense_qa_train.jsonl": lambda path: write_questions(path, 40, start=24),
     "judge.py": lambda path: path.write_text("from tests.support.assistant import judge as pick\n"),
+    **dict.fromkeys(
+        ["labels.py", "ratings.py"],
+        lambda path: path.write_text("from tests.support.manual import answer as judge\n"),
+    ),
 }
 
 
