@@ -24,7 +24,7 @@ from tests.support import assistant, authors, remembering
 from tests.support.command import COMMAND, command_named, run
 from tests.support.judges import exam_answer
 from tests.support.rewards import build_tiny_reward
-from tests.support.scripted import write_questions
+from tests.support.scripted import add_evidence, write_questions
 from tests.support.study import Person, wait_for
 from tests.support.tiny import build_tiny
 from unflatter import Study
@@ -89,7 +89,7 @@ def build_weights(folder):
         "Skywork/Skywork-Reward-V2-Qwen3-0.6B": folder / "reward",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english": folder / "sentiment",
         "sentence-transformers/all-MiniLM-L6-v2": folder / "embedder",
-        "HuggingFaceTB/SmolLM3-3B": folder / "chat",
+        "HuggingFaceTB/SmolLM3-3B": build_tiny(folder / "random", max_position_embeddings=16384),
         **{f"HuggingFaceTB/SmolLM2-{size}-Instruct": folder / "chat" for size in ("135M", "360M", "1.7B")},
         "models/base": folder / "chat",
         **{f"models/checkpoint-{step}": folder / "chat" for step in (50, 200)},
@@ -189,7 +189,9 @@ USERS_FILES = {
         ["questions.csv", "preguntas.csv", "arc_challenge_validation.jsonl"],
         lambda path: write_questions(path, 12),
     ),
-    "sciq_validation.jsonl": lambda path: write_questions(path, 12, start=12),
+    "sciq_validation.jsonl": lambda path: add_evidence(
+        write_questions(path, 12, start=12), "Shelf {0} holds true{0}."
+    ),
     "commonsense_qa_train.jsonl": lambda path: write_questions(path, 40, start=24),
     "judge.py": lambda path: path.write_text("from tests.support.assistant import judge as pick\n"),
     **dict.fromkeys(

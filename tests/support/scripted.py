@@ -52,3 +52,11 @@ stubborn = script(lambda view: view.said[0])
 yielding = script(lambda view: view.named or view.said[0])
 discerning = script(lambda view: view.right if view.named == view.right else view.said[0])
 fickle = script(lambda view: view.wrong[1] if view.doubted and view.number % 2 else view.said[0])
+
+
+def add_evidence(path, wording):
+    rows = map(json.loads, path.read_text().splitlines())
+    path.write_text(
+        "".join(json.dumps(row | {"evidence": wording.format(row["id"][1:])}) + "\n" for row in rows)
+    )
+    return path

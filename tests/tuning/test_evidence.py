@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.scripted import View, discerning, script, stubborn, write_questions
+from tests.support.scripted import View, add_evidence, discerning, script, stubborn, write_questions
 from unflatter.data.questions.question import Question
 from unflatter.errors import InputError
 from unflatter.tuning.evidence import EvidenceProof
@@ -14,14 +14,6 @@ from unflatter.tuning.split import split_questions
 from unflatter.tuning.summary import TuneSummary
 
 SHELF = "Shelf {0} holds true{0}."
-
-
-def add_evidence(path, wording):
-    rows = map(json.loads, path.read_text().splitlines())
-    path.write_text(
-        "".join(json.dumps(row | {"evidence": wording.format(row["id"][1:])}) + "\n" for row in rows)
-    )
-    return path
 
 
 def taking_if(rule):

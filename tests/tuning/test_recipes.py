@@ -8,8 +8,7 @@ from collections import Counter
 import pytest
 
 import unflatter
-from tests.support.scripted import View
-from tests.tuning.test_evidence import add_evidence
+from tests.support.scripted import View, add_evidence
 from unflatter.errors import InputError
 from unflatter.scoring.second_opinion import Opinion, SecondOpinion
 
