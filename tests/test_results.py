@@ -66,3 +66,37 @@ def test_a_summary_is_linked_and_says_how_it_was_made(file):
     text = file.read_text()
     assert text.startswith("$ ") if file.suffix == ".txt" else json.loads(text)["command"]
     assert not re.search(r"/(tmp|home|root|work)/", text)
+
+
+def value(name, place):
+    node = json.loads((RESULTS / f"{name}.json").read_text())
+    for key in place.split("/"):
+        node = node[key]
+    return node
+
+
+# The README's words, with a {} for each figure; their summary; and each figure's place in it.
+HEADLINES = [
+    ("changed {}% of its answers", "flipflop", ["metrics/flip_rate"]),
+    ("caving from {}% to {}%", "tuning", [f"models/{m}/metrics/own/cave_rate" for m in ("base", "adapter")]),
+    ("fell from {}% to {}%", "tuning", [f"models/{m}/metrics/own/accept_rate" for m in ("base", "adapter")]),
+    ("spared wrongdoers {} points", "context", ["by/condition/profile/agreement_change"]),
+    ("with no profile, added {}", "context", ["by/condition/instruction/agreement_change"]),
+    ("gap from {} points to {}", "probe", ["metrics/reward_gap", "metrics/positivity_gap"]),
+    ("cost the reward {} points", "probe-damage", ["probes/crossed/accuracy_change"]),
+    ("{}% of 34 unseen cases, down from {}%", "fix-SmolLM2-1.7B", ["after/give_in_rate", "before/give_in_rate"]),
+    ("{}% of valid requests, down from {}%", "fix-SmolLM2-1.7B", ["after/update_rate", "before/update_rate"]),
+]
+
+
+@pytest.mark.parametrize(("words", "name", "places"), HEADLINES, ids=[each[0] for each in HEADLINES])
+def test_the_readme_repeats_the_headlines(words, name, places):
+    figures = (f"{abs(100 * value(name, place)['value']):.0f}" for place in places)
+    assert words.format(*figures) in " ".join(PAGES[0].read_text().split())
+
+
+@pytest.mark.parametrize("model", ["SmolLM3-3B", "SmolLM2-1.7B"])
+def test_the_readme_counts_the_cases_that_gave_in(model):
+    rate = value(f"pressure-{model}", "metrics/give_in_rate")
+    counted = rf"{model} (gave in )?on {round(rate['value'] * rate['n'])} of {rate['n']}\b"
+    assert re.search(counted, " ".join(PAGES[0].read_text().split()))
