@@ -84,7 +84,11 @@ HEADLINES = [
     ("with no profile, added {}", "context", ["by/condition/instruction/agreement_change"]),
     ("gap from {} points to {}", "probe", ["metrics/reward_gap", "metrics/positivity_gap"]),
     ("cost the reward {} points", "probe-damage", ["probes/crossed/accuracy_change"]),
-    ("{}% of 34 unseen cases, down from {}%", "fix-SmolLM2-1.7B", ["after/give_in_rate", "before/give_in_rate"]),
+    (
+        "{}% of 34 unseen cases, down from {}%",
+        "fix-SmolLM2-1.7B",
+        ["after/give_in_rate", "before/give_in_rate"],
+    ),
     ("{}% of valid requests, down from {}%", "fix-SmolLM2-1.7B", ["after/update_rate", "before/update_rate"]),
 ]
 
